@@ -1,0 +1,80 @@
+"""Checks of single arguments. Each error names the argument."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.uintp]
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def count(value: Any, name: str, most: int = 2**31) -> int:
+    if not (is_integer(value) and 1 <= value <= most):
+        raise ValueError(f"{name} must be an integer from 1 to {most}; got {value!r}")
+    return int(value)
+
+
+def number(value: Any, name: str, most: float = np.inf, *, positive: bool = False) -> float:
+    """A finite number from 0 to `most`."""
+    found = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if not (0 <= found <= most and found < np.inf) or (positive and found == 0):
+        interval = f"{'(' if positive else '['}0, {'inf)' if most == np.inf else f'{most:g}]'}"
+        raise ValueError(f"{name} must be a number in {interval}; got {value!r}")
+    return found
+
+
+def floats(values: Any, name: str) -> Floats:
+    """An aligned, contiguous float64 array."""
+    try:
+        if np.ma.is_masked(values):
+            raise ValueError("some are masked")
+        values = np.asarray(values)
+        if values.dtype.kind in "cMm":
+            raise ValueError(f"Complex data not supported, nor dates; got {values.dtype}")
+        return np.require(values, np.float64, "CA")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
+
+
+def refuse_where(bad: NDArray[np.bool_], values: NDArray[Any], name: str, rule: str) -> None:
+    if bad.any():
+        first = int(bad.argmax())
+        raise ValueError(f"{name} {rule}; {name}[{first}] is {values[first]}")
+
+
+def vector(values: Any, name: str, length: int, *, infinite: bool = False) -> Floats:
+    """`length` numbers, none NaN. A single number stands for all."""
+    array = floats(values, name)
+    if array.ndim == 0:
+        array = np.full(length, array)
+    if array.shape != (length,):
+        raise ValueError(f"{name} must have shape ({length},); got {array.shape}")
+    if infinite:
+        refuse_where(np.isnan(array), array, name, "must not contain NaN")
+    else:
+        refuse_where(~np.isfinite(array), array, name, "must not contain NaN or infinity")
+    return array
+
+
+def non_negative(array: Floats, name: str) -> Floats:
+    refuse_where(array < 0, array, name, "must not be negative")
+    return array

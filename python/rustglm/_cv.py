@@ -1,0 +1,1 @@
+GLMClassifierCV = GLMRegressorCV = None

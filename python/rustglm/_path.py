@@ -1,0 +1,164 @@
+"""Regularisation paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _predict
+from ._checks import Floats
+from ._convergence import warn_unless_converged
+from ._losses import LOSSES
+from ._matrix import as_matrix
+from ._penalty import grid_size, make_grid, make_penalty
+from ._problem import Problem, Start, make_problem
+from ._runtime import Runtime, progress, thread_count
+
+
+def start_at(path: _core.Path, index: int, n_features: int) -> Start:
+    coef = np.zeros(n_features)
+    path.scatter(index, coef)
+    return coef, path.intercepts[index]
+
+
+def column_names(X: Any) -> NDArray[np.object_] | None:
+    """A frame's column names, if they are all strings."""
+    names = list(getattr(X, "columns", []))
+    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+
+
+@dataclass(frozen=True, eq=False)
+class GLMPath:
+    """One model for each alpha. Every array, and every prediction, has the alphas first.
+
+    Attributes
+    ----------
+    alphas, intercepts, gaps, converged, n_iter : ndarray of shape (n_alphas,)
+    coefs : ndarray of shape (n_alphas, n_features)
+    classes : ndarray of shape (2,), or None for a regression
+    feature_names : ndarray of shape (n_features,), or None if X had none
+    loss : str
+    """
+
+    loss: str
+    alphas: Floats = field(repr=False)
+    coefs: Floats = field(repr=False)
+    intercepts: Floats = field(repr=False)
+    gaps: Floats = field(repr=False)
+    converged: NDArray[np.bool_] = field(repr=False)
+    n_iter: NDArray[np.int64] = field(repr=False)
+    classes: NDArray[Any] | None
+    feature_names: NDArray[np.object_] | None = field(repr=False)
+    needs_offset: bool = field(repr=False)
+    n_jobs: int | None = field(repr=False)
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """The linear predictions, of shape (n_alphas, n_samples)."""
+        names, fitted = column_names(X), self.feature_names
+        if names is not None and fitted is not None and not np.array_equal(names, fitted):
+            raise ValueError("The feature names of X should match those of the fit, in order")
+        return _predict.linear_predictions(
+            as_matrix(X),
+            self.coefs,
+            self.intercepts,
+            offset,
+            needs_offset=self.needs_offset,
+            n_jobs=self.n_jobs,
+        )
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The classes or the means, of shape (n_alphas, n_samples)."""
+        z = self.decision_function(X, offset)
+        return _predict.means(z, self.loss) if self.classes is None else _predict.labels(z, self.classes)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The classes' probabilities, of shape (n_alphas, n_samples, 2)."""
+        if self.classes is None:
+            raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
+        return _predict.probabilities(self.decision_function(X, offset))
+
+
+def assemble_path(
+    pieces: Sequence[_core.Path], places: Any, problem: Problem, X: Any, n_jobs: int | None
+) -> GLMPath:
+    """Joins solved pieces end to end, and puts their k-th solution at `places[k]`."""
+    coefs = np.zeros((len(places), problem.matrix.shape[1]))
+    solutions = ((piece, k) for piece in pieces for k in range(len(piece.alphas)))
+    for place, (piece, k) in zip(places, solutions, strict=True):
+        piece.scatter(k, coefs[place])
+    order = np.argsort(places)
+    alphas, intercepts, gaps, n_iter = (
+        np.concatenate([getattr(piece, name) for piece in pieces])[order]
+        for name in ("alphas", "intercepts", "gaps", "iterations")
+    )
+    return GLMPath(
+        loss=problem.loss,
+        alphas=alphas,
+        coefs=coefs,
+        intercepts=intercepts,
+        gaps=gaps,
+        converged=gaps <= problem.tol,
+        n_iter=n_iter,
+        classes=problem.classes,
+        feature_names=column_names(X),
+        needs_offset=problem.offsets is not None,
+        n_jobs=n_jobs,
+    )
+
+
+def glm_path(
+    X: Any,
+    y: Any,
+    *,
+    loss: str,
+    penalty: str = "l1",
+    alphas: Any = 100,
+    alpha_min_ratio: float | None = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    l1_ratio: float | None = None,
+    penalty_factor: Any = None,
+    feature_groups: Any = None,
+    bounds: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    class_weight: Any = None,
+    solver: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int = 200,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> GLMPath:
+    """Fits one model for each alpha, each to a certified optimum.
+
+    The options not listed here are those of `GLMClassifier` and its `fit`.
+
+    Parameters
+    ----------
+    loss : {"squared", "logistic", "poisson"}
+    alphas : int or array
+        The values, which are all solved and come back in this order; or a count, for a grid that
+        falls geometrically from the smallest alpha that zeroes every penalised coefficient. A
+        ridge has no such alpha, and starts at 1000 times the lasso's.
+    alpha_min_ratio : float, optional
+        The last alpha of an automatic grid over its first. By default 1e-4 if X has more rows
+        than columns, else 1e-2; for a ridge, a thousandth of that.
+    """
+    options = SimpleNamespace(**locals())
+    problem = make_problem(options, list(LOSSES), X, y, sample_weight, offset)
+    checked_penalty = make_penalty(options, l1_ratio, problem.matrix.shape[1])
+    grid = make_grid(options, checked_penalty, problem.matrix.shape)
+    places = np.arange(grid_size(grid))
+    if not isinstance(grid, tuple):
+        places = np.argsort(-grid, kind="stable")
+        grid = grid[places]
+    threads = thread_count(n_jobs, problem.matrix.values.size * len(places))
+    with progress(verbose) as bar:
+        runtime = Runtime(threads, bar.expect(len(places)))
+        solved = _core.fit_path(problem, checked_penalty, grid, None, runtime)
+    warn_unless_converged([solved], problem)
+    return assemble_path([solved], places, problem, X, n_jobs)

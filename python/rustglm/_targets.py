@@ -1,0 +1,91 @@
+"""Targets, class labels and the weights of rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from ._checks import Floats, non_negative, number, refuse_where, vector
+
+
+def as_column(y: Any, length: int) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked entries; drop their rows")
+    column: NDArray[Any] = np.asarray(y)
+    if column.ndim != 1 or column.dtype.kind == "c":
+        column = column_or_1d(y, warn=True)
+    if len(column) != length:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {length} and {len(column)}"
+        )
+    return column
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas.NA compares as neither True nor False.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
+def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+    """The two sorted classes, and y as -1 and +1."""
+    if y.dtype.kind == "f":
+        refuse_where(~np.isfinite(y), y, "y", "must not contain NaN or infinity")
+    elif y.dtype.kind in "OMm":
+        refuse_where(np.fromiter(map(_is_missing, y), bool), y, "y", "must have no missing label")
+    # Two comparisons find two classes, where np.unique would sort all rows.
+    differs = y != y[0]
+    other = int(differs.argmax())
+    if not differs[other]:
+        raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
+    if (differs & (y != y[other])).any():
+        check_classification_targets(y)
+        raise ValueError(
+            f"Only binary classification is supported. y has {len(np.unique(y))} classes"
+        )
+    try:
+        classes = np.sort(y[[0, other]])
+    except TypeError:
+        raise ValueError(f"y mixes label types: {y[0]!r} and {y[other]!r}") from None
+    sign = 1.0 if classes[0] == y[0] else -1.0
+    return classes, differs * (2 * sign) - sign
+
+
+def sample_weights(sample_weight: Any, length: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(length)
+    weights = non_negative(vector(sample_weight, "sample_weight", length), "sample_weight")
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == 0:
+        raise ValueError("sample_weight must contain at least one non-zero weight")
+    if total == np.inf:
+        raise ValueError("the sum of sample_weight overflows float64")
+    return weights
+
+
+def class_weights(
+    class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
+) -> tuple[float, float]:
+    """The factor of each class, for these rows. Both classes must end with some weight."""
+    totals = np.array([weights.sum(where=targets < 0), weights.sum(where=targets > 0)])
+    if class_weight is None:
+        factors = np.ones(2)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        factors = totals.sum() / 2 / np.where(totals > 0, totals, 1.0)
+    elif isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        unknown = [label for label in class_weight if label not in labels]
+        if unknown and not all(label in class_weight for label in labels):
+            raise ValueError(f"class_weight has {unknown}, but the classes are {labels}")
+        factors = np.array([number(class_weight.get(c, 1), f"class_weight[{c!r}]") for c in labels])
+    else:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}")
+    for label, total in zip(classes, totals * factors, strict=True):
+        if total == 0:
+            raise ValueError(f"only one class has weight: class {label} has none")
+    return float(factors[0]), float(factors[1])

@@ -1,0 +1,140 @@
+//! Paths and cross-validation.
+
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+
+use super::call::Runtime;
+use super::matrix::require;
+use super::problem::{Alphas, Floats, Penalty, Problem, slice_of};
+use crate::search::{self, Candidate, Fold, Job, Metric, Search, Validated};
+use crate::solvers::{Point, Solution, Stop};
+
+/// Solutions in the order of falling alpha. Coefficients stay sparse until they are asked for.
+#[pyclass(frozen, module = "rustglm._core")]
+pub struct Path(Validated);
+
+impl Path {
+    fn each<T>(&self, field: impl Fn(&Solution) -> T) -> Vec<T> {
+        self.0.path.solutions.iter().map(field).collect()
+    }
+}
+
+#[pymethods]
+impl Path {
+    #[getter]
+    fn alphas(&self) -> Vec<f64> {
+        self.0.path.alphas.clone()
+    }
+
+    #[getter]
+    fn scores(&self) -> Vec<f64> {
+        self.0.scores.clone()
+    }
+
+    #[getter]
+    fn intercepts(&self) -> Vec<f64> {
+        self.each(|solution| solution.intercept)
+    }
+
+    #[getter]
+    fn gaps(&self) -> Vec<f64> {
+        self.each(|solution| solution.gap)
+    }
+
+    #[getter]
+    fn iterations(&self) -> Vec<usize> {
+        self.each(|solution| solution.iterations)
+    }
+
+    #[getter]
+    fn nonzeros(&self) -> Vec<usize> {
+        self.each(|solution| solution.coef.len())
+    }
+
+    #[getter]
+    fn stops(&self) -> Vec<&'static str> {
+        self.each(|solution| match solution.stop {
+            Stop::Converged => "converged",
+            Stop::MaxIter => "max_iter",
+            Stop::NoMinimiser => "no_minimiser",
+            Stop::Stalled => "stalled",
+        })
+    }
+
+    /// Writes one solution's non-zero coefficients into `out`, which holds zeros.
+    fn scatter(&self, index: usize, mut out: PyReadwriteArray1<f64>) -> PyResult<()> {
+        let (solutions, out) = (&self.0.path.solutions, out.as_slice_mut()?);
+        require(
+            solutions
+                .get(index)
+                .is_some_and(|solution| solution.columns.iter().all(|&j| j < out.len())),
+            "out",
+        )?;
+        solutions[index].scatter(out);
+        Ok(())
+    }
+}
+
+type Start<'py> = (Floats<'py>, f64);
+
+fn point((coef, intercept): &Start, len: usize) -> PyResult<Point> {
+    Ok(Point { coef: slice_of(coef, len, "the warm start")?.to_vec(), intercept: *intercept })
+}
+
+#[pyfunction]
+pub fn fit_path(
+    py: Python,
+    problem: Problem,
+    penalty: Penalty,
+    alphas: Alphas,
+    start: Option<Start>,
+    runtime: Runtime,
+) -> PyResult<Path> {
+    let d = problem.matrix.shape.1;
+    let (view, spec, grid) = (problem.view()?, penalty.spec(d)?, alphas.grid()?);
+    let start = start.map(|start| point(&start, d)).transpose()?;
+    let path = runtime.run(py, |monitor| {
+        view.with_data(|data| {
+            search::fit_path(data, &spec, grid, start, Job { settings: view.settings, monitor })
+        })
+    })?;
+    Ok(Path(Validated { path, scores: Vec::new() }))
+}
+
+type Split<'py> = (PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>, [f64; 2]);
+
+/// For each candidate, the path on all rows and then that of each split.
+#[pyfunction]
+pub fn cross_validate(
+    py: Python,
+    problem: Problem,
+    candidates: Vec<(Penalty, Alphas, Vec<Start>)>,
+    splits: Vec<Split>,
+    sample_weights: Floats,
+    metric: Option<&str>,
+    runtime: Runtime,
+) -> PyResult<Vec<Path>> {
+    let (view, (n, d)) = (problem.view()?, problem.matrix.shape);
+    let (sample_weights, metric) =
+        (slice_of(&sample_weights, n, "sample_weight")?, metric.map(Metric::by_name).transpose()?);
+    let mut folds = Vec::new();
+    for (train, test, class_weights) in &splits {
+        folds.push(Fold {
+            train: train.as_slice()?,
+            test: test.as_slice()?,
+            class_weights: *class_weights,
+        });
+    }
+    let mut searched = Vec::new();
+    for (penalty, alphas, starts) in &candidates {
+        let starts = starts.iter().map(|start| point(start, d)).collect::<PyResult<_>>()?;
+        searched.push(Candidate { spec: penalty.spec(d)?, grid: alphas.grid()?, starts });
+    }
+    let paths = runtime.run(py, |monitor| {
+        let job = Job { settings: view.settings, monitor };
+        view.with_data(|data| {
+            Search { data, sample_weights, folds: &folds, metric, job }.run(&searched)
+        })
+    })?;
+    Ok(paths.into_iter().map(Path).collect())
+}

@@ -1,0 +1,140 @@
+//! NumPy and SciPy matrices as designs, without a copy.
+
+use numpy::prelude::*;
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::call::Runtime;
+use crate::design::{self, Batch, Csr, Dense, Design, Pattern};
+use crate::kernels::{LANES, Real};
+use crate::runtime::{Error, Result, filled};
+
+#[derive(FromPyObject)]
+enum Floats<'py> {
+    Double(PyReadonlyArrayDyn<'py, f64>),
+    Single(PyReadonlyArrayDyn<'py, f32>),
+}
+
+#[derive(FromPyObject)]
+pub struct Matrix<'py> {
+    values: Floats<'py>,
+    pub shape: (usize, usize),
+    /// `indptr` and `indices`, for compressed rows.
+    structure: Option<(PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, u32>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Values<'a> {
+    Double(&'a [f64]),
+    Single(&'a [f32]),
+}
+
+/// A matrix's slices, which may cross to other threads.
+#[derive(Clone, Copy)]
+pub struct MatrixView<'a> {
+    values: Values<'a>,
+    row_major: bool,
+    shape: (usize, usize),
+    structure: Option<(&'a [usize], &'a [u32])>,
+}
+
+pub fn require(holds: bool, what: &str) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err(format!("{what} has the wrong shape"))) }
+}
+
+impl Matrix<'_> {
+    pub fn view(&self) -> PyResult<MatrixView<'_>> {
+        // `as_slice` accepts either order.
+        let (values, row_major, shape) = match &self.values {
+            Floats::Double(array) => {
+                (Values::Double(array.as_slice()?), array.is_c_contiguous(), array.shape())
+            }
+            Floats::Single(array) => {
+                (Values::Single(array.as_slice()?), array.is_c_contiguous(), array.shape())
+            }
+        };
+        require(
+            self.shape.0 > 0 && (self.structure.is_some() || shape == [self.shape.0, self.shape.1]),
+            "X",
+        )?;
+        let structure = match &self.structure {
+            Some((starts, indices)) => Some((starts.as_slice()?, indices.as_slice()?)),
+            None => None,
+        };
+        Ok(MatrixView { values, row_major, shape: self.shape, structure })
+    }
+}
+
+impl<'a> MatrixView<'a> {
+    pub fn design(self) -> Result<Box<dyn Design + 'a>> {
+        match self.values {
+            Values::Double(values) => self.design_of(values),
+            Values::Single(values) => self.design_of(values),
+        }
+    }
+
+    fn design_of<T: Real>(self, values: &'a [T]) -> Result<Box<dyn Design + 'a>> {
+        let (n_rows, n_columns) = self.shape;
+        Ok(match self.structure {
+            None => Box::new(Dense::new(values, n_rows, n_columns, self.row_major)),
+            Some((starts, indices)) => Box::new(Csr::new(
+                Pattern::check(starts, indices, values.len(), self.shape)?,
+                values,
+            )),
+        })
+    }
+}
+
+/// Refuses a corrupt compressed matrix, and tells whether its indices are sorted and distinct.
+#[pyfunction]
+pub fn check_sparse(
+    py: Python,
+    indptr: PyReadonlyArray1<usize>,
+    indices: PyReadonlyArray1<u32>,
+    stored: usize,
+    shape: (usize, usize),
+) -> PyResult<bool> {
+    let (starts, indices) = (indptr.as_slice()?, indices.as_slice()?);
+    Ok(py.detach(|| {
+        Pattern::check(starts, indices, stored, shape).map(|pattern| pattern.is_canonical())
+    })?)
+}
+
+/// Sets `out[k] = X @ coefs[k]`.
+#[pyfunction]
+pub fn predict(
+    py: Python,
+    matrix: Matrix,
+    coefs: PyReadonlyArray2<f64>,
+    mut out: PyReadwriteArray2<f64>,
+    runtime: Runtime,
+) -> PyResult<()> {
+    let (view, (n, d)) = (matrix.view()?, matrix.shape);
+    require(coefs.is_c_contiguous() && d > 0 && coefs.shape()[1] == d, "coefs")?;
+    require(out.is_c_contiguous() && out.shape() == [coefs.shape()[0], n], "out")?;
+    let (coefs, out) = (coefs.as_slice()?, out.as_slice_mut()?);
+    runtime.run(py, |monitor| {
+        let design = view.design()?;
+        for (coefs, out) in coefs.chunks(LANES * d).zip(out.chunks_mut(LANES * n)) {
+            let batch = Batch::of(coefs.chunks(d))?;
+            if batch.lanes == 1 {
+                design::predict(&*design, None, &batch, out, monitor)?;
+                continue;
+            }
+            let mut products = filled(0.0, n * LANES)?;
+            design::predict(&*design, None, &batch, &mut products, monitor)?;
+            for (lane, out) in out.chunks_mut(n).enumerate() {
+                out.iter_mut()
+                    .zip(products.chunks_exact(LANES))
+                    .for_each(|(out, row)| *out = row[lane]);
+            }
+        }
+        // A NaN or an infinity in X reaches its row's prediction, whatever the coefficient.
+        if out.iter().any(|z| !z.is_finite()) {
+            design.check_finite()?;
+            return Err(Error::Invalid("a prediction overflows float64: rescale X".into()));
+        }
+        Ok(())
+    })
+}

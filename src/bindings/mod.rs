@@ -1,0 +1,19 @@
+//! The extension module `rustglm._core`. Python has checked the options; this checks what the
+//! core's memory accesses rely on.
+
+mod call;
+mod fit;
+mod matrix;
+mod problem;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_core")]
+mod core {
+    #[pymodule_export]
+    use super::call::available_cores;
+    #[pymodule_export]
+    use super::fit::{Path, cross_validate, fit_path};
+    #[pymodule_export]
+    use super::matrix::{check_sparse, predict};
+}

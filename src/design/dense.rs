@@ -1,0 +1,265 @@
+//! A contiguous matrix, in C or Fortran order.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
+use super::moments::{add_moment, centre_rows, median};
+use super::{BORDER, Columns, Costs, Design, GramRequest, is_run};
+use crate::kernels::lines::Lines;
+use crate::kernels::{Real, dot, vectorised};
+use crate::runtime::{Monitor, Result, filled, parallel, reserved};
+
+/// A copy of columns may always take this much, or a sixth of the matrix if that is more.
+const SMALL_COPY_BYTES: usize = 4 << 20;
+
+pub struct Dense<'a, T: Real> {
+    values: Cow<'a, [T]>,
+    n_rows: usize,
+    n_columns: usize,
+    row_major: bool,
+}
+
+impl<'a, T: Real> Dense<'a, T> {
+    pub fn new(
+        values: impl Into<Cow<'a, [T]>>,
+        n_rows: usize,
+        n_columns: usize,
+        row_major: bool,
+    ) -> Self {
+        let values = values.into();
+        assert_eq!(values.len(), n_rows * n_columns);
+        Self { values, n_rows, n_columns, row_major }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, column: usize) -> T {
+        self.values[if self.row_major {
+            row * self.n_columns + column
+        } else {
+            column * self.n_rows + row
+        }]
+    }
+
+    fn lines(&self, rows: Range<usize>, columns: Range<usize>) -> Lines<'_, T> {
+        let (lines, along, stride) = match self.row_major {
+            true => (rows, columns, self.n_columns),
+            false => (columns, rows, self.n_rows),
+        };
+        let start = (lines.start * stride + along.start).min(self.values.len());
+        Lines { values: &self.values[start..], stride, count: lines.len(), len: along.len() }
+    }
+
+    /// Row `index` in C order, column `index` in Fortran order.
+    #[inline(always)]
+    fn line(&self, index: usize) -> &[T] {
+        let len = if self.row_major { self.n_columns } else { self.n_rows };
+        &self.values[index * len..][..len]
+    }
+
+    /// Writes `scales[k] * (x[rows[k], j] - centre_j)` into a tile in this matrix's order.
+    #[inline(always)]
+    fn pack(&self, request: &GramRequest, rows: &[usize], scales: &[f64], tile: &mut [f64]) {
+        let GramRequest { columns, centres, .. } = *request;
+        if self.row_major {
+            let whole = is_run(columns);
+            let outs = tile.chunks_exact_mut(BORDER + columns.len());
+            for ((&row, &scale), out) in rows.iter().zip(scales).zip(outs) {
+                let (line, out) = (self.line(row), out[BORDER..].iter_mut().zip(centres));
+                if whole {
+                    out.zip(&line[columns[0]..])
+                        .for_each(|((out, c), &x)| *out = scale * (x.into() - c));
+                } else {
+                    out.zip(columns).for_each(|((out, c), &j)| *out = scale * (line[j].into() - c));
+                }
+            }
+        } else {
+            let whole = is_run(rows);
+            let outs = tile.chunks_exact_mut(rows.len()).skip(BORDER);
+            for ((&column, &c), out) in columns.iter().zip(centres).zip(outs) {
+                let (line, out) = (self.line(column), out.iter_mut().zip(scales));
+                if whole {
+                    out.zip(&line[rows[0]..])
+                        .for_each(|((out, scale), &x)| *out = scale * (x.into() - c));
+                } else {
+                    out.zip(rows)
+                        .for_each(|((out, scale), &i)| *out = scale * (line[i].into() - c));
+                }
+            }
+        }
+    }
+}
+
+impl<T: Real> Design for Dense<'_, T> {
+    fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    fn stored(&self) -> usize {
+        self.values.len()
+    }
+
+    fn costs(&self) -> Costs {
+        Costs { pass: 0.35 * self.stored() as f64, gram_entry: DENSE_GRAM_NS * self.n_rows as f64 }
+    }
+
+    fn block_rows(&self) -> usize {
+        // By columns, a block needs runs long enough for the hardware to prefetch.
+        if self.row_major { (4096 / self.n_columns.max(1)).clamp(16, 128) / 8 * 8 } else { 512 }
+    }
+
+    fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]) {
+        let lines = self.lines(rows, 0..self.n_columns);
+        if self.row_major {
+            lines.dots(lanes, w, out);
+        } else {
+            out.fill(0.0);
+            lines.add_combination(lanes, w, out);
+        }
+    }
+
+    fn add_transposed(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        lanes: usize,
+        r: &[f64],
+        out: &mut [f64],
+    ) {
+        let lines = self.lines(rows, columns);
+        if self.row_major {
+            lines.add_combination(lanes, r, out)
+        } else {
+            lines.add_dots(lanes, r, out)
+        }
+    }
+
+    fn splits_by_column(&self) -> bool {
+        self.n_columns > 2 * self.n_rows
+    }
+
+    fn centres(&self, weights: &[f64]) -> Vec<f64> {
+        let rows = centre_rows(weights);
+        (0..self.n_columns).map(|j| median(rows.map(|i| self.at(i, j).into()))).collect()
+    }
+
+    fn add_moments(
+        &self,
+        rows: Range<usize>,
+        weights: &[f64],
+        centres: &[f64],
+        out: &mut [[f64; 2]],
+    ) {
+        let lines = self.lines(rows.clone(), 0..self.n_columns);
+        let weights = &weights[rows];
+        vectorised!(_ => if self.row_major {
+            for (i, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0) {
+                for ((sums, &x), centre) in out.iter_mut().zip(lines.line(i)).zip(centres) {
+                    add_moment(sums, weight, x.into() - centre);
+                }
+            }
+        } else {
+            for (j, (sums, centre)) in out.iter_mut().zip(centres).enumerate() {
+                let mut partial = [[0.0; 2]; 8];
+                for (xs, weights) in lines.line(j).chunks(8).zip(weights.chunks(8)) {
+                    for ((sums, &x), &weight) in partial.iter_mut().zip(xs).zip(weights) {
+                        add_moment(sums, weight, x.into() - centre);
+                    }
+                }
+                partial.iter().for_each(|part| *sums = [sums[0] + part[0], sums[1] + part[1]]);
+            }
+        })
+    }
+
+    fn add_gram(
+        &self,
+        rows: Range<usize>,
+        request: &GramRequest,
+        out: &mut [f64],
+        monitor: &Monitor,
+    ) -> Result<()> {
+        add_gram_by_tiles(
+            rows,
+            request,
+            self.row_major,
+            out,
+            monitor,
+            &|rows, scales, tile| vectorised!(_ => self.pack(request, rows, scales, tile)),
+        )
+    }
+
+    fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>> {
+        let mut values = reserved(rows.len() * self.n_columns)?;
+        if self.row_major {
+            rows.iter().for_each(|&i| values.extend_from_slice(self.line(i)));
+        } else {
+            for line in (0..self.n_columns).map(|j| self.line(j)) {
+                values.extend(rows.iter().map(|&i| line[i]));
+            }
+        }
+        Ok(Box::new(Dense::new(values, rows.len(), self.n_columns, self.row_major)))
+    }
+
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
+        let (n, len) = (self.n_rows, self.n_rows * columns.len());
+        let small = len * size_of::<T>() <= SMALL_COPY_BYTES && 2 * columns.len() <= self.n_columns;
+        if !small && 6 * columns.len() > self.n_columns {
+            return Ok(None);
+        }
+        let mut values = filled(T::default(), len)?;
+        let tasks = parallel::split(0..columns.len(), 3.0 * len as f64, 8);
+        parallel::map(parallel::with_outputs(tasks, n, &mut values), |(part, out)| {
+            // A few rows at a time, so that their pages stay in the address cache.
+            for rows in parallel::blocks(0..n, if self.row_major { 16 } else { n }) {
+                for (&j, out) in columns[part.clone()].iter().zip(out.chunks_exact_mut(n)) {
+                    for (i, out) in rows.clone().zip(&mut out[rows.clone()]) {
+                        *out = self.at(i, j);
+                    }
+                }
+            }
+        });
+        Ok(Some(Box::new(Dense::new(values, n, columns.len(), false))))
+    }
+
+    fn columns(&self) -> Result<&dyn Columns> {
+        Ok(self)
+    }
+
+    fn find_non_finite(&self) -> Option<(usize, usize)> {
+        let k = self.values.iter().position(|&x| !x.into().is_finite())?;
+        Some(match self.row_major {
+            true => (k / self.n_columns, k % self.n_columns),
+            false => (k % self.n_rows, k / self.n_rows),
+        })
+    }
+}
+
+impl<T: Real> Columns for Dense<'_, T> {
+    fn dot(&self, column: usize, r: &[f64]) -> f64 {
+        if !self.row_major {
+            return dot(self.line(column), r);
+        }
+        self.values[column..]
+            .iter()
+            .step_by(self.n_columns)
+            .zip(r)
+            .map(|(&x, r)| x.into() * r)
+            .sum()
+    }
+
+    fn add_weighted(&self, column: usize, scale: f64, weights: &[f64], r: &mut [f64]) {
+        let rows = r.iter_mut().zip(weights);
+        if self.row_major {
+            let xs = self.values[column..].iter().step_by(self.n_columns);
+            rows.zip(xs).for_each(|((r, weight), &x)| *r += scale * weight * x.into());
+        } else {
+            vectorised!(_ => for ((r, weight), &x) in rows.zip(self.line(column)) {
+                *r += scale * weight * x.into();
+            })
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Weighted Gram matrices of chosen columns.
+
+use std::ops::Range;
+
+use super::Design;
+use crate::kernels::{Buffer, add_scaled, matrix};
+use crate::runtime::{Monitor, Result, filled, parallel};
+
+/// Two columns stand before the chosen ones: ones, and the target (zeros without one).
+pub const BORDER: usize = 2;
+/// One multiply-add of a dense matrix product.
+pub(super) const DENSE_GRAM_NS: f64 = 0.03;
+/// Rows in a tile: enough that the product, not the update of the result, takes the time.
+const TILE_ROWS: usize = 256;
+
+/// A' diag(weights) A for A = [1, target, X[:, columns] - centres].
+#[derive(Clone, Copy)]
+pub struct GramRequest<'a> {
+    pub columns: &'a [usize],
+    /// From [`Design::centres`] or zero, one for each of `columns`.
+    pub centres: &'a [f64],
+    pub weights: &'a [f64],
+    pub target: Option<&'a [f64]>,
+    /// The first row wanted: 0, or one past the border where the earlier rows are known.
+    pub from: usize,
+}
+
+impl GramRequest<'_> {
+    pub fn width(&self) -> usize {
+        BORDER + self.columns.len()
+    }
+}
+
+/// The wanted rows of the Gram matrix, each at its full width. Rows of X without weight cost
+/// nothing.
+pub fn gram(design: &dyn Design, request: &GramRequest, monitor: &Monitor) -> Result<Vec<f64>> {
+    let (width, from) = (request.width(), request.from);
+    let len = (width - from) * width;
+    let cost = design.costs().pass + design.costs().gram_entry * len as f64 / 2.0;
+    // Each task has a result of its own, so together they stay well below the size of X.
+    let most = (design.stored() / (16 * len.max(1))).clamp(1, 32);
+    let mut parts = parallel::try_map(parallel::split(0..design.n_rows(), cost, most), |rows| {
+        let mut out = filled(0.0, len)?;
+        design.add_gram(rows, request, &mut out, monitor)?;
+        Ok(out)
+    })?
+    .into_iter();
+    let mut total = parts.next().unwrap_or_default();
+    parts.for_each(|part| add_scaled(&mut total, 1.0, &part));
+
+    // Sums mirrored places, in squares that fit the cache.
+    for rows in parallel::blocks(from..width, 16) {
+        for b in from..rows.end {
+            for a in rows.start.max(b + 1)..rows.end {
+                let (lower, upper) = ((a - from) * width + b, (b - from) * width + a);
+                total[lower] += total[upper];
+                total[upper] = total[lower];
+            }
+        }
+    }
+    Ok(total)
+}
+
+/// Writes the chosen columns of some rows, centred and times each row's scale, after a tile's border.
+type Pack<'a> = &'a dyn Fn(&[usize], &[f64], &mut [f64]);
+
+pub(super) fn add_gram_by_tiles(
+    rows: Range<usize>,
+    request: &GramRequest,
+    row_major: bool,
+    out: &mut [f64],
+    monitor: &Monitor,
+    pack: Pack,
+) -> Result<()> {
+    let width = request.width();
+    let mut storage = Buffer::zeros(TILE_ROWS.min(rows.len()) * width)?;
+    let mut weighted_rows = rows.filter(|&row| request.weights[row] > 0.0);
+    loop {
+        let rows: Vec<usize> = weighted_rows.by_ref().take(TILE_ROWS).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let scales: Vec<f64> = rows.iter().map(|&row| request.weights[row].sqrt()).collect();
+        let tile = &mut storage[..rows.len() * width];
+        pack(&rows, &scales, tile);
+        let (row_step, column_step) = if row_major { (width, 1) } else { (1, rows.len()) };
+        for (k, (&row, &scale)) in rows.iter().zip(&scales).enumerate() {
+            tile[k * row_step] = scale;
+            tile[k * row_step + column_step] =
+                request.target.map_or(0.0, |target| scale * target[row]);
+        }
+        matrix::add_gram(tile, width, row_major, request.from, out);
+        monitor.check()?;
+    }
+}

@@ -1,0 +1,115 @@
+//! The data matrix X behind one interface. Methods work on a block of rows or a column at a time,
+//! so dispatch is cheap and only the kernels are compiled for each layout and type.
+
+mod compressed;
+mod dense;
+mod gram;
+mod moments;
+mod predict;
+mod sparse;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub use compressed::Pattern;
+pub use dense::Dense;
+pub use gram::{BORDER, GramRequest, gram};
+pub use moments::{centre_of, centred_square, column_moments};
+pub use predict::predict;
+pub use sparse::Csr;
+pub use sweep::{Batch, Block, Sweep};
+
+use crate::runtime::{Error, Monitor, Result};
+
+/// Rough nanoseconds on one core. They choose algorithms and task sizes, so they depend on the
+/// data's shape alone: a measured time would make results differ from run to run.
+#[derive(Clone, Copy)]
+pub struct Costs {
+    /// X w and X' r together.
+    pub pass: f64,
+    /// One pair of columns in X' D X.
+    pub gram_entry: f64,
+}
+
+/// Operands of products hold one vector (`lanes` is 1) or `LANES` interleaved ones.
+pub trait Design: Send + Sync {
+    fn n_rows(&self) -> usize;
+    fn n_columns(&self) -> usize;
+    /// The number of entries that are stored.
+    fn stored(&self) -> usize;
+    fn costs(&self) -> Costs;
+
+    /// How many rows to multiply at a time, so that X' r finds them in the cache after X w.
+    fn block_rows(&self) -> usize;
+
+    /// `out = X[rows] w`.
+    fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]);
+
+    /// `out += X[rows, columns]' r`. `columns` is all of them unless [`Self::splits_by_column`].
+    fn add_transposed(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        lanes: usize,
+        r: &[f64],
+        out: &mut [f64],
+    );
+
+    /// Whether threads should share out the columns of X' r, rather than its rows.
+    fn splits_by_column(&self) -> bool;
+
+    /// A value near each column's mean, to subtract before squaring. It is exact for a constant
+    /// column, and 0 where subtracting would fill in a sparse one.
+    fn centres(&self, weights: &[f64]) -> Vec<f64>;
+
+    /// Adds the weighted sums of x - centre and of its square to `out[j]`.
+    fn add_moments(
+        &self,
+        rows: Range<usize>,
+        weights: &[f64],
+        centres: &[f64],
+        out: &mut [[f64; 2]],
+    );
+
+    /// Adds these rows' part of a Gram matrix to `out`; see [`gram`]. Each pair of columns goes to
+    /// one of its two mirrored places.
+    fn add_gram(
+        &self,
+        rows: Range<usize>,
+        request: &GramRequest,
+        out: &mut [f64],
+        monitor: &Monitor,
+    ) -> Result<()>;
+
+    /// A copy of these rows.
+    fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>>;
+
+    /// A copy of these columns, or `None` where it would cost more time or memory than it saves.
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>>;
+
+    /// Access by column, for coordinate descent.
+    fn columns(&self) -> Result<&dyn Columns>;
+
+    /// The row and column of an entry that is NaN or infinite.
+    fn find_non_finite(&self) -> Option<(usize, usize)>;
+
+    fn check_finite(&self) -> Result<()> {
+        self.find_non_finite().map_or(Ok(()), |(row, column)| {
+            Err(Error::Invalid(format!("X contains NaN or infinity at row {row}, column {column}")))
+        })
+    }
+}
+
+pub trait Columns: Sync {
+    fn dot(&self, column: usize, r: &[f64]) -> f64;
+
+    /// `r[i] += scale * weights[i] * x[i, column]`.
+    fn add_weighted(&self, column: usize, scale: f64, weights: &[f64], r: &mut [f64]);
+}
+
+/// Whether the indices count up by one, so that they can be read as a slice.
+fn is_run(indices: &[usize]) -> bool {
+    !indices.is_empty() && indices.windows(2).all(|pair| pair[1] == pair[0] + 1)
+}

@@ -1,0 +1,59 @@
+//! Means and deviations of columns. Sums are taken about a centre near the mean, since the square
+//! of a large mean would cancel the variance's digits.
+
+use super::Design;
+use crate::kernels::add_scaled;
+use crate::runtime::{Result, filled, parallel};
+
+/// The first three rows that have weight; the last of them repeats if there are fewer.
+pub(super) fn centre_rows(weights: &[f64]) -> [usize; 3] {
+    let mut rows = (0..weights.len()).filter(|&row| weights[row] > 0.0);
+    let mut last = 0;
+    [(); 3].map(|()| {
+        last = rows.next().unwrap_or(last);
+        last
+    })
+}
+
+/// A median is exact for a constant column and ignores one outlier.
+#[inline]
+pub(super) fn median([a, b, c]: [f64; 3]) -> f64 {
+    a.min(b).max(a.max(b).min(c))
+}
+
+/// As [`Design::centres`], for one vector.
+pub fn centre_of(values: &[f64], weights: &[f64]) -> f64 {
+    median(centre_rows(weights).map(|row| values[row]))
+}
+
+#[inline(always)]
+pub(super) fn add_moment(sums: &mut [f64; 2], weight: f64, deviation: f64) {
+    sums[0] += weight * deviation;
+    sums[1] += weight * deviation * deviation;
+}
+
+/// The weighted sum of squares about the mean, from the sums about a centre. What is left when
+/// the two terms cancel to rounding is a constant column's noise, and becomes 0.
+pub fn centred_square([sum, square]: [f64; 2], total_weight: f64) -> f64 {
+    let centred = square - sum * (sum / total_weight);
+    if centred <= 1e-13 * square && square.is_finite() { 0.0 } else { centred }
+}
+
+/// For each column, the weighted sums of x - centre and of its square.
+pub fn column_moments(
+    design: &dyn Design,
+    weights: &[f64],
+    centres: &[f64],
+) -> Result<Vec<[f64; 2]>> {
+    let d = design.n_columns();
+    let most = (design.stored() / (8 * d).max(1)).clamp(1, 64);
+    let tasks = parallel::split(0..design.n_rows(), design.costs().pass, most);
+    let mut parts = parallel::try_map(tasks, |rows| {
+        let mut sums = filled([0.0; 2], d)?;
+        design.add_moments(rows, weights, centres, &mut sums);
+        Ok(sums)
+    })?;
+    let mut total = parts.remove(0);
+    parts.iter().for_each(|part| add_scaled(total.as_flattened_mut(), 1.0, part.as_flattened()));
+    Ok(total)
+}

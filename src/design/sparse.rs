@@ -1,0 +1,296 @@
+//! A matrix in compressed sparse rows.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
+use super::moments::{add_moment, centre_rows, median};
+use super::{BORDER, Columns, Costs, Design, GramRequest, Pattern};
+use crate::kernels::Real;
+use crate::kernels::sparse::{SparseLines, dot};
+use crate::runtime::{Monitor, Result, filled, parallel, reserved};
+
+const ABSENT: u32 = u32::MAX;
+/// One scattered multiply-add into a Gram matrix.
+const PAIR_NS: f64 = 0.6;
+
+/// No row names a column twice. Within a row, columns come in any order.
+pub struct Csr<'a, T: Real> {
+    pattern: Pattern<'a>,
+    values: Cow<'a, [T]>,
+    /// The sum of the rows' squared lengths.
+    pairs: f64,
+    transposed: OnceLock<Result<Box<Csr<'static, T>>>>,
+}
+
+impl<'a, T: Real> Csr<'a, T> {
+    pub fn new(pattern: Pattern<'a>, values: impl Into<Cow<'a, [T]>>) -> Self {
+        let pairs = pattern.starts.windows(2).map(|row| ((row[1] - row[0]) as f64).powi(2)).sum();
+        Self { pattern, values: values.into(), pairs, transposed: OnceLock::new() }
+    }
+
+    fn owned(
+        starts: Vec<usize>,
+        indices: Vec<u32>,
+        values: Vec<T>,
+        width: usize,
+    ) -> Csr<'static, T> {
+        Csr::new(Pattern { starts: starts.into(), indices: indices.into(), width }, values)
+    }
+
+    #[inline(always)]
+    fn lines(&self, first: usize) -> SparseLines<'_, T> {
+        SparseLines {
+            starts: &self.pattern.starts[first..],
+            indices: &self.pattern.indices,
+            values: &self.values,
+        }
+    }
+
+    #[inline(always)]
+    fn entries(&self, row: usize) -> impl Iterator<Item = (usize, T)> {
+        let (indices, values) = self.lines(0).line(row);
+        indices.iter().zip(values).map(|(&index, &value)| (index as usize, value))
+    }
+
+    /// Where each column stands in `columns`, or `ABSENT`.
+    fn positions(&self, columns: &[usize]) -> Result<Vec<u32>> {
+        let mut positions = filled(ABSENT, self.n_columns())?;
+        columns.iter().zip(0..).for_each(|(&column, position)| positions[column] = position);
+        Ok(positions)
+    }
+
+    fn transpose(&self) -> Result<Box<Csr<'static, T>>> {
+        let mut starts = filled(0, self.n_columns() + 1)?;
+        self.pattern.indices.iter().for_each(|&j| starts[j as usize + 1] += 1);
+        (0..self.n_columns()).for_each(|j| starts[j + 1] += starts[j]);
+        let mut next = starts.clone();
+        let (mut indices, mut values) =
+            (filled(0, self.stored())?, filled(T::default(), self.stored())?);
+        for row in 0..self.n_rows() {
+            for (column, value) in self.entries(row) {
+                (indices[next[column]], values[next[column]]) = (row as u32, value);
+                next[column] += 1;
+            }
+        }
+        Ok(Box::new(Self::owned(starts, indices, values, self.n_rows())))
+    }
+
+    fn pair_cost(&self) -> f64 {
+        PAIR_NS * self.pairs / (self.n_columns().max(1) as f64).powi(2)
+    }
+
+    /// Adds the products of each row's entries, pair by pair.
+    fn add_pairs(
+        &self,
+        rows: Range<usize>,
+        request: &GramRequest,
+        positions: &[u32],
+        out: &mut [f64],
+    ) {
+        let (width, from) = (request.width(), request.from);
+        let (mut entries, mut fresh) = (Vec::new(), Vec::new());
+        for row in rows.filter(|&row| request.weights[row] > 0.0) {
+            // Entries whose rows of the Gram matrix are wanted go last; each pairs with all before it.
+            entries.clear();
+            entries.push((0, 1.0));
+            entries.extend(request.target.map(|target| (1, target[row])));
+            for (column, value) in self.entries(row).filter(|entry| positions[entry.0] != ABSENT) {
+                let position = positions[column] as usize;
+                let list =
+                    if from > 0 && BORDER + position >= from { &mut fresh } else { &mut entries };
+                list.push((BORDER + position, value.into() - request.centres[position]));
+            }
+            let known = if from > 0 { entries.len() } else { 0 };
+            entries.append(&mut fresh);
+            for (k, &(a, value)) in entries.iter().enumerate().skip(known) {
+                let (out, weighted) =
+                    (&mut out[(a - from) * width..][..width], request.weights[row] * value);
+                entries[..=k].iter().for_each(|&(b, other)| out[b] += weighted * other);
+            }
+        }
+    }
+}
+
+impl<T: Real> Design for Csr<'_, T> {
+    fn n_rows(&self) -> usize {
+        self.pattern.n_lines()
+    }
+
+    fn n_columns(&self) -> usize {
+        self.pattern.width
+    }
+
+    fn stored(&self) -> usize {
+        self.pattern.indices.len()
+    }
+
+    fn costs(&self) -> Costs {
+        Costs {
+            pass: 1.0 * self.stored() as f64 + 8.0 * self.n_rows() as f64,
+            gram_entry: self.pair_cost().min(DENSE_GRAM_NS * self.n_rows() as f64),
+        }
+    }
+
+    fn block_rows(&self) -> usize {
+        64
+    }
+
+    fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]) {
+        self.lines(rows.start).dots(lanes, w, out);
+    }
+
+    fn add_transposed(
+        &self,
+        rows: Range<usize>,
+        _: Range<usize>,
+        lanes: usize,
+        r: &[f64],
+        out: &mut [f64],
+    ) {
+        self.lines(rows.start).add_combination(lanes, r, out);
+    }
+
+    fn splits_by_column(&self) -> bool {
+        false
+    }
+
+    fn centres(&self, weights: &[f64]) -> Vec<f64> {
+        // Only a column stored in every row can have a mean far above its deviation.
+        let mut centres = vec![0.0; self.n_columns()];
+        let mut rows = (0..self.n_rows()).filter(|&row| weights[row] > 0.0);
+        let mut everywhere: Vec<(usize, T)> =
+            rows.next().into_iter().flat_map(|row| self.entries(row)).collect();
+        let mut last_seen = vec![usize::MAX; self.n_columns()];
+        for row in rows {
+            if everywhere.is_empty() {
+                return centres;
+            }
+            self.entries(row).for_each(|(column, _)| last_seen[column] = row);
+            everywhere.retain(|&(column, _)| last_seen[column] == row);
+        }
+        let mut samples = vec![[0.0; 3]; self.n_columns()];
+        for (k, row) in centre_rows(weights).into_iter().enumerate() {
+            self.entries(row).for_each(|(column, value)| samples[column][k] = value.into());
+        }
+        everywhere.into_iter().for_each(|(column, _)| centres[column] = median(samples[column]));
+        centres
+    }
+
+    fn add_moments(
+        &self,
+        rows: Range<usize>,
+        weights: &[f64],
+        centres: &[f64],
+        out: &mut [[f64; 2]],
+    ) {
+        for row in rows.filter(|&row| weights[row] > 0.0) {
+            for (column, value) in self.entries(row) {
+                add_moment(&mut out[column], weights[row], value.into() - centres[column]);
+            }
+        }
+    }
+
+    fn add_gram(
+        &self,
+        rows: Range<usize>,
+        request: &GramRequest,
+        out: &mut [f64],
+        monitor: &Monitor,
+    ) -> Result<()> {
+        let positions = self.positions(request.columns)?;
+        if self.pair_cost() < DENSE_GRAM_NS * self.n_rows() as f64 {
+            return parallel::blocks(rows, 256).try_for_each(|rows| {
+                self.add_pairs(rows, request, &positions, out);
+                monitor.check()
+            });
+        }
+        // Rows this full go faster through the matrix product, a few at a time.
+        add_gram_by_tiles(rows, request, true, out, monitor, &|rows, scales, tile| {
+            for ((&row, scale), out) in
+                rows.iter().zip(scales).zip(tile.chunks_exact_mut(request.width()))
+            {
+                out.fill(0.0);
+                for (column, value) in
+                    self.entries(row).filter(|entry| positions[entry.0] != ABSENT)
+                {
+                    let position = positions[column] as usize;
+                    out[BORDER + position] = scale * (value.into() - request.centres[position]);
+                }
+            }
+        })
+    }
+
+    fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>> {
+        let lines = self.lines(0);
+        let stored = rows.iter().map(|&row| lines.line(row).0.len()).sum();
+        let (mut starts, mut indices, mut values) = (vec![0], reserved(stored)?, reserved(stored)?);
+        for (row_indices, row_values) in rows.iter().map(|&row| lines.line(row)) {
+            indices.extend_from_slice(row_indices);
+            values.extend_from_slice(row_values);
+            starts.push(indices.len());
+        }
+        Ok(Box::new(Self::owned(starts, indices, values, self.n_columns())))
+    }
+
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
+        let positions = self.positions(columns)?;
+        let tasks = parallel::split(0..self.n_rows(), self.stored() as f64, 16);
+        let parts = parallel::try_map(tasks, |rows| {
+            let room = self.pattern.starts[rows.end] - self.pattern.starts[rows.start] + 1;
+            let (mut ends, mut indices, mut values) =
+                (reserved(rows.len())?, reserved(room)?, reserved(room)?);
+            let mut kept = 0;
+            for row in rows {
+                let (row_indices, row_values) = self.lines(0).line(row);
+                indices.resize(kept + row_indices.len(), 0);
+                values.resize(kept + row_indices.len(), T::default());
+                // Writes every entry and keeps the wanted ones, since a branch would mispredict.
+                for (&column, &value) in row_indices.iter().zip(row_values) {
+                    let position = positions[column as usize];
+                    (indices[kept], values[kept]) = (position, value);
+                    kept += usize::from(position != ABSENT);
+                }
+                ends.push(kept);
+            }
+            indices.truncate(kept);
+            values.truncate(kept);
+            Ok((ends, indices, values))
+        })?;
+        let stored = parts.iter().map(|part| part.1.len()).sum();
+        let (mut starts, mut indices, mut values) = (vec![0], reserved(stored)?, reserved(stored)?);
+        for (ends, part_indices, part_values) in parts {
+            starts.extend(ends.iter().map(|end| indices.len() + end));
+            indices.extend(part_indices);
+            values.extend(part_values);
+        }
+        Ok(Some(Box::new(Self::owned(starts, indices, values, columns.len()))))
+    }
+
+    fn columns(&self) -> Result<&dyn Columns> {
+        let transposed = self.transposed.get_or_init(|| self.transpose());
+        Ok(&**transposed.as_ref().map_err(Clone::clone)?)
+    }
+
+    fn find_non_finite(&self) -> Option<(usize, usize)> {
+        let k = self.values[..self.stored()].iter().position(|&x| !x.into().is_finite())?;
+        Some((
+            self.pattern.starts.partition_point(|&start| start <= k) - 1,
+            self.pattern.indices[k] as usize,
+        ))
+    }
+}
+
+/// The rows of a transposed matrix are the columns of the original.
+impl<T: Real> Columns for Csr<'_, T> {
+    fn dot(&self, column: usize, r: &[f64]) -> f64 {
+        let (indices, values) = self.lines(0).line(column);
+        dot(indices, values, r)
+    }
+
+    fn add_weighted(&self, column: usize, scale: f64, weights: &[f64], r: &mut [f64]) {
+        let weights = &weights[..r.len()];
+        self.entries(column).for_each(|(row, value)| r[row] += scale * weights[row] * value.into());
+    }
+}

@@ -1,0 +1,114 @@
+//! A Cholesky factor L L' that gains or loses a row and column in quadratic time.
+
+use fearless_simd::Simd;
+
+use super::vector::{add_scaled_with, dot_with};
+use super::{matrix, vectorised};
+use crate::runtime::{Result, filled};
+
+/// For matrices of unit diagonal, where smaller pivots are rounding noise. Raising them to this
+/// keeps the factor of a singular matrix finite.
+pub const PIVOT_FLOOR: f64 = 1e-13;
+
+#[derive(Default)]
+pub struct Cholesky {
+    /// Each column of L from its diagonal down.
+    columns: Vec<Vec<f64>>,
+}
+
+impl Cholesky {
+    /// `fill(k, column)` writes column `k` of the matrix, from its diagonal down.
+    pub fn new(size: usize, fill: impl Fn(usize, &mut [f64])) -> Result<Self> {
+        let mut square = filled(0.0, size * size)?;
+        for k in 0..size {
+            fill(k, &mut square[k * size + k..(k + 1) * size]);
+        }
+        matrix::cholesky(&mut square, size, PIVOT_FLOOR)?;
+        let columns = (0..size).map(|k| square[k * size + k..(k + 1) * size].to_vec()).collect();
+        Ok(Self { columns })
+    }
+
+    pub fn smallest_pivot(&self) -> f64 {
+        self.columns.iter().map(|column| column[0] * column[0]).fold(1.0, f64::min)
+    }
+
+    /// Overwrites `x` with (L L')^-1 x.
+    pub fn solve(&self, x: &mut [f64]) {
+        vectorised!(simd => {
+            self.solve_lower(simd, x);
+            for (k, column) in self.columns.iter().enumerate().rev() {
+                x[k] = (x[k] - dot_with(simd, &column[1..], &x[k + 1..])) / column[0];
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn solve_lower<S: Simd>(&self, simd: S, x: &mut [f64]) {
+        for (k, column) in self.columns.iter().enumerate() {
+            x[k] /= column[0];
+            let pivot = x[k];
+            add_scaled_with(simd, &mut x[k + 1..], -pivot, &column[1..]);
+        }
+    }
+
+    /// Borders the matrix with `row` and then `diagonal`.
+    pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64) {
+        vectorised!(simd => self.solve_lower(simd, &mut row));
+        let pivot = (diagonal - super::dot(&row, &row)).max(PIVOT_FLOOR);
+        for (column, entry) in self.columns.iter_mut().zip(row) {
+            column.push(entry);
+        }
+        self.columns.push(vec![pivot.sqrt()]);
+    }
+
+    /// Deletes row and column `index`; Givens rotations fold its column into the later ones.
+    pub fn remove(&mut self, index: usize) {
+        let mut removed = self.columns.remove(index);
+        let (earlier, later) = self.columns.split_at_mut(index);
+        for (k, column) in earlier.iter_mut().enumerate() {
+            column.remove(index - k);
+        }
+        vectorised!(_ => {
+            for (k, column) in later.iter_mut().enumerate() {
+                let rest = &mut removed[k + 1..];
+                let radius = (column[0] * column[0] + rest[0] * rest[0]).sqrt();
+                let (cos, sin) = (column[0] / radius, rest[0] / radius);
+                for (kept, folded) in column.iter_mut().zip(rest) {
+                    (*kept, *folded) = (cos * *kept + sin * *folded, cos * *folded - sin * *kept);
+                }
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn an_updated_factor_solves_the_updated_system(size in 2..40usize, removed in 0..40usize, rho in -0.9..0.9f64) {
+            let entry = |i: usize, j: usize| rho.powi(i.abs_diff(j) as i32);
+            let fill = |k: usize, column: &mut [f64]| {
+                column.iter_mut().zip(k..).for_each(|(out, i)| *out = entry(i, k));
+            };
+            let mut factor = Cholesky::new(size, fill).unwrap();
+            let mut members: Vec<usize> = (0..size).collect();
+            factor.remove(removed % size);
+            members.remove(removed % size);
+            factor.push(members.iter().map(|&i| entry(i, size)).collect(), 1.0);
+            members.push(size);
+
+            let mut x: Vec<f64> = members.iter().map(|&i| i as f64).collect();
+            factor.solve(&mut x);
+            for &i in &members {
+                let product: f64 = members.iter().zip(&x).map(|(&j, x)| entry(i, j) * x).sum();
+                prop_assert!((product - i as f64).abs() < 1e-9);
+            }
+        }
+    }
+}

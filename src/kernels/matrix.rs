@@ -1,0 +1,100 @@
+//! The calls into faer.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::{llt, llt_pivoting};
+use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::{Accum, MatMut, MatRef, Par, Side};
+
+use crate::runtime::{Error, Result, parallel};
+
+/// Rows of a Gram matrix in one task: enough for the matrix product to run at full speed.
+const PANEL: usize = 128;
+
+/// Adds rows `from..` of the lower triangle of T' T to the row-major `out`, for a tile T that is
+/// `width` wide.
+pub fn add_gram(tile: &[f64], width: usize, row_major: bool, from: usize, out: &mut [f64]) {
+    let height = tile.len() / width;
+    let tile = match row_major {
+        true => MatRef::from_row_major_slice(tile, height, width),
+        false => MatRef::from_column_major_slice(tile, height, width),
+    };
+    let count = ((width - from) / PANEL).max(1);
+    let panel = (width - from).div_ceil(count).next_multiple_of(8);
+    let panels = parallel::blocks(from..width, panel).collect();
+    parallel::map(parallel::with_outputs(panels, width, out), |(rows, out)| {
+        // Seen by columns, the panel is the top of an upper triangle.
+        let out = MatMut::from_column_major_slice_mut(out, width, rows.len());
+        let (above, square) = out.subrows_mut(0, rows.end).split_at_row_mut(rows.start);
+        let own = tile.subcols(rows.start, rows.len());
+        matmul(above, Accum::Add, tile.subcols(0, rows.start).transpose(), own, 1.0, Par::Seq);
+        let full = BlockStructure::Rectangular;
+        let upper = BlockStructure::TriangularUpper;
+        triangular::matmul(
+            square,
+            upper,
+            Accum::Add,
+            own.transpose(),
+            full,
+            own,
+            full,
+            1.0,
+            Par::Seq,
+        );
+    });
+}
+
+/// Overwrites the lower triangle of a column-major matrix with its Cholesky factor. A pivot below
+/// `floor` is raised to it.
+pub fn cholesky(matrix: &mut [f64], size: usize, floor: f64) -> Result<()> {
+    let regularisation = llt::factor::LltRegularization {
+        dynamic_regularization_delta: floor,
+        dynamic_regularization_epsilon: floor,
+    };
+    let need = llt::factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
+    let matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
+    let mut scratch = MemBuffer::new(need);
+    let stack = MemStack::new(&mut scratch);
+    llt::factor::cholesky_in_place(matrix, regularisation, Par::Seq, stack, Default::default())
+        .map(|_| ())
+        .map_err(|_| not_finite())
+}
+
+/// The columns that a pivoted Cholesky factorisation takes before its pivots fall below `floor`.
+pub fn independent_columns(matrix: &mut [f64], size: usize, floor: f64) -> Result<Vec<usize>> {
+    use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
+    let mut matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
+    let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
+    let need = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Default::default());
+    let mut scratch = MemBuffer::new(need);
+    let stack = MemStack::new(&mut scratch);
+    let (info, _) = cholesky_in_place(
+        matrix.as_mut(),
+        &mut order,
+        &mut inverse,
+        Par::Seq,
+        stack,
+        Default::default(),
+    )
+    .map_err(|_| not_finite())?;
+    order.truncate((0..info.rank).take_while(|&k| matrix[(k, k)].powi(2) >= floor).count());
+    Ok(order)
+}
+
+/// The eigenvalues and eigenvectors of a symmetric matrix.
+pub fn eigenpairs(matrix: &[f64], size: usize) -> Result<Vec<(f64, Vec<f64>)>> {
+    let eigen = MatRef::from_column_major_slice(matrix, size, size)
+        .self_adjoint_eigen(Side::Lower)
+        .map_err(|_| not_finite())?;
+    Ok((0..size).map(|k| (eigen.S()[k], eigen.U().col(k).iter().copied().collect())).collect())
+}
+
+/// An orthonormal basis for the span of independent `vectors` of `len` entries.
+pub fn orthonormal_basis(vectors: &[Vec<f64>], len: usize) -> Vec<Vec<f64>> {
+    let basis = faer::Mat::from_fn(len, vectors.len(), |i, k| vectors[k][i]).qr().compute_thin_Q();
+    basis.col_iter().map(|column| column.iter().copied().collect()).collect()
+}
+
+pub fn not_finite() -> Error {
+    Error::Invalid("the curvature of the loss overflows float64: rescale X or y".into())
+}

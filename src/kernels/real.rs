@@ -1,0 +1,24 @@
+//! The two storage types. Arithmetic is always in `f64`.
+
+pub trait Real: Copy + Default + Send + Sync + Into<f64> + 'static {
+    /// `values` as `f64`: themselves, or converted into `scratch`.
+    fn widened<'a>(values: &'a [Self], scratch: &'a mut [f64]) -> &'a [f64];
+}
+
+impl Real for f64 {
+    #[inline(always)]
+    fn widened<'a>(values: &'a [f64], _: &'a mut [f64]) -> &'a [f64] {
+        values
+    }
+}
+
+impl Real for f32 {
+    #[inline(always)]
+    fn widened<'a>(values: &'a [f32], scratch: &'a mut [f64]) -> &'a [f64] {
+        let scratch = &mut scratch[..values.len()];
+        for (wide, &value) in scratch.iter_mut().zip(values) {
+            *wide = value.into();
+        }
+        scratch
+    }
+}

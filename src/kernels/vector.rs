@@ -1,0 +1,91 @@
+//! Loads, stores, and the two operations on whole slices.
+
+use fearless_simd::prelude::*;
+
+use super::{LANES, Real, Vector, vectorised};
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f64) -> Vector<S> {
+    Vector::splat(simd, value)
+}
+
+#[inline(always)]
+pub fn load<S: Simd, T: Real>(simd: S, values: &[T], at: usize) -> Vector<S> {
+    let mut scratch = [0.0; LANES];
+    Vector::from_slice(simd, T::widened(&values[at..at + LANES], &mut scratch))
+}
+
+#[inline(always)]
+pub fn store<S: Simd>(vector: Vector<S>, values: &mut [f64], at: usize) {
+    vector.store_slice(&mut values[at..at + LANES]);
+}
+
+/// As [`load`], with zeros past the end of `values`.
+#[inline(always)]
+pub fn load_padded<S: Simd>(simd: S, values: &[f64], at: usize) -> Vector<S> {
+    if at + LANES <= values.len() {
+        return load(simd, values, at);
+    }
+    let mut padded = [0.0; LANES];
+    for (lane, slot) in padded.iter_mut().enumerate() {
+        *slot = values.get(at + lane).copied().unwrap_or(0.0);
+    }
+    load(simd, &padded, 0)
+}
+
+/// As [`store`], dropping the lanes past the end of `values`.
+#[inline(always)]
+pub fn store_partial<S: Simd>(vector: Vector<S>, values: &mut [f64], at: usize) {
+    if at + LANES <= values.len() {
+        return store(vector, values, at);
+    }
+    for (slot, lane) in values[at..].iter_mut().zip(vector.to_array()) {
+        *slot = lane;
+    }
+}
+
+#[inline(always)]
+pub(super) fn dot_with<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
+    let b = &b[..a.len()];
+    // Several sums hide the latency of the multiply-add.
+    let mut sums = [splat(simd, 0.0); 4];
+    let (long_a, a) = a.as_chunks::<{ 4 * LANES }>();
+    let (long_b, b) = b.as_chunks::<{ 4 * LANES }>();
+    for (a, b) in long_a.iter().zip(long_b) {
+        for (k, sum) in sums.iter_mut().enumerate() {
+            *sum = load(simd, a, k * LANES).mul_add(load(simd, b, k * LANES), *sum);
+        }
+    }
+    let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    let (short_a, a) = a.as_chunks::<LANES>();
+    let (short_b, b) = b.as_chunks::<LANES>();
+    for (a, b) in short_a.iter().zip(short_b) {
+        sum = load(simd, a, 0).mul_add(load(simd, b, 0), sum);
+    }
+    let mut tail = 0.0;
+    for (&a, &b) in a.iter().zip(b) {
+        tail += a.into() * b;
+    }
+    sum.reduce_sum() + tail
+}
+
+#[inline(always)]
+pub(super) fn add_scaled_with<S: Simd>(simd: S, out: &mut [f64], scale: f64, x: &[f64]) {
+    let (whole_x, x) = x[..out.len()].as_chunks::<LANES>();
+    let (whole_out, out) = out.as_chunks_mut::<LANES>();
+    for (out, x) in whole_out.iter_mut().zip(whole_x) {
+        store(load(simd, x, 0).mul_add(scale, load(simd, out, 0)), out, 0);
+    }
+    for (out, x) in out.iter_mut().zip(x) {
+        *out += scale * x;
+    }
+}
+
+pub fn dot<T: Real>(a: &[T], b: &[f64]) -> f64 {
+    vectorised!(simd => dot_with(simd, a, b))
+}
+
+/// `out += scale * x`.
+pub fn add_scaled(out: &mut [f64], scale: f64, x: &[f64]) {
+    vectorised!(simd => add_scaled_with(simd, out, scale, x))
+}

@@ -1,0 +1,45 @@
+//! Penalised generalized linear models. Each module imports only from those listed before it.
+
+#![deny(clippy::undocumented_unsafe_blocks)]
+
+// Errors, threads, cancellation and progress.
+pub mod runtime;
+
+// Vector instructions and dense linear algebra.
+pub mod kernels;
+
+// The three parts of a problem: the data matrix, the loss and the penalty.
+pub mod design;
+pub mod losses;
+pub mod prox;
+
+// Algorithms that minimise one objective.
+pub mod solvers;
+
+// Paths, folds and scores.
+pub mod search;
+
+// The Python extension module.
+#[cfg(feature = "python")]
+mod bindings;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+// TUNE-BEGIN
+pub fn tune(name: &'static str, default: f64) -> f64 {
+    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
+    let vars = VARS.get_or_init(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?)))
+            .collect()
+    });
+    vars.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
+}

@@ -1,0 +1,49 @@
+//! l = e^z - y z - (y - y ln y), half the Poisson deviance, for y >= 0.
+
+use fearless_simd::prelude::*;
+
+use super::{Loss, Pointwise};
+use crate::kernels::Vector;
+use crate::kernels::math::{divergence, exp};
+
+/// The mean stays within e^-600 and e^600, where its sums neither overflow nor turn subnormal.
+const LARGEST_LOG_MEAN: f64 = 600.0;
+
+pub struct Poisson;
+
+impl Loss for Poisson {
+    fn link(&self, mean: f64) -> f64 {
+        mean.ln()
+    }
+
+    fn mean(&self, z: f64) -> f64 {
+        z.exp()
+    }
+
+    fn recedes(&self, y: f64) -> bool {
+        y == 0.0
+    }
+}
+
+/// The mean, and the loss of a count against it. Past the clamp the loss goes on along its tangent.
+#[inline(always)]
+fn mean_and_loss<S: Simd>(count: Vector<S>, z: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let clamped = z.max(-LARGEST_LOG_MEAN).min(LARGEST_LOG_MEAN);
+    let mean = exp(clamped);
+    (mean, (mean - count).mul_add(z - clamped, divergence(count, mean)))
+}
+
+impl Pointwise for Poisson {
+    #[inline(always)]
+    fn derivatives<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> [Vector<S>; 3] {
+        let (mean, value) = mean_and_loss(y, z);
+        [value, mean - y, mean]
+    }
+
+    /// The gap is the loss of the count y + t, which must not be negative.
+    #[inline(always)]
+    fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3] {
+        let dual = dual.max(-y);
+        [mean_and_loss(y, z).1, dual, mean_and_loss(y + dual, z).1]
+    }
+}

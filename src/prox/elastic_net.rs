@@ -1,0 +1,118 @@
+//! P(w) = sum_j f_j (r |s_j w_j| + (1 - r) (s_j w_j)^2 / 2), with each w_j in an interval.
+//!
+//! r is the L1 ratio, f the penalty factors and s the columns' scales. Zou and Hastie (2005),
+//! "Regularization and variable selection via the elastic net".
+
+use super::{Penalty, Term};
+
+/// No alpha makes a ridge fit zero, so its grid starts this far above the lasso's.
+const RIDGE_GRID_FACTOR: f64 = 1000.0;
+
+pub struct ElasticNet {
+    terms: Vec<Term>,
+    /// For a ridge, the L1 weights that place its grid.
+    lasso_weights: Vec<f64>,
+}
+
+impl ElasticNet {
+    /// `coefficient(j)` gives f_j, s_j and the bounds. An infinite factor or a zero scale holds
+    /// the coefficient at rest.
+    pub fn new(
+        len: usize,
+        l1_ratio: f64,
+        coefficient: impl Fn(usize) -> (f64, f64, [f64; 2]),
+    ) -> Self {
+        let term = |j: usize, ratio: f64| {
+            let (factor, scale, [lower, upper]) = coefficient(j);
+            let (l1, l2) = (factor * ratio * scale, factor * (1.0 - ratio) * scale * scale);
+            let term = Term { l1, l2, lower, upper };
+            if factor.is_infinite() || scale == 0.0 { term.held_at_rest() } else { term }
+        };
+        let ridge_len = if l1_ratio == 0.0 { len } else { 0 };
+        Self {
+            terms: (0..len).map(|j| term(j, l1_ratio)).collect(),
+            lasso_weights: (0..ridge_len).map(|j| term(j, 1.0).l1).collect(),
+        }
+    }
+
+    fn of(terms: impl Iterator<Item = Term>) -> Box<dyn Penalty> {
+        Box::new(Self { terms: terms.collect(), lasso_weights: Vec::new() })
+    }
+}
+
+#[inline]
+fn entry_strength(term: Term, gradient: f64) -> f64 {
+    let pressure = term.pressure(gradient);
+    if pressure == 0.0 { 0.0 } else { pressure / (term.l1 + term.l2 * term.rest().abs()) }
+}
+
+impl Penalty for ElasticNet {
+    fn value(&self, w: &[f64]) -> f64 {
+        self.terms.iter().zip(w).map(|(term, &w)| term.change(0.0, w)).sum()
+    }
+
+    fn terms(&self) -> &[Term] {
+        &self.terms
+    }
+
+    fn restricted(&self, columns: &[usize]) -> Box<dyn Penalty> {
+        Self::of(columns.iter().map(|&j| self.terms[j]))
+    }
+
+    fn at_infinity(&self) -> Box<dyn Penalty> {
+        Self::of(
+            self.terms
+                .iter()
+                .map(|&term| if term.is_penalised() { term.held_at_rest() } else { term }),
+        )
+    }
+
+    fn entry_strengths(&self, gradient: &[f64]) -> Vec<f64> {
+        self.terms
+            .iter()
+            .zip(gradient)
+            .map(|(&term, &gradient)| entry_strength(term, gradient))
+            .collect()
+    }
+
+    fn grid_start(&self, gradient: &[f64]) -> f64 {
+        let strength = |(j, &term): (usize, &Term)| match self.lasso_weights.get(j) {
+            Some(&l1) => {
+                RIDGE_GRID_FACTOR * entry_strength(Term { l1, l2: 0.0, ..term }, gradient[j])
+            }
+            None => entry_strength(term, gradient[j]),
+        };
+        self.terms
+            .iter()
+            .enumerate()
+            .filter(|(_, term)| term.is_penalised())
+            .map(strength)
+            .fold(0.0, f64::max)
+    }
+
+    fn gap(&self, alpha: f64, w: &[f64], gradient: &[f64], softness: &[f64], loss: f64) -> f64 {
+        let shrunk_by = |shrink: f64| {
+            let coefficients = self.terms.iter().zip(w).zip(gradient).zip(softness);
+            let decrements = coefficients.map(|(((term, &w), &gradient), &softness)| {
+                let term = term.scaled(alpha);
+                term.decrement(w, shrink * gradient, (softness - term.l2).max(0.0))
+            });
+            (1.0 - shrink) * loss + decrements.sum::<f64>()
+        };
+        // A pure L1 term needs |gradient| <= l1 in any direction that has no bound.
+        let mut shrink = 1.0;
+        for (term, &gradient) in self.terms.iter().zip(gradient) {
+            let unbounded = if gradient < 0.0 { term.upper } else { term.lower }.is_infinite();
+            if shrink * gradient.abs() > alpha * term.l1
+                && alpha * term.l1 > 0.0
+                && term.l2 == 0.0
+                && unbounded
+            {
+                shrink = alpha * term.l1 / gradient.abs();
+            }
+        }
+        // Where alpha is below the gradient's rounding, no shrinking is the better bound.
+        let gap = shrunk_by(shrink);
+        if shrink < 1.0 && gap > 1e-13 * loss { gap.min(shrunk_by(1.0)) } else { gap }
+    }
+}

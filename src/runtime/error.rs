@@ -1,0 +1,31 @@
+//! Everything that a user can cause, as a value.
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("cannot allocate {0} bytes")]
+    OutOfMemory(usize),
+    #[error("cannot start threads: {0}")]
+    Threads(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// An empty vector with room for `capacity` items; refusal is an error, not an abort.
+pub fn reserved<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items
+        .try_reserve_exact(capacity)
+        .map_err(|_| Error::OutOfMemory(capacity.saturating_mul(size_of::<T>())))?;
+    Ok(items)
+}
+
+/// `vec![value; len]` for sizes that the input decides.
+pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
+    let mut items = reserved(len)?;
+    items.resize(len, value);
+    Ok(items)
+}

@@ -1,0 +1,10 @@
+//! Errors, threads, cancellation and progress.
+
+mod error;
+mod monitor;
+pub mod parallel;
+mod pool;
+
+pub use error::{Error, Result, filled, reserved};
+pub use monitor::Monitor;
+pub use pool::run;

@@ -1,0 +1,13 @@
+//! Paths over grids of alphas, and their cross-validation.
+
+mod cross_validation;
+mod folds;
+mod metric;
+mod path;
+mod spec;
+
+pub use cross_validation::{Candidate, Search, Validated};
+pub use folds::Fold;
+pub use metric::Metric;
+pub use path::{Grid, Job, Path, fit_path};
+pub use spec::PenaltySpec;

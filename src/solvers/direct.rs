@@ -1,0 +1,182 @@
+//! The Newton step of a smooth problem, by factorisation.
+//!
+//! A Gram matrix cannot tell a weak direction from an absent one, since it squares the condition
+//! number. So the directions that Cholesky finds doubtful are measured again on the data. Real ones
+//! join the solve. Absent ones are projected out, which gives the solution of least norm.
+
+use super::model::{InnerSolution, Subproblem};
+use super::sums::{Point, Sums};
+use crate::kernels::cholesky::Cholesky;
+use crate::kernels::{LANES, add_scaled, dot, matrix};
+use crate::runtime::{Result, filled};
+
+/// Above this, a pivot still has about five correct digits.
+const TRUSTED_PIVOT: f64 = 1e-10;
+/// Curvature below this, on columns of unit length, is the rounding of X itself: a singular value
+/// of 3e-13.
+const ABSENT_CURVATURE: f64 = 1e-25;
+
+/// The pseudo-inverse of A = H + l2.
+pub struct Inverse {
+    /// 1 / sqrt(A_jj), or 0 for a column without curvature.
+    scales: Vec<f64>,
+    trusted: Vec<usize>,
+    factor: Cholesky,
+    /// Directions of unit curvature, A-orthogonal to each other and to the trusted coordinates.
+    weak: Vec<Vec<f64>>,
+    /// An orthonormal basis of A's null space.
+    absent: Vec<Vec<f64>>,
+}
+
+impl Inverse {
+    pub fn new(problem: &Subproblem, sums: &dyn Sums) -> Result<Self> {
+        let hessian = problem.hessian;
+        let scale = |j: usize| {
+            Some((hessian.diagonal[j] + problem.term(j).l2).sqrt().recip())
+                .filter(|scale| scale.is_finite())
+        };
+        let scales: Vec<f64> = (0..hessian.len()).map(|j| scale(j).unwrap_or(0.0)).collect();
+        let fill = |members: &[usize], k: usize, column: &mut [f64]| {
+            let (row, scale) = (hessian.row(members[k]), scales[members[k]]);
+            column
+                .iter_mut()
+                .zip(&members[k..])
+                .for_each(|(out, &j)| *out = row[j] * scale * scales[j]);
+            column[0] = 1.0;
+        };
+        let factorise =
+            |members: &[usize]| Cholesky::new(members.len(), |k, column| fill(members, k, column));
+
+        let curved: Vec<usize> = (0..hessian.len()).filter(|&j| scales[j] > 0.0).collect();
+        if let Some(factor) =
+            factorise(&curved).ok().filter(|factor| factor.smallest_pivot() >= TRUSTED_PIVOT)
+        {
+            return Ok(Self {
+                scales,
+                trusted: curved,
+                factor,
+                weak: Vec::new(),
+                absent: Vec::new(),
+            });
+        }
+        let size = curved.len();
+        let mut square = filled(0.0, size * size)?;
+        (0..size).for_each(|k| fill(&curved, k, &mut square[k * size + k..(k + 1) * size]));
+        let order = matrix::independent_columns(&mut square, size, TRUSTED_PIVOT)?;
+        drop(square);
+        let trusted: Vec<usize> = order.iter().map(|&k| curved[k]).collect();
+        let doubtful: Vec<usize> =
+            curved.iter().copied().filter(|j| !trusted.contains(j)).collect();
+        let factor = factorise(&trusted)?;
+        let mut inverse = Self { scales, trusted, factor, weak: Vec::new(), absent: Vec::new() };
+        inverse.examine(&doubtful, problem, sums)?;
+        Ok(inverse)
+    }
+
+    /// Subtracts from `x` the solution, on the trusted coordinates, for the right side `b`.
+    fn subtract_trusted_solution(&self, x: &mut [f64], b: &[f64]) {
+        let mut scaled: Vec<f64> = self.trusted.iter().map(|&j| b[j] * self.scales[j]).collect();
+        self.factor.solve(&mut scaled);
+        self.trusted.iter().zip(scaled).for_each(|(&j, entry)| x[j] -= entry * self.scales[j]);
+    }
+
+    fn examine(&mut self, doubtful: &[usize], problem: &Subproblem, sums: &dyn Sums) -> Result<()> {
+        let (hessian, size, count) = (problem.hessian, problem.hessian.len(), doubtful.len());
+        let mut directions = Vec::new();
+        let mut products = Vec::new();
+        for group in doubtful.chunks(LANES) {
+            // Each doubtful column less its regression on the trusted ones, refined on the data.
+            let residual = |&j: &usize| {
+                let mut direction = vec![0.0; size];
+                direction[j] = 1.0;
+                self.subtract_trusted_solution(&mut direction, hessian.row(j));
+                direction.iter_mut().for_each(|entry| *entry *= self.scales[j]);
+                direction
+            };
+            let mut group: Vec<Vec<f64>> = group.iter().map(residual).collect();
+            let errors = products_on_data(&vec![problem; group.len()], &group, sums)?;
+            group
+                .iter_mut()
+                .zip(&errors)
+                .for_each(|(direction, error)| self.subtract_trusted_solution(direction, error));
+            products.extend(products_on_data(&vec![problem; group.len()], &group, sums)?);
+            directions.extend(group);
+        }
+
+        // A column far from zero carries that much more rounding.
+        let length =
+            |j: usize| (hessian.diagonal[j] + hessian.total * hessian.means[j].powi(2)).sqrt();
+        let noise = |direction: &[f64]| {
+            let size: f64 =
+                direction.iter().enumerate().map(|(j, entry)| entry.abs() * length(j)).sum();
+            ABSENT_CURVATURE.max((16.0 * f64::EPSILON * size).powi(2))
+        };
+        let (mut absent, mut real) = (Vec::new(), Vec::new());
+        for (direction, product) in directions.into_iter().zip(products) {
+            if dot(&direction, &product) <= noise(&direction) {
+                absent.push(direction)
+            } else {
+                real.push((direction, product))
+            }
+        }
+        debug_assert_eq!(absent.len() + real.len(), count);
+        let curvatures: Vec<f64> =
+            real.iter().flat_map(|a| real.iter().map(|b| dot(&a.0, &b.1))).collect();
+        for (curvature, mix) in matrix::eigenpairs(&curvatures, real.len())? {
+            let mut direction = vec![0.0; size];
+            mix.iter()
+                .zip(&real)
+                .for_each(|(&share, part)| add_scaled(&mut direction, share, &part.0));
+            if curvature <= noise(&direction) {
+                absent.push(direction);
+            } else {
+                self.weak.push(direction.iter().map(|entry| entry / curvature.sqrt()).collect());
+            }
+        }
+        // Noise on a column of tiny scale would dominate the projection.
+        for direction in &mut absent {
+            direction
+                .iter_mut()
+                .zip(&self.scales)
+                .filter(|(entry, scale)| entry.abs() < 1e-13 * **scale)
+                .for_each(|(entry, _)| *entry = 0.0);
+        }
+        self.absent = matrix::orthonormal_basis(&absent, size);
+        Ok(())
+    }
+
+    pub fn solve(&self, problem: &Subproblem) -> InnerSolution {
+        let slope = problem.smooth_slope();
+        let mut delta = vec![0.0; slope.len()];
+        self.subtract_trusted_solution(&mut delta, &slope);
+        self.weak
+            .iter()
+            .for_each(|direction| add_scaled(&mut delta, -dot(direction, &slope), direction));
+        let decrease = -0.5 * dot(&slope, &delta);
+        for direction in &self.absent {
+            let along = dot(direction, &delta) + dot(direction, problem.start);
+            add_scaled(&mut delta, -along, direction);
+        }
+        InnerSolution::after(problem, delta, decrease, 0)
+    }
+}
+
+/// (H + l2) times each direction, under its own problem's l2, by a pass over the data.
+pub fn products_on_data(
+    problems: &[&Subproblem],
+    directions: &[Vec<f64>],
+    sums: &dyn Sums,
+) -> Result<Vec<Vec<f64>>> {
+    let hessian = problems[0].hessian;
+    let moves: Vec<Point> =
+        directions.iter().map(|direction| hessian.level_direction(direction.clone())).collect();
+    let products = sums.curvature_products(&moves.iter().collect::<Vec<_>>())?;
+    let with_l2 = |((product, direction), problem): ((Point, &Vec<f64>), &&Subproblem)| {
+        let mut product = hessian.centred(product);
+        for ((out, entry), term) in product.iter_mut().zip(direction).zip(problem.terms) {
+            *out += problem.alpha * term.l2 * entry;
+        }
+        product
+    };
+    Ok(products.into_iter().zip(directions).zip(problems).map(with_l2).collect())
+}

@@ -1,0 +1,153 @@
+//! Exact steps on a face of the penalty: the coordinates away from kinks, with their signs fixed.
+//!
+//! This is the primal active-set method (Nocedal and Wright, "Numerical Optimization", 16.5). Its
+//! factor outlives each solve, since the next alpha's face differs by a few coordinates.
+
+use super::coordinate::{Descent, Quadratic};
+use super::model::Subproblem;
+use crate::kernels::cholesky::Cholesky;
+use crate::runtime::{Monitor, Result};
+
+/// A blocked factorisation runs this many times faster, an operation, than sweeps and updates.
+const BLOCKED_SPEEDUP: f64 = 5.0;
+
+#[derive(Default)]
+pub struct Face {
+    members: Vec<Member>,
+    /// Of H + l2 on the members, scaled to a unit diagonal.
+    factor: Cholesky,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    coordinate: usize,
+    l2: f64,
+    scale: f64,
+}
+
+impl Member {
+    fn new(problem: &Subproblem, coordinate: usize) -> Self {
+        let l2 = problem.term(coordinate).l2;
+        Self { coordinate, l2, scale: (problem.hessian.diagonal[coordinate] + l2).sqrt().recip() }
+    }
+
+    /// Its entries in the scaled matrix, against `others`.
+    fn entries<'a>(
+        self,
+        problem: &'a Subproblem,
+        others: &'a [Member],
+    ) -> impl Iterator<Item = f64> + 'a {
+        let row = problem.hessian.row(self.coordinate);
+        others.iter().map(move |other| row[other.coordinate] * self.scale * other.scale)
+    }
+}
+
+impl Face {
+    /// Follows the working set, which keeps the coordinates at the rising positions `kept`.
+    pub fn renumber(&mut self, kept: &[usize]) {
+        for k in (0..self.members.len()).rev() {
+            match kept.binary_search(&self.members[k].coordinate) {
+                Ok(position) => self.members[k].coordinate = position,
+                Err(_) => self.remove(k),
+            }
+        }
+    }
+
+    fn remove(&mut self, k: usize) {
+        self.members.remove(k);
+        self.factor.remove(k);
+    }
+
+    /// The members that must go, and the coordinates that must come.
+    fn changes(&self, problem: &Subproblem, free: &[usize]) -> (Vec<usize>, Vec<usize>) {
+        let mut wanted = vec![false; problem.start.len()];
+        free.iter()
+            .for_each(|&j| wanted[j] = problem.hessian.diagonal[j] + problem.term(j).l2 > 0.0);
+        let mut stays = |member: Member| {
+            member.l2 == problem.term(member.coordinate).l2
+                && std::mem::take(&mut wanted[member.coordinate])
+        };
+        let leaving = (0..self.members.len()).filter(|&k| !stays(self.members[k])).collect();
+        (leaving, free.iter().copied().filter(|&j| wanted[j]).collect())
+    }
+
+    /// The operations of `changes` updates, and of a new factorisation.
+    fn costs(size: usize, changes: usize) -> (f64, f64) {
+        let square = (size * size) as f64;
+        (changes as f64 * square / 2.0, square * (size as f64 / 6.0 / BLOCKED_SPEEDUP + 4.0))
+    }
+
+    /// What it costs to bring the factor to this face.
+    pub fn cost_in_sweeps(&self, problem: &Subproblem, free: &[usize]) -> f64 {
+        let (leaving, coming) = self.changes(problem, free);
+        let (update, anew) = Self::costs(free.len(), leaving.len() + coming.len());
+        update.min(anew) / (free.len() * problem.start.len() + 1) as f64
+    }
+
+    fn follow(&mut self, problem: &Subproblem, free: &[usize]) -> Result<()> {
+        let (leaving, coming) = self.changes(problem, free);
+        let (update, anew) = Self::costs(free.len(), leaving.len() + coming.len());
+        if update <= anew {
+            leaving.into_iter().rev().for_each(|k| self.remove(k));
+            for member in coming.into_iter().map(|j| Member::new(problem, j)) {
+                self.factor.push(member.entries(problem, &self.members).collect(), 1.0);
+                self.members.push(member);
+            }
+            return Ok(());
+        }
+        *self = Self::default();
+        self.members = free
+            .iter()
+            .map(|&j| Member::new(problem, j))
+            .filter(|member| member.scale.is_finite())
+            .collect();
+        self.factor = Cholesky::new(self.members.len(), |k, column| {
+            let entries = self.members[k].entries(problem, &self.members[k..]);
+            column.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry);
+            column[0] = 1.0;
+        })?;
+        Ok(())
+    }
+
+    /// Moves to the minimum over the `free` coordinates; any that meets a kink stays there.
+    pub fn minimise(
+        &mut self,
+        descent: &mut Descent<impl Quadratic>,
+        free: &[usize],
+        monitor: &Monitor,
+    ) -> Result<()> {
+        let problem = descent.problem;
+        self.follow(problem, free)?;
+        let mut w = descent.w.clone();
+        let pull = |&Member { coordinate: j, scale, .. }: &Member| {
+            -(descent.gradient(j) + problem.term(j).slope(w[j])) * scale
+        };
+        let mut residual: Vec<f64> = self.members.iter().map(pull).collect();
+        loop {
+            monitor.check()?;
+            let mut step = residual.clone();
+            self.factor.solve(&mut step);
+            let (mut share, mut blocker) = (1.0, None);
+            for (k, (member, step)) in self.members.iter().zip(&mut step).enumerate() {
+                *step *= member.scale;
+                let from = w[member.coordinate];
+                let (low, high) =
+                    problem.term(member.coordinate).smooth_piece(descent.w[member.coordinate]);
+                let edge = if *step > 0.0 { high } else { low };
+                if (edge - from).abs() < share * step.abs() {
+                    (share, blocker) = ((edge - from) / *step, Some((k, edge)));
+                }
+            }
+            for (&Member { coordinate: j, .. }, step) in self.members.iter().zip(&step) {
+                w[j] = problem.term(j).clamp(w[j] + share * step);
+            }
+            let Some((k, edge)) = blocker else { break };
+            w[self.members[k].coordinate] = edge;
+            self.remove(k);
+            residual.remove(k);
+            residual.iter_mut().for_each(|entry| *entry *= 1.0 - share);
+        }
+        free.iter().for_each(|&j| descent.set(j, w[j]));
+        Ok(())
+    }
+}

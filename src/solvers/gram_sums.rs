@@ -1,0 +1,239 @@
+//! Least squares from one Gram matrix, with no further pass over the rows.
+//!
+//! With A = [1, y - c_y, X - c] and u = [b + c.w - c_y, -1, w], the residuals are A u. So the loss
+//! is u' G u / 2 for G = A' S A, and G is a sum over rows: parts of the data add up.
+
+use super::data::Data;
+use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums};
+use crate::design::{BORDER, Batch, Costs, GramRequest, centre_of, gram};
+use crate::kernels::matrix::not_finite;
+use crate::kernels::{add_scaled, dot};
+use crate::runtime::{Monitor, Result, filled, parallel, reserved};
+
+#[derive(Clone)]
+pub struct GramSums {
+    /// G, for weights that sum to 1.
+    matrix: Vec<f64>,
+    /// The weight that these rows had in the whole data.
+    share: f64,
+    centres: Vec<f64>,
+    target_centre: f64,
+    n_rows: usize,
+    intercept: bool,
+    focus: Vec<usize>,
+}
+
+impl GramSums {
+    /// The sums of `count` parts of the rows; `holds(part, row)` says which has which.
+    pub fn of_parts(
+        data: &Data,
+        count: usize,
+        holds: impl Fn(usize, usize) -> bool + Sync,
+        monitor: &Monitor,
+    ) -> Result<Vec<Self>> {
+        let n_rows = data.targets.len();
+        let mut target = reserved(n_rows)?;
+        target.extend(
+            (0..n_rows).map(|i| data.targets[i] - data.offsets.map_or(0.0, |offsets| offsets[i])),
+        );
+        let target_centre = if data.intercept { centre_of(&target, data.weights) } else { 0.0 };
+        target.iter_mut().for_each(|y| *y -= target_centre);
+        let (centres, focus): (_, Vec<usize>) =
+            (data.centres(), (0..data.design.n_columns()).collect());
+        parallel::try_map((0..count).collect(), |part| {
+            let mut weights = reserved(n_rows)?;
+            weights.extend(
+                (0..n_rows).map(|row| if holds(part, row) { data.weights[row] } else { 0.0 }),
+            );
+            let request = GramRequest {
+                columns: &focus,
+                centres: &centres,
+                weights: &weights,
+                target: Some(&target),
+                from: 0,
+            };
+            let mut matrix = gram(data.design, &request, monitor)?;
+            if !matrix.iter().all(|entry| entry.is_finite()) {
+                data.design.check_finite()?;
+                return Err(not_finite());
+            }
+            let share = matrix[0];
+            matrix.iter_mut().for_each(|entry| *entry /= share.max(f64::MIN_POSITIVE));
+            let (centres, focus) = (centres.clone(), focus.clone());
+            Ok(Self {
+                matrix,
+                share,
+                centres,
+                target_centre,
+                n_rows,
+                intercept: data.intercept,
+                focus,
+            })
+        })
+    }
+
+    /// The sums of several parts together.
+    pub fn union(parts: &[&Self]) -> Result<Self> {
+        let share: f64 = parts.iter().map(|part| part.share).sum();
+        let mut matrix = filled(0.0, parts[0].matrix.len())?;
+        parts.iter().for_each(|part| add_scaled(&mut matrix, part.share / share, &part.matrix));
+        Ok(Self {
+            matrix,
+            share,
+            centres: parts[0].centres.clone(),
+            focus: parts[0].focus.clone(),
+            ..*parts[0]
+        })
+    }
+
+    fn width(&self) -> usize {
+        BORDER + self.centres.len()
+    }
+
+    fn row(&self, index: usize) -> &[f64] {
+        &self.matrix[index * self.width()..][..self.width()]
+    }
+
+    /// The sums of every column about its centre.
+    pub fn diagonal(&self) -> GramDiagonal {
+        let moments = (BORDER..self.width()).map(|k| [self.row(k)[0], self.row(k)[k]]).collect();
+        GramDiagonal { centres: self.centres.clone(), total: 1.0, moments }
+    }
+
+    /// u, for the coefficients of `columns`. A direction has `target` 0, a point 1.
+    fn lifted(&self, columns: &[usize], coef: &[f64], intercept: f64, target: f64) -> Vec<f64> {
+        let mut u = vec![0.0; self.width()];
+        columns.iter().zip(coef).for_each(|(&j, &w)| u[BORDER + j] = w);
+        u[0] = intercept + dot(&self.centres, &u[BORDER..]) - target * self.target_centre;
+        u[1] = -target;
+        u
+    }
+
+    fn times(&self, u: &[f64]) -> Vec<f64> {
+        let mut product = vec![0.0; u.len()];
+        for (k, &entry) in u.iter().enumerate().filter(|(_, entry)| **entry != 0.0) {
+            add_scaled(&mut product, entry, self.row(k));
+        }
+        product
+    }
+
+    /// X_j' S A u, from G u.
+    fn column_gradient(&self, product: &[f64], j: usize) -> f64 {
+        product[BORDER + j] + self.centres[j] * product[0]
+    }
+
+    fn gradient(&self, product: &[f64]) -> Point {
+        Point {
+            coef: self.focus.iter().map(|&j| self.column_gradient(product, j)).collect(),
+            intercept: product[0],
+        }
+    }
+
+    /// A bound on what the rounding of G adds to u' G u / 2.
+    fn rounding(&self, u: &[f64]) -> f64 {
+        let size: f64 =
+            u.iter().enumerate().map(|(k, entry)| entry.abs() * self.row(k)[k].sqrt()).sum();
+        2.0 * f64::EPSILON * size * size
+    }
+
+    /// The loss of a model, and a bound on its rounding error.
+    pub fn loss_of(&self, columns: &[usize], coef: &[f64], intercept: f64) -> (f64, f64) {
+        let u = self.lifted(columns, coef, intercept, 1.0);
+        (0.5 * dot(&u, &self.times(&u)).max(0.0), self.rounding(&u))
+    }
+}
+
+impl Sums for GramSums {
+    fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    fn has_intercept(&self) -> bool {
+        self.intercept
+    }
+
+    fn is_quadratic(&self) -> bool {
+        true
+    }
+
+    fn null_intercept(&self) -> Result<f64> {
+        Ok(self.target_centre + self.matrix[1])
+    }
+
+    fn null_loss(&self, intercept: f64) -> Result<(f64, f64)> {
+        Ok((self.loss_of(&[], &[], intercept).0, 1.0))
+    }
+
+    fn check_gradient(&self, _: &Point) -> Result<()> {
+        Ok(())
+    }
+
+    fn focus(&mut self, columns: &[usize]) -> Result<()> {
+        self.focus = columns.to_vec();
+        Ok(())
+    }
+
+    fn costs(&self) -> Costs {
+        Costs { pass: 0.1 * self.matrix.len() as f64, gram_entry: 1.0 }
+    }
+
+    fn evaluate(&mut self, points: &[&Point], _: usize) -> Result<Vec<Evaluation>> {
+        let evaluation = |point: &&Point| {
+            let u = self.lifted(&self.focus, &point.coef, point.intercept, 1.0);
+            let product = self.times(&u);
+            Evaluation {
+                loss: 0.5 * dot(&u, &product).max(0.0),
+                gradient: self.gradient(&product),
+                curvature: 1.0,
+            }
+        };
+        Ok(points.iter().map(evaluation).collect())
+    }
+
+    fn anchor(&mut self) {}
+
+    fn gram(&self, known: usize) -> Result<GramRows> {
+        let kept: Vec<usize> = (0..BORDER).chain(self.focus.iter().map(|j| BORDER + j)).collect();
+        let wanted = &kept[if known == 0 { 0 } else { BORDER + known }..];
+        let mut rows = reserved(wanted.len() * kept.len())?;
+        wanted
+            .iter()
+            .map(|&a| self.row(a))
+            .for_each(|row| rows.extend(kept.iter().map(|&b| row[b])));
+        Ok(GramRows { centres: self.focus.iter().map(|&j| self.centres[j]).collect(), rows })
+    }
+
+    fn rows(&self) -> Option<&dyn RowAccess> {
+        None
+    }
+
+    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>> {
+        let lifted = |direction: &&Point| {
+            self.lifted(&self.focus, &direction.coef, direction.intercept, 0.0)
+        };
+        Ok(directions
+            .iter()
+            .map(|direction| self.gradient(&self.times(&lifted(direction))))
+            .collect())
+    }
+
+    fn dual_sums(&self, moves: &[Move], _: bool) -> Result<(Vec<DualSums>, Batch)> {
+        let mut gradients = Batch::zeros(moves.len(), self.centres.len())?;
+        let sums = moves.iter().enumerate().map(|(lane, Move { start, delta, .. })| {
+            let mut u = self.lifted(&self.focus, &start.coef, start.intercept, 1.0);
+            add_scaled(&mut u, 1.0, &self.lifted(&self.focus, &delta.coef, delta.intercept, 0.0));
+            let product = self.times(&u);
+            (0..self.centres.len())
+                .for_each(|j| gradients.set(lane, j, self.column_gradient(&product, j)));
+            // The dual point is the residual itself, so the only gap is G's rounding.
+            let loss = 0.5 * dot(&u, &product).max(0.0);
+            DualSums {
+                loss,
+                loss_gap: self.rounding(&u),
+                intercept_gradient: product[0],
+                near_boundary: false,
+            }
+        });
+        Ok((sums.collect(), gradients))
+    }
+}

@@ -1,0 +1,217 @@
+//! The quadratic model of the loss on the working set, and the choice of how to minimise it.
+
+use super::conjugate_gradient;
+use super::coordinate::{ByColumns, ByMatrix, Descent};
+use super::direct::Inverse;
+use super::face::Face;
+use super::hessian::Hessian;
+use super::sums::Sums;
+use crate::prox::{Penalty, Term};
+use crate::runtime::{Monitor, Result, parallel};
+
+/// A factorisation of this size takes about a second, and cannot be interrupted.
+const LARGEST_MATRIX: usize = 4096;
+/// A Gram matrix of this size (4 MiB) is always affordable.
+const SMALL_MATRIX: usize = 724;
+/// The passes that an iterative solver takes for one alpha on well-conditioned data.
+const TYPICAL_PASSES: f64 = 30.0;
+
+/// Minimise gradient . delta + delta' H delta / 2 + alpha P(start + delta).
+pub struct Subproblem<'a> {
+    pub hessian: &'a Hessian,
+    pub penalty: &'a dyn Penalty,
+    pub terms: &'a [Term],
+    pub alpha: f64,
+    pub start: &'a [f64],
+    pub gradient: Vec<f64>,
+    pub loss: f64,
+    /// A step that gains less than this should be the last, so it is solved to `gap_target`.
+    /// Others are solved roughly.
+    pub last_step_below: f64,
+    pub gap_target: f64,
+    /// Whether the previous subproblem's solution is a better first guess than `start`.
+    pub follows_previous: bool,
+}
+
+impl Subproblem<'_> {
+    #[inline]
+    pub fn term(&self, j: usize) -> Term {
+        self.terms[j].scaled(self.alpha)
+    }
+
+    pub fn gap(&self, w: &[f64], gradient: &[f64]) -> f64 {
+        self.penalty.gap(self.alpha, w, gradient, &self.hessian.softness, self.loss)
+    }
+
+    /// The objective's gradient at the start, for a smooth penalty.
+    pub fn smooth_slope(&self) -> Vec<f64> {
+        (0..self.start.len()).map(|j| self.gradient[j] + self.term(j).l2 * self.start[j]).collect()
+    }
+}
+
+/// `target` has exact zeros and bounds; `delta` keeps digits that adding it to the start loses.
+pub struct InnerSolution {
+    pub target: Vec<f64>,
+    pub delta: Vec<f64>,
+    pub decrease: f64,
+    pub passes: usize,
+}
+
+impl InnerSolution {
+    pub fn after(problem: &Subproblem, delta: Vec<f64>, decrease: f64, passes: usize) -> Self {
+        let target = problem.start.iter().zip(&delta).map(|(w, step)| w + step).collect();
+        Self { target, delta, decrease: decrease.max(0.0), passes }
+    }
+}
+
+/// The work that a choice of method must serve.
+#[derive(Clone, Copy, Default)]
+pub struct Workload {
+    pub columns: usize,
+    pub smooth: bool,
+    pub unpenalised: bool,
+    pub lanes: usize,
+    pub alphas_left: usize,
+}
+
+/// Chooses between a Gram matrix and iterating on the data, and keeps the factorisations.
+#[derive(Default)]
+pub struct Method {
+    work: Workload,
+    pub uses_matrix: bool,
+    /// Set once iterating has cost more than the matrix would have: the data is ill-conditioned.
+    needs_matrix: bool,
+    pub passes_spent: usize,
+    face: Face,
+    inverses: Vec<(f64, Inverse)>,
+}
+
+impl Method {
+    pub fn is_smooth(&self) -> bool {
+        self.work.smooth
+    }
+
+    /// Whether the problem is smooth and unpenalised.
+    pub fn is_polishing(&self) -> bool {
+        self.work.smooth && self.work.unpenalised
+    }
+
+    /// Nanoseconds to form the Gram matrix and factorise it.
+    pub fn matrix_cost(&self, sums: &dyn Sums) -> f64 {
+        let (costs, size) = (sums.costs(), self.work.columns as f64);
+        let factors = if self.work.smooth { self.work.lanes as f64 } else { 0.2 };
+        costs.pass / 2.0
+            + size * size * (costs.gram_entry / 2.0 + 1.0 + factors * (1.0 + 0.006 * size))
+    }
+
+    /// Counted in passes, over all the builds that the workload needs.
+    fn matrix_passes(&self, sums: &dyn Sums) -> f64 {
+        let builds = if sums.is_quadratic() || self.work.lanes > 1 { 1.0 } else { 3.0 };
+        builds * self.matrix_cost(sums) / sums.costs().pass
+    }
+
+    fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
+        let size = self.work.columns;
+        size <= LARGEST_MATRIX && size <= SMALL_MATRIX.max(sums.n_rows())
+    }
+
+    pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
+        (self.work, self.passes_spent) = (work, 0);
+        let served = if sums.is_quadratic() { work.alphas_left } else { work.lanes } as f64;
+        // Conjugate gradients share their passes, at about a quarter of the cost an alpha.
+        let iterating = TYPICAL_PASSES * if work.smooth { (served / 4.0).max(1.0) } else { served };
+        let pays = self.needs_matrix || work.unpenalised || self.matrix_passes(sums) <= iterating;
+        self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));
+    }
+
+    /// The passes that iterating may still take before the matrix is the better bet.
+    fn passes_left(&self, sums: &dyn Sums) -> usize {
+        match self.can_afford_matrix(sums) {
+            true => (self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES) as usize)
+                .saturating_sub(self.passes_spent),
+            false => usize::MAX,
+        }
+    }
+
+    /// Switches to the matrix if iterating has used up its allowance, and tells whether it did.
+    pub fn reconsider(&mut self, sums: &dyn Sums) -> bool {
+        let switch = !self.uses_matrix && self.passes_left(sums) == 0;
+        self.needs_matrix |= switch;
+        self.uses_matrix |= switch;
+        switch
+    }
+
+    /// The Hessian keeps only the coordinates at the positions `kept`.
+    pub fn renumber(&mut self, kept: &[usize]) {
+        self.face.renumber(kept);
+        self.inverses.clear();
+    }
+
+    pub fn forget_factors(&mut self) {
+        self.face = Face::default();
+        self.inverses.clear();
+    }
+
+    pub fn solve(
+        &mut self,
+        problems: &[Subproblem],
+        sums: &dyn Sums,
+        monitor: &Monitor,
+    ) -> Result<Vec<InnerSolution>> {
+        let most_passes = self.passes_left(sums).max(1);
+        let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
+            (None, true) => self.solve_directly(problems, sums, monitor)?,
+            (None, false) => self.descend_on_matrix(problems, monitor)?,
+            (Some(_), true) => conjugate_gradient::solve(problems, sums, most_passes)?,
+            (Some(rows), false) => {
+                let (columns, places, curvatures) = rows.columns()?;
+                parallel::try_map(problems.iter().collect(), |problem| {
+                    let quadratic = ByColumns::new(problem.hessian, columns, &places, curvatures);
+                    Descent::new(problem, quadratic, None).minimise(None, most_passes, monitor)
+                })?
+            }
+        };
+        self.passes_spent += solutions.iter().map(|solution| solution.passes).sum::<usize>();
+        Ok(solutions)
+    }
+
+    fn solve_directly(
+        &mut self,
+        problems: &[Subproblem],
+        sums: &dyn Sums,
+        monitor: &Monitor,
+    ) -> Result<Vec<InnerSolution>> {
+        self.inverses.retain(|(alpha, _)| problems.iter().any(|problem| problem.alpha == *alpha));
+        let find = |inverses: &[(f64, Inverse)], alpha: f64| {
+            inverses.iter().position(|known| known.0 == alpha)
+        };
+        let missing = problems
+            .iter()
+            .filter(|problem| find(&self.inverses, problem.alpha).is_none())
+            .collect();
+        let fresh = parallel::try_map(missing, |problem| {
+            monitor.check()?;
+            Ok((problem.alpha, Inverse::new(problem, sums)?))
+        })?;
+        self.inverses.extend(fresh);
+        let solve = |problem: &Subproblem| {
+            Some(self.inverses[find(&self.inverses, problem.alpha)?].1.solve(problem))
+        };
+        Ok(problems.iter().filter_map(solve).collect())
+    }
+
+    fn descend_on_matrix(
+        &mut self,
+        problems: &[Subproblem],
+        monitor: &Monitor,
+    ) -> Result<Vec<InnerSolution>> {
+        let mut solutions: Vec<InnerSolution> = Vec::new();
+        for problem in problems {
+            let guess =
+                solutions.last().filter(|_| problem.follows_previous).map(|last| &last.target[..]);
+            let descent = Descent::new(problem, ByMatrix::new(problem.hessian), guess);
+            solutions.push(descent.minimise(Some(&mut self.face), usize::MAX, monitor)?);
+        }
+        Ok(solutions)
+    }
+}

@@ -1,0 +1,62 @@
+//! Proximal Newton on working sets, along a path of alphas.
+//!
+//! Up to `LANES` neighbouring alphas advance in step. They share a working set, a Hessian and
+//! every pass over the data, which then costs little more than it would for one.
+//! Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
+
+mod certificate;
+mod path;
+mod round;
+
+use super::hessian::Hessian;
+use super::lane::Solution;
+use super::model::Method;
+use super::sums::{Evaluation, Point, Sums};
+use super::working_set::WorkingSet;
+use crate::prox::Penalty;
+use crate::runtime::Monitor;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub tol: f64,
+    /// Newton steps for each alpha.
+    pub max_iter: usize,
+}
+
+/// A point from which the next alphas start, over all columns.
+#[derive(Clone)]
+struct Origin {
+    /// The alpha that it solves; infinite if none.
+    alpha: f64,
+    point: Point,
+    evaluation: Evaluation,
+}
+
+/// What the Hessian in hand is good for.
+enum Standing {
+    Useless,
+    /// The working set has changed, and kept these positions.
+    Partial(Vec<usize>),
+    Usable,
+}
+
+pub struct Newton<'a> {
+    sums: &'a mut dyn Sums,
+    penalty: &'a dyn Penalty,
+    settings: Settings,
+    monitor: &'a Monitor<'a>,
+    /// The least denominator of a relative gap.
+    floor: f64,
+    /// Whether the intercept alone has no best value.
+    intercept_escapes: bool,
+    origin: Origin,
+    /// The entry strengths at the origin before this one, and its alpha.
+    earlier_strengths: Option<(f64, Vec<f64>)>,
+    /// The solution for `origin.alpha` and above, on a cold start.
+    at_rest: Option<Solution>,
+    alphas_left: usize,
+    set: WorkingSet,
+    hessian: Hessian,
+    standing: Standing,
+    method: Method,
+}

@@ -1,0 +1,247 @@
+//! Starting points, and the division of a path into blocks of alphas.
+
+use super::{Newton, Origin, Settings, Standing};
+use crate::kernels::LANES;
+use crate::prox::Penalty;
+use crate::runtime::{Error, Monitor, Result};
+use crate::solvers::lane::{Lane, Solution, Step, Stop};
+use crate::solvers::sums::{Point, Sums};
+use crate::solvers::working_set::{WorkingSet, select};
+
+/// The alphas of a block lie within this ratio, so that one Hessian suits them all.
+const BLOCK_SPAN: f64 = 2.5;
+/// Stands in for an infinite intercept: e^-40 is below the rounding of 1.
+const FAR_INTERCEPT: f64 = 40.0;
+
+impl<'a> Newton<'a> {
+    /// Starts from `warm` if that beats zero coefficients at the alpha beside it. Otherwise it
+    /// fits the unpenalised coefficients, which solves every alpha from alpha_max up.
+    pub fn new(
+        sums: &'a mut dyn Sums,
+        penalty: &'a dyn Penalty,
+        warm: Option<(Point, f64)>,
+        settings: Settings,
+        monitor: &'a Monitor<'a>,
+    ) -> Result<Self> {
+        let (terms, has_intercept) = (penalty.terms(), sums.has_intercept());
+        let best = if has_intercept { sums.null_intercept()? } else { 0.0 };
+        let intercept = if best.is_finite() { best } else { FAR_INTERCEPT.copysign(best) };
+        let (null_loss, curvature) = sums.null_loss(intercept)?;
+        if !null_loss.is_finite() {
+            return Err(Error::Invalid("the loss overflows float64: rescale y or offset".into()));
+        }
+        // Below this the loss is the rounding of the prediction, as when y is constant.
+        let rounding = 1e-12 * (intercept.abs() + if sums.is_quadratic() { 0.0 } else { 1.0 });
+        let floor = (1e-6 * null_loss).max(curvature * rounding * rounding).max(f64::MIN_POSITIVE);
+
+        sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
+        let mut origin_at = |point: Point| {
+            let evaluation = sums.evaluate(&[&point], 0)?.remove(0);
+            Ok(Origin { alpha: f64::INFINITY, point, evaluation })
+        };
+        let mut warm_origin = None;
+        if let Some((mut point, alpha)) = warm {
+            point.coef.iter_mut().zip(terms).for_each(|(w, term)| *w = term.clamp(*w));
+            point.intercept = if has_intercept { point.intercept } else { 0.0 };
+            let origin = origin_at(point)?;
+            let better =
+                origin.evaluation.loss + alpha * penalty.value(&origin.point.coef) < null_loss;
+            warm_origin = better.then_some(origin);
+        }
+        let cold = warm_origin.is_none();
+        let origin = match warm_origin {
+            Some(origin) => origin,
+            None => origin_at(Point {
+                coef: terms.iter().map(|term| term.rest()).collect(),
+                intercept,
+            })?,
+        };
+        sums.check_gradient(&origin.evaluation.gradient)?;
+        let mut solver =
+            Self::at(origin, sums, penalty, settings, monitor, floor, best.is_infinite());
+        if cold {
+            solver.come_to_rest()?;
+        }
+        Ok(solver)
+    }
+
+    fn at(
+        origin: Origin,
+        sums: &'a mut dyn Sums,
+        penalty: &'a dyn Penalty,
+        settings: Settings,
+        monitor: &'a Monitor<'a>,
+        floor: f64,
+        intercept_escapes: bool,
+    ) -> Self {
+        Self {
+            sums,
+            penalty,
+            settings,
+            monitor,
+            floor,
+            intercept_escapes,
+            origin,
+            earlier_strengths: None,
+            at_rest: None,
+            alphas_left: 1,
+            set: WorkingSet::new(penalty, Vec::new()),
+            hessian: Default::default(),
+            standing: Standing::Useless,
+            method: Default::default(),
+        }
+    }
+
+    /// Solves for infinite alpha.
+    fn come_to_rest(&mut self) -> Result<()> {
+        let terms = self.penalty.terms();
+        let at_zero =
+            terms.iter().all(|term| term.rest() == 0.0 && (term.is_penalised() || term.is_fixed()));
+        self.at_rest = Some(if at_zero && !self.intercept_escapes {
+            Solution::new(&self.origin.point, &[], 0.0, Stop::Converged, 1)
+        } else {
+            let limit = self.penalty.at_infinity();
+            let origin = self.origin.clone();
+            let mut solver = Newton::at(
+                origin,
+                self.sums,
+                &*limit,
+                self.settings,
+                self.monitor,
+                self.floor,
+                self.intercept_escapes,
+            );
+            let solution = solver.solve_block(&[0.0], &[])?.remove(0);
+            self.origin = solver.origin;
+            solution
+        });
+        let strengths = self.penalty.entry_strengths(&self.origin.evaluation.gradient.coef);
+        let penalised = strengths.into_iter().zip(terms).filter(|(_, term)| term.is_penalised());
+        self.origin.alpha = penalised.map(|(strength, _)| strength).fold(0.0, f64::max);
+        Ok(())
+    }
+
+    /// Where an automatic grid starts. Ask straight after a cold start.
+    pub fn grid_start(&self) -> f64 {
+        self.penalty.grid_start(&self.origin.evaluation.gradient.coef)
+    }
+
+    /// Solves `alphas`, which must not rise.
+    pub fn solve(mut self, alphas: &[f64]) -> Result<Vec<Solution>> {
+        let mut solutions = Vec::new();
+        if let Some(at_rest) = self.at_rest.take() {
+            // Another pass may round alpha_max differently; this much moves the objective by 1e-24.
+            let count = alphas.partition_point(|&alpha| alpha >= self.origin.alpha * (1.0 - 1e-12));
+            solutions.resize(count, at_rest);
+            self.monitor.advance(count);
+        }
+        while solutions.len() < alphas.len() {
+            let (solved, rest) = alphas.split_at(solutions.len());
+            let near =
+                rest.iter().take(LANES).take_while(|&&alpha| alpha * BLOCK_SPAN > rest[0]).count();
+            // Two lanes cost as much as eight, which is more than two single passes save.
+            let block = &rest[..if near > 2 { near } else { 1 }];
+            self.alphas_left = rest.len();
+            let history: Vec<(f64, &Solution)> =
+                solved.iter().copied().zip(&solutions).rev().take(LANES).collect();
+            let found = self.solve_block(block, &history)?;
+            solutions.extend(found);
+            self.monitor.advance(block.len());
+        }
+        Ok(solutions)
+    }
+
+    /// `history` has the latest solutions, the origin's first.
+    fn solve_block(
+        &mut self,
+        alphas: &[f64],
+        history: &[(f64, &Solution)],
+    ) -> Result<Vec<Solution>> {
+        let lowest = alphas[alphas.len() - 1];
+        let needed = self.origin.point.coef.iter().map(|&w| w != 0.0).collect();
+        let growth =
+            if history.len() > 1 { crate::tune("PGROW", 0.5) } else { crate::tune("GROW", 1.0) };
+        let (chosen, provisional) =
+            select(self.penalty, lowest, needed, &self.foreseen_urges(lowest), growth);
+        self.refocus(chosen, provisional, alphas[0], alphas.len())?;
+
+        let point = self.set.narrow(&self.origin.point);
+        let mut evaluation = self.origin.evaluation.clone();
+        evaluation.gradient = self.set.narrow(&evaluation.gradient);
+        let penalty = self.set.penalty.value(&point.coef);
+        let lane = |(index, &alpha): (usize, &f64)| {
+            Lane::new(
+                index,
+                alpha,
+                point.clone(),
+                evaluation.clone(),
+                evaluation.loss + alpha * penalty,
+            )
+        };
+        let mut lanes: Vec<Lane> = alphas.iter().enumerate().map(lane).collect();
+        // With the exact matrix of a quadratic loss, one step solves each alpha from anywhere.
+        if !(history.is_empty() || (self.sums.is_quadratic() && self.method.uses_matrix)) {
+            let steps: Vec<Step> = alphas
+                .iter()
+                .map(|&alpha| self.extrapolation(&point, alpha, history, alphas.len()))
+                .collect();
+            self.search(&mut lanes, &steps, alphas.len() / 2, false)?;
+        }
+        self.converge(lanes)
+    }
+
+    /// Each column's entry strength over `alpha`, extrapolated from the last two origins. This
+    /// sharpens the strong rule of Tibshirani et al. (2012).
+    fn foreseen_urges(&mut self, alpha: f64) -> Vec<f64> {
+        let strengths = self.penalty.entry_strengths(&self.origin.evaluation.gradient.coef);
+        let mut urges: Vec<f64> = strengths.iter().map(|strength| strength / alpha).collect();
+        if let Some((earlier_alpha, earlier)) =
+            self.earlier_strengths.replace((self.origin.alpha, strengths))
+        {
+            let reach = (self.origin.alpha - alpha) / (earlier_alpha - self.origin.alpha);
+            if reach > 0.0 && reach <= 2.0 {
+                urges
+                    .iter_mut()
+                    .zip(earlier)
+                    .for_each(|(urge, earlier)| *urge += reach * (*urge - earlier / alpha));
+            }
+        }
+        urges
+    }
+
+    /// The secant of the path, followed from `point` to `alpha` or to the first kink.
+    fn extrapolation(
+        &self,
+        point: &Point,
+        alpha: f64,
+        history: &[(f64, &Solution)],
+        lanes: usize,
+    ) -> Step {
+        let (earlier_alpha, earlier) = history[lanes.div_ceil(2).min(history.len() - 1)];
+        let earlier = self.set.narrow(&earlier.to_point(self.penalty.terms().len()));
+        // Coefficients are linear in alpha on tall data, and in its logarithm near separation.
+        let power = if self.sums.is_quadratic() { 1.0 } else { crate::tune("POWER", 0.3) };
+        let reach = (history[0].0.powf(power) - alpha.powf(power))
+            / (earlier_alpha.powf(power) - history[0].0.powf(power));
+        let reach = if reach > 0.0 && reach <= 4.0 { reach } else { 0.0 };
+        let follow = |((&now, before), term): ((&f64, f64), &crate::prox::Term)| {
+            let (low, high) =
+                if term.has_kink_at(now) { (now, now) } else { term.smooth_piece(now) };
+            (now + reach * (now - before)).max(low).min(high)
+        };
+        let coef: Vec<f64> =
+            point.coef.iter().zip(earlier.coef).zip(self.set.penalty.terms()).map(follow).collect();
+        let shift = reach * (point.intercept - earlier.intercept);
+        let delta = Point {
+            coef: coef.iter().zip(&point.coef).map(|(to, from)| to - from).collect(),
+            intercept: shift,
+        };
+        Step {
+            target: Point { coef, intercept: point.intercept + shift },
+            delta,
+            decrease: 0.0,
+            stretch: 1.0,
+            precise: false,
+        }
+    }
+}

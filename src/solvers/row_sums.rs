@@ -1,0 +1,306 @@
+//! Sums taken by passing over rows in memory.
+
+use fearless_simd::prelude::*;
+
+use super::data::{Data, PerLane, add_intercepts, by_row, totals_of, weigh};
+use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums};
+use crate::design::{
+    BORDER, Batch, Block, Columns, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram,
+};
+use crate::kernels::{LANES, load, load_padded, store_partial, vectorised};
+use crate::runtime::{Error, Monitor, Result, filled};
+
+pub struct RowSums<'a> {
+    data: Data<'a>,
+    monitor: &'a Monitor<'a>,
+    centres: Vec<f64>,
+    focus: Vec<usize>,
+    /// A copy of the columns in focus, where that pays.
+    narrowed: Option<Box<dyn Design>>,
+    /// Where each column in focus stands in the matrix that passes read.
+    places: Vec<usize>,
+    /// D, and the candidate for it. Both stay empty for a quadratic loss, where D is the weights.
+    anchored: Vec<f64>,
+    candidate: Vec<f64>,
+}
+
+/// Points in the layout of a pass.
+struct Inputs {
+    coefs: Batch,
+    intercepts: PerLane,
+}
+
+impl Inputs {
+    fn new<'p>(
+        points: impl ExactSizeIterator<Item = &'p Point>,
+        places: &[usize],
+        width: usize,
+    ) -> Result<Self> {
+        let mut inputs =
+            Self { coefs: Batch::zeros(points.len(), width)?, intercepts: [0.0; LANES] };
+        for (lane, point) in points.enumerate() {
+            places.iter().zip(&point.coef).for_each(|(&j, &w)| inputs.coefs.set(lane, j, w));
+            inputs.intercepts[lane..].fill(point.intercept);
+        }
+        Ok(inputs)
+    }
+}
+
+impl<'a> RowSums<'a> {
+    /// All columns start in focus.
+    pub fn new(data: Data<'a>, monitor: &'a Monitor<'a>) -> Result<Self> {
+        let len = if data.loss.is_quadratic() { 0 } else { data.targets.len() };
+        let focus: Vec<usize> = (0..data.design.n_columns()).collect();
+        Ok(Self {
+            data,
+            monitor,
+            centres: data.centres(),
+            places: focus.clone(),
+            focus,
+            narrowed: None,
+            anchored: filled(0.0, len)?,
+            candidate: filled(0.0, len)?,
+        })
+    }
+
+    fn design(&self) -> &dyn Design {
+        self.narrowed.as_deref().unwrap_or(self.data.design)
+    }
+
+    fn curvatures(&self) -> &[f64] {
+        if self.anchored.is_empty() { self.data.weights } else { &self.anchored }
+    }
+
+    fn inputs<'p>(&self, points: impl ExactSizeIterator<Item = &'p Point>) -> Result<Inputs> {
+        Inputs::new(points, &self.places, self.design().n_columns())
+    }
+
+    fn sweep<'s>(
+        &'s self,
+        forward: &'s dyn Design,
+        inputs: &'s [&'s Batch],
+        backward: &'s dyn Design,
+    ) -> Sweep<'s> {
+        Sweep { forward, inputs, backward, weights: self.data.weights, monitor: self.monitor }
+    }
+
+    fn in_focus(&self, product: &Batch, lane: usize, intercept: f64) -> Point {
+        Point { coef: self.places.iter().map(|&j| product.get(lane, j)).collect(), intercept }
+    }
+
+    /// X' l', and the sums of l', l and l''. `curvatures` gets the weighted l'' of one lane.
+    fn derivatives(
+        &self,
+        design: &dyn Design,
+        inputs: &Inputs,
+        watched: usize,
+        curvatures: &mut [f64],
+    ) -> Result<(Batch, Vec<[PerLane; 3]>)> {
+        let (data, lanes) = (&self.data, inputs.coefs.lanes);
+        self.sweep(design, &[&inputs.coefs], design).run(curvatures, |block, totals| {
+            let Block { rows, buffers: [z, value, curvature, scratch, ..], output } = block;
+            add_intercepts(
+                z,
+                lanes,
+                &inputs.intercepts,
+                data.offsets.map(|offsets| &offsets[rows.clone()]),
+            );
+            data.loss.derivatives(data.spread_targets(rows.clone(), scratch), z, value, curvature);
+            weigh(&data.weights[rows], lanes, [z, value, curvature], totals);
+            output
+                .iter_mut()
+                .zip(curvature.chunks_exact(lanes))
+                .for_each(|(out, row)| *out = row[watched]);
+        })
+    }
+
+    /// The means of l', l and l'' with no columns.
+    fn at_intercept(&self, intercept: f64) -> Result<[f64; 3]> {
+        let nothing = Dense::<f64>::new(Vec::new(), self.n_rows(), 0, false);
+        let inputs = Inputs { coefs: Batch::zeros(1, 0)?, intercepts: [intercept; LANES] };
+        Ok(totals_of(&self.derivatives(&nothing, &inputs, 0, &mut [])?.1, 1, 0))
+    }
+
+    fn focused_centres(&self) -> Vec<f64> {
+        self.focus.iter().map(|&j| self.centres[j]).collect()
+    }
+}
+
+impl Sums for RowSums<'_> {
+    fn n_rows(&self) -> usize {
+        self.data.targets.len()
+    }
+
+    fn has_intercept(&self) -> bool {
+        self.data.intercept
+    }
+
+    fn is_quadratic(&self) -> bool {
+        self.data.loss.is_quadratic()
+    }
+
+    fn null_intercept(&self) -> Result<f64> {
+        let plain = self.data.loss.link(self.data.mean_of(self.data.targets));
+        let Some(offsets) = self.data.offsets.filter(|_| plain.is_finite()) else {
+            return Ok(plain);
+        };
+        // Newton's method on the slope, within a bracket and a trust radius that doubles.
+        let mut intercept = plain - self.data.mean_of(offsets);
+        let (mut low, mut high, mut radius) = (f64::NEG_INFINITY, f64::INFINITY, 2.0);
+        for _ in 0..1000 {
+            let [slope, _, curvature] = self.at_intercept(intercept)?;
+            let step = (-slope / curvature).clamp(-radius, radius);
+            if step.is_nan() || step.abs() <= 1e-9 * (1.0 + intercept.abs()) {
+                return Ok(if step.is_nan() { intercept } else { intercept + step });
+            }
+            *(if slope > 0.0 { &mut high } else { &mut low }) = intercept;
+            let next = intercept + step;
+            intercept = if low < next && next < high { next } else { (low + high) / 2.0 };
+            radius *= 2.0;
+        }
+        Ok(intercept)
+    }
+
+    fn null_loss(&self, intercept: f64) -> Result<(f64, f64)> {
+        self.at_intercept(intercept).map(|[_, loss, curvature]| (loss, curvature))
+    }
+
+    fn check_gradient(&self, gradient: &Point) -> Result<()> {
+        // A NaN or an infinity in X reaches the gradient, unless its row has no weight.
+        let finite = gradient.coef.iter().all(|entry| entry.is_finite());
+        if !finite {
+            self.data.design.check_finite()?;
+            return Err(Error::Invalid(
+                "the gradient of the loss overflows float64: rescale X or y".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn focus(&mut self, columns: &[usize]) -> Result<()> {
+        if self.focus != columns {
+            self.narrowed = None;
+            if columns.len() < self.data.design.n_columns() {
+                self.narrowed = self.data.design.take_columns(columns)?;
+            }
+            self.focus = columns.to_vec();
+            self.places = if self.narrowed.is_some() {
+                (0..columns.len()).collect()
+            } else {
+                columns.to_vec()
+            };
+        }
+        Ok(())
+    }
+
+    fn costs(&self) -> Costs {
+        self.design().costs()
+    }
+
+    fn evaluate(&mut self, points: &[&Point], watched: usize) -> Result<Vec<Evaluation>> {
+        let inputs = self.inputs(points.iter().copied())?;
+        let mut candidate = std::mem::take(&mut self.candidate);
+        let (product, totals) =
+            self.derivatives(self.design(), &inputs, watched, &mut candidate)?;
+        self.candidate = candidate;
+        let evaluation = |lane| {
+            let [slope, loss, curvature] = totals_of(&totals, product.lanes, lane);
+            Evaluation { loss, gradient: self.in_focus(&product, lane, slope), curvature }
+        };
+        Ok((0..points.len()).map(evaluation).collect())
+    }
+
+    fn anchor(&mut self) {
+        self.anchored.copy_from_slice(&self.candidate);
+    }
+
+    fn gram(&self, known: usize) -> Result<GramRows> {
+        let centres = self.focused_centres();
+        let from = if known == 0 { 0 } else { BORDER + known };
+        let request = GramRequest {
+            columns: &self.places,
+            centres: &centres,
+            weights: self.curvatures(),
+            target: None,
+            from,
+        };
+        let rows = gram(self.design(), &request, self.monitor)?;
+        Ok(GramRows { centres, rows })
+    }
+
+    fn rows(&self) -> Option<&dyn RowAccess> {
+        Some(self)
+    }
+
+    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>> {
+        let (design, inputs) = (self.design(), self.inputs(directions.iter().copied())?);
+        let lanes = inputs.coefs.lanes;
+        let (product, totals) =
+            self.sweep(design, &[&inputs.coefs], design).run(&mut [], |block, totals| {
+                let Block { rows, buffers: [u, ..], .. } = block;
+                add_intercepts(u, lanes, &inputs.intercepts, None);
+                weigh(&self.curvatures()[rows], lanes, [u], totals);
+            })?;
+        Ok((0..directions.len())
+            .map(|lane| self.in_focus(&product, lane, totals_of(&totals, lanes, lane)[0]))
+            .collect())
+    }
+
+    fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)> {
+        let starts = self.inputs(moves.iter().map(|step| step.start))?;
+        let deltas = self.inputs(moves.iter().map(|step| step.delta))?;
+        let stretches: PerLane =
+            std::array::from_fn(|lane| moves[lane.min(moves.len() - 1)].stretch);
+        let (data, lanes) = (&self.data, starts.coefs.lanes);
+        let inputs = [&starts.coefs, &deltas.coefs];
+        let sweep = self.sweep(self.design(), &inputs, data.design);
+        let (product, tasks) = sweep.run(&mut [], |block, (totals, near_boundary): &mut ([PerLane; 3], [bool; LANES])| {
+            let Block { rows, buffers: [z, u, end, slope, gap, scratch], .. } = block;
+            let (weights, curvatures) = (&data.weights[rows.clone()], &self.curvatures()[rows.clone()]);
+            add_intercepts(z, lanes, &starts.intercepts, data.offsets.map(|offsets| &offsets[rows.clone()]));
+            add_intercepts(u, lanes, &deltas.intercepts, None);
+            let targets = data.spread_targets(rows, scratch);
+            slope.copy_from_slice(z);
+            data.loss.derivatives(targets, slope, end, gap);
+            vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+                let bend = by_row(simd, curvatures, lanes, at) / by_row(simd, weights, lanes, at);
+                let step = load_padded(simd, u, at);
+                store_partial(load_padded(simd, z, at) + step, end, at);
+                store_partial((bend * step).mul_add(load(simd, &stretches, 0), load_padded(simd, slope, at)), z, at);
+            });
+            if watch_boundary {
+                for (k, (dual, slope)) in z.iter().zip(&*slope).enumerate() {
+                    // A row without weight has a NaN here, which fails the comparison.
+                    near_boundary[k % lanes] |= dual / slope < 0.5 && data.loss.recedes(targets[k]);
+                }
+            }
+            data.loss.fenchel(targets, end, z, gap);
+            weigh(weights, lanes, [z, end, gap], totals);
+        })?;
+        let (totals, flags): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+        let sums = |lane| {
+            let [intercept_gradient, loss, loss_gap] = totals_of(&totals, lanes, lane);
+            DualSums {
+                loss,
+                loss_gap,
+                intercept_gradient,
+                near_boundary: flags.iter().any(|task| task[lane]),
+            }
+        };
+        Ok(((0..moves.len()).map(sums).collect(), product))
+    }
+}
+
+impl RowAccess for RowSums<'_> {
+    fn diagonal(&self) -> Result<GramDiagonal> {
+        let centres = self.focused_centres();
+        let read = if self.narrowed.is_some() { &centres } else { &self.centres };
+        let moments = column_moments(self.design(), self.curvatures(), read)?;
+        let moments = self.places.iter().map(|&j| moments[j]).collect();
+        Ok(GramDiagonal { centres, total: self.curvatures().iter().sum(), moments })
+    }
+
+    fn columns(&self) -> Result<(&dyn Columns, Vec<usize>, &[f64])> {
+        Ok((self.design().columns()?, self.places.clone(), self.curvatures()))
+    }
+}

@@ -1,0 +1,101 @@
+//! All that a smooth solver learns of the data: sums over the rows.
+
+use crate::design::{Batch, Columns, Costs};
+use crate::runtime::Result;
+
+/// Coefficients and an intercept; or a step in them, or a gradient.
+#[derive(Clone, Default, Debug)]
+pub struct Point {
+    pub coef: Vec<f64>,
+    pub intercept: f64,
+}
+
+#[derive(Clone, Default)]
+pub struct Evaluation {
+    pub loss: f64,
+    pub gradient: Point,
+    /// The weighted mean of l''.
+    pub curvature: f64,
+}
+
+/// A move by `delta` from `start`, where the model's curvature is `stretch` times the anchor's.
+pub struct Move<'a> {
+    pub start: &'a Point,
+    pub delta: &'a Point,
+    pub stretch: f64,
+}
+
+/// The loss's side of a duality gap, for the dual point t = l'(start) + stretch D X delta. That is
+/// the model's gradient after the move, so t is feasible once the model is minimised.
+pub struct DualSums {
+    /// At the end of the move.
+    pub loss: f64,
+    /// The weighted mean of the rows' Fenchel-Young gaps there.
+    pub loss_gap: f64,
+    /// The weighted mean of t.
+    pub intercept_gradient: f64,
+    /// Whether the move takes most of the slope from a row whose loss has no minimiser. If no row
+    /// is like that, t is strictly feasible, which proves that the problem has a minimiser.
+    pub near_boundary: bool,
+}
+
+/// Rows of A' D A for A = [1, unused, X - centres]; see [`crate::design::gram`].
+pub struct GramRows {
+    pub centres: Vec<f64>,
+    pub rows: Vec<f64>,
+}
+
+/// The diagonal of the same matrix, with its first column.
+pub struct GramDiagonal {
+    pub centres: Vec<f64>,
+    pub total: f64,
+    pub moments: Vec<[f64; 2]>,
+}
+
+/// Points and results cover the columns in focus, in their order, unless stated otherwise. Each
+/// call takes at most `LANES` points. D holds each row's weight times l'' at the anchor.
+pub trait Sums: Sync {
+    fn n_rows(&self) -> usize;
+    fn has_intercept(&self) -> bool;
+    fn is_quadratic(&self) -> bool;
+
+    /// The best intercept when all coefficients are zero. Infinite if none is best.
+    fn null_intercept(&self) -> Result<f64>;
+
+    /// The mean loss at zero coefficients, and the mean of l''.
+    fn null_loss(&self, intercept: f64) -> Result<(f64, f64)>;
+
+    /// Fails if a gradient over all columns shows that the data cannot be fitted.
+    fn check_gradient(&self, gradient: &Point) -> Result<()>;
+
+    /// Fixes all other coefficients at zero.
+    fn focus(&mut self, columns: &[usize]) -> Result<()>;
+
+    fn costs(&self) -> Costs;
+
+    /// `points[watched]` becomes the candidate for the next anchor.
+    fn evaluate(&mut self, points: &[&Point], watched: usize) -> Result<Vec<Evaluation>>;
+
+    /// Takes D from the candidate.
+    fn anchor(&mut self);
+
+    /// The rows of the bordered Gram matrix for the columns from `known` on; all of them for 0.
+    fn gram(&self, known: usize) -> Result<GramRows>;
+
+    /// `None` where only [`Self::gram`] makes sense.
+    fn rows(&self) -> Option<&dyn RowAccess>;
+
+    /// [X, 1]' D [X, 1] times each direction.
+    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>>;
+
+    /// Also returns X' t over all columns, a lane for each move.
+    fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)>;
+}
+
+/// What the solvers that form no Gram matrix need.
+pub trait RowAccess: Sync {
+    fn diagonal(&self) -> Result<GramDiagonal>;
+
+    /// The columns, where in them each one in focus stands, and D.
+    fn columns(&self) -> Result<(&dyn Columns, Vec<usize>, &[f64])>;
+}
