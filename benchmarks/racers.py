@@ -95,7 +95,7 @@ def adelie_path(p, X, tol, threads, weights=None):
 
     family = {"squared": "gaussian", "logistic": "binomial", "poisson": "poisson"}[p.loss]
     state = adelie.grpnet(
-        X,
+        adelie.matrix.sparse(X, n_threads=threads) if sparse.issparse(X) else X,
         getattr(adelie.glm, family)(p.y.astype(X.dtype), weights=weights),
         alpha=float(p.penalty == "l1"),
         lmda_path=p.alphas,
@@ -160,7 +160,7 @@ def glum(p, tol):
 
     if p.kind == "fit":
         return fitted(GeneralizedLinearRegressor(alpha=p.alpha, **glum_options(p, tol)), p)
-    model = GeneralizedLinearRegressor(alpha=p.alphas, alpha_search=True, **glum_options(p, tol))
+    model = GeneralizedLinearRegressor(alpha=list(p.alphas), alpha_search=True, **glum_options(p, tol))
     model.fit(p.X, p.y)
     return model.coef_path_, model.intercept_path_
 

@@ -9,16 +9,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _predict
-from ._checks import Floats
+from ._checks import Floats, flag
 from ._losses import LOSSES, loss_names
 from ._matrix import as_matrix
-from ._problem import Problem
+from ._problem import Problem, Start
 
 
 class LinearModel(BaseEstimator):
     _losses: ClassVar[list[str]]
     loss: str
     n_jobs: int | None
+    verbose: bool
+    warm_start: bool
+    l1_ratio: Any
+    penalty: str
 
     #: Stands in for a missing `offset` argument, for scorers that cannot pass one.
     _bound_offset: Floats | None = None
@@ -30,6 +34,16 @@ class LinearModel(BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes the `locals()` of a constructor."""
         vars(self).update((k, v) for k, v in arguments.items() if k not in ("self", "__class__"))
+
+    def _warm_start(self, n_features: int) -> Start | None:
+        if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
+            return None
+        coef = np.array(self.coef_, dtype=np.float64).ravel()
+        if len(coef) != n_features:
+            raise ValueError(
+                f"X has {n_features} features, but warm_start continues a fit with {len(coef)}"
+            )
+        return coef, float(np.ravel(getattr(self, "intercept_", 0.0))[0])
 
     def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: float) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""

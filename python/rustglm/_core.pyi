@@ -36,7 +36,12 @@ def check_sparse(
 ) -> bool: ...
 def predict(matrix: Matrix, coefs: Floats, out: Floats, runtime: Runtime) -> None: ...
 def fit_path(
-    problem: Problem, penalty: Penalty, alphas: Alphas, start: Start | None, runtime: Runtime
+    problem: Problem,
+    penalty: Penalty,
+    alphas: Alphas,
+    start: Start | None,
+    out: tuple[Floats, list[int]],
+    runtime: Runtime,
 ) -> Path: ...
 def cross_validate(
     problem: Problem,

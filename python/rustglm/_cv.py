@@ -1,1 +1,276 @@
-GLMClassifierCV = GLMRegressorCV = None
+"""Estimators that choose alpha by cross-validation."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from . import _core
+from ._base import Classifier, LinearModel, Regressor
+from ._checks import Floats, one_of
+from ._convergence import warn_unless_converged
+from ._glm import GLMClassifier, GLMRegressor
+from ._path import assemble_path, start_at
+from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
+from ._problem import Problem, Start, make_problem
+from ._runtime import Progress, Runtime, progress, thread_count
+from ._scoring import Scorer, core_metric
+from ._selection import choose, next_decade, standard_errors, still_improving
+from ._splits import Split, make_splits
+
+_MOST_EXTENSIONS = 4
+
+
+class _Search:
+    """The grids solved so far, in falling order, with their scores."""
+
+    def __init__(
+        self,
+        estimator: "_GLMCV",
+        problem: Problem,
+        penalties: list[Penalty],
+        splits: list[Split],
+        scoring: str | Scorer,
+    ) -> None:
+        self._estimator, self._problem, self._scoring = estimator, problem, scoring
+        self._penalties, self._splits = penalties, splits
+        self.alphas = np.empty((len(penalties), 0))
+        self.scores = np.empty((len(penalties), 0, len(splits)))
+        #: By call into the core, then by candidate: the path on all rows and that of each fold.
+        self.pieces: list[list[list[_core.Path]]] = []
+
+    def _fold_scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
+        if isinstance(self._scoring, str):
+            return path.scores
+        model_for = partial(self._estimator._plain_estimator, penalty)
+        return self._scoring.scores(path, self._splits[fold], fold, model_for)
+
+    def solve(
+        self, grids: Sequence[Alphas], size: int, starts: Sequence[list[Start]], bar: Progress
+    ) -> None:
+        problem, width = self._problem, 1 + len(self._splits)
+        fits = len(grids) * width * size
+        threads = thread_count(self._estimator.n_jobs, problem.matrix.values.size * fits)
+        paths = _core.cross_validate(
+            problem,
+            list(zip(self._penalties, grids, starts, strict=True)),
+            self._splits,
+            problem.sample_weights,
+            self._scoring if isinstance(self._scoring, str) else None,
+            Runtime(threads, bar.expect(fits)),
+        )
+        piece = [paths[k : k + width] for k in range(0, len(paths), width)]
+        scores = [
+            [self._fold_scores(penalty, fold, path) for fold, path in enumerate(own[1:])]
+            for penalty, own in zip(self._penalties, piece, strict=True)
+        ]
+        self.pieces.append(piece)
+        self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
+        self.scores = np.hstack([self.scores, np.swapaxes(scores, 1, 2)])
+
+    def extend(self, bar: Progress) -> None:
+        """Goes on for a decade, from where each path stopped."""
+        grids, d = next_decade(self.alphas), self._problem.matrix.shape[1]
+        starts = [[start_at(p, len(p.alphas) - 1, d) for p in own] for own in self.pieces[-1]]
+        self.solve(list(grids), grids.shape[1], starts, bar)
+
+    def on_all_rows(self, candidate: int) -> list[_core.Path]:
+        return [piece[candidate][0] for piece in self.pieces]
+
+    def coefs(self, candidate: int, places: Places) -> Floats:
+        """Those on all rows, with the k-th alpha's in the row `places[k]`."""
+        coefs = np.zeros((len(places), self._problem.matrix.shape[1]))
+        solutions = ((p, k) for p in self.on_all_rows(candidate) for k in range(len(p.alphas)))
+        for place, (path, k) in zip(places, solutions, strict=True):
+            path.scatter(k, coefs[place])
+        return coefs
+
+
+def _results(ratios: Floats, alphas: Floats, scores: Floats, nonzeros: Any) -> dict[str, Any]:
+    table = scores.reshape(alphas.size, -1)
+    return {
+        "alpha": alphas.ravel(),
+        "l1_ratio": np.repeat(ratios, alphas.shape[1]),
+        "mean_test_score": table.mean(axis=1),
+        "std_test_score": table.std(axis=1),
+        "sem_test_score": standard_errors(table),
+        **{f"split{k}_test_score": column for k, column in enumerate(table.T)},
+        "n_nonzero": np.ravel(nonzeros),
+    }
+
+
+class _GLMCV(LinearModel):
+    _plain: ClassVar[type[LinearModel]]
+    scoring: Any
+    selection: str
+
+    def _plain_estimator(self, penalty: Penalty, alpha: float) -> LinearModel:
+        model = self._plain()
+        vars(model).update({name: getattr(self, name, alpha) for name in vars(model)})
+        model.l1_ratio = penalty.l1_ratio if self.penalty == "elasticnet" else None
+        return model
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Scores every alpha on every fold, and keeps the chosen one's fit on all rows.
+
+        `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
+        `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
+        """
+        problem = make_problem(self, self._losses, X, y, sample_weight, offset)
+        one_of(self.selection, "selection", ["best", "1se"])
+        several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
+        ratios = list(self.l1_ratio) if several else [self.l1_ratio]
+        if not ratios:
+            raise ValueError("l1_ratio must not be empty")
+        penalties = [make_penalty(self, ratio, problem.matrix.shape[1]) for ratio in ratios]
+        grids, orders = zip(*(make_grid(self, p, problem.matrix.shape) for p in penalties), strict=True)
+        scoring = core_metric(self.scoring, problem) or Scorer(
+            self.scoring, X, problem, weighted=sample_weight is not None
+        )
+        splits = make_splits(self, X, y, groups, problem)
+        if self.selection == "1se" and len(splits) < 2:
+            raise ValueError("selection='1se' needs at least two splits from cv")
+        start = self._warm_start(problem.matrix.shape[1])
+        starts = [[] if start is None else [start] * (1 + len(splits))] * len(grids)
+
+        search, automatic = _Search(self, problem, penalties, splits, scoring), isinstance(grids[0], tuple)
+        with progress(self.verbose) as bar:
+            search.solve(grids, len(orders[0]), starts, bar)
+            while short := automatic and still_improving(search.alphas, search.scores):
+                if len(search.pieces) > _MOST_EXTENSIONS:
+                    break
+                search.extend(bar)
+
+        places = np.arange(search.alphas.shape[1]) if automatic else orders[0]
+        order = np.argsort(places)
+        alphas, scores = search.alphas[:, order], search.scores[:, order]
+        candidate, best, one_se = choose(alphas, scores)
+        chosen = best if self.selection == "best" else one_se
+        coefs = search.coefs(candidate, places)
+        path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X, self.n_jobs)
+        nonzeros = [
+            np.concatenate([piece.nonzeros for piece in search.on_all_rows(k)])[order]
+            for k in range(len(penalties))
+        ]
+        l1_ratios = np.array([penalty.l1_ratio for penalty in penalties])
+
+        self._set_model(X, problem, path.coefs[chosen].copy(), float(path.intercepts[chosen]))
+        self.gap_, self.converged_ = float(path.gaps[chosen]), bool(path.converged[chosen])
+        self.n_iter_, self.path_ = int(path.n_iter[chosen]), path
+        self.alpha_, self.alpha_best_, self.alpha_1se_ = path.alphas[[chosen, best, one_se]].tolist()
+        self.l1_ratio_ = float(l1_ratios[candidate])
+        self.alphas_ = alphas if several else alphas[0]
+        self.cv_results_ = _results(l1_ratios, alphas, scores, nonzeros)
+        warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)
+        if short:
+            warnings.warn(
+                f"The score still improves at the smallest alpha, {self.alpha_best_:.3g}, after the "
+                f"grid was extended by {_MOST_EXTENSIONS} decades. If the columns differ widely in "
+                "scale, try standardize=True; otherwise lower alpha_min_ratio.",
+                stacklevel=2,
+            )
+        return self
+
+
+class GLMClassifierCV(_GLMCV, Classifier):
+    """`GLMClassifier`, with alpha and `l1_ratio` chosen by cross-validation.
+
+    All folds run in parallel over the one X. Standardising and balanced class weights are learnt
+    inside each fold. The options not listed here are those of `GLMClassifier`.
+
+    Parameters
+    ----------
+    alphas, alpha_min_ratio
+        As in `glm_path`. While the smallest alpha of an automatic grid clearly wins, the grid
+        grows by a decade, at most four times.
+    l1_ratio : float or list, optional
+        For the elastic net. Each value gets its own automatic grid.
+    cv : int, splitter or iterable of (train, test)
+        A count gives unshuffled folds, stratified for a classifier.
+    scoring : str or callable, optional
+        Any scikit-learn scorer; by default minus the mean held-out deviance.
+    selection : {"best", "1se"}
+        The best mean score, or the largest alpha within one standard error of it. Ties go to the
+        larger alpha.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+        The choice, at which `coef_`, `intercept_`, `gap_` and the rest are fitted on all rows.
+    alpha_best_, alpha_1se_ : float
+        What each `selection` chooses.
+    alphas_ : ndarray of shape (n_alphas,), or (n_l1_ratios, n_alphas) for a list of ratios
+    path_ : GLMPath
+        The path on all rows, at `l1_ratio_`.
+    cv_results_ : dict of arrays
+        A row for each ratio and alpha: ``alpha``, ``l1_ratio``, ``mean_test_score``,
+        ``std_test_score``, ``sem_test_score``, ``split<k>_test_score`` and ``n_nonzero``.
+    """
+
+    _plain = GLMClassifier
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        penalty: str = "l1",
+        alphas: Any = 100,
+        *,
+        alpha_min_ratio: float | None = None,
+        l1_ratio: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        selection: str = "best",
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class GLMRegressorCV(_GLMCV, Regressor):
+    """`GLMRegressor`, with alpha and `l1_ratio` chosen by cross-validation.
+
+    The search's options and results are those of `GLMClassifierCV`.
+    """
+
+    _plain = GLMRegressor
+
+    def __init__(
+        self,
+        loss: str = "squared",
+        penalty: str = "l1",
+        alphas: Any = 100,
+        *,
+        alpha_min_ratio: float | None = None,
+        l1_ratio: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        selection: str = "best",
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())

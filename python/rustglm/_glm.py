@@ -6,15 +6,16 @@ import numpy as np
 
 from . import _core
 from ._base import Classifier, LinearModel, Regressor
-from ._checks import flag, number
+from ._checks import number
 from ._convergence import warn_unless_converged
-from ._path import start_at
 from ._penalty import make_penalty
-from ._problem import Problem, Start, make_problem
+from ._problem import Problem, make_problem
 from ._runtime import Runtime, progress, thread_count
 
 
 class _GLM(LinearModel):
+    alpha: float | None
+
     def _alpha(self, problem: Problem) -> float:
         if self.alpha is not None:
             alpha = number(self.alpha, "alpha")
@@ -29,16 +30,6 @@ class _GLM(LinearModel):
                 "cross-validation"
             )
         return 0.0
-
-    def _start(self, n_features: int) -> Start | None:
-        if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
-            return None
-        coef = np.array(self.coef_, dtype=np.float64).ravel()
-        if len(coef) != n_features:
-            raise ValueError(
-                f"X has {n_features} features, but warm_start continues a fit with {len(coef)}"
-            )
-        return coef, float(np.ravel(getattr(self, "intercept_", 0.0))[0])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fits the model. After an error, an earlier fit is as it was.
@@ -56,11 +47,13 @@ class _GLM(LinearModel):
         problem = make_problem(self, self._losses, X, y, sample_weight, offset)
         n_features = problem.matrix.shape[1]
         penalty = make_penalty(self, self.l1_ratio, n_features)
-        alphas, start = np.array([self._alpha(problem)]), self._start(n_features)
+        alphas, start = np.array([self._alpha(problem)]), self._warm_start(n_features)
         threads = thread_count(self.n_jobs, problem.matrix.values.size)
+        coefs = np.zeros((1, n_features))
         with progress(self.verbose) as bar:
-            path = _core.fit_path(problem, penalty, alphas, start, Runtime(threads, bar.expect(1)))
-        self._set_model(X, problem, *start_at(path, 0, n_features))
+            runtime = Runtime(threads, bar.expect(1))
+            path = _core.fit_path(problem, penalty, alphas, start, (coefs, [0]), runtime)
+        self._set_model(X, problem, coefs[0], path.intercepts[0])
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         self.converged_ = self.gap_ <= problem.tol
         warn_unless_converged([path], problem)

@@ -13,7 +13,7 @@ from ._checks import Floats
 from ._convergence import warn_unless_converged
 from ._losses import LOSSES
 from ._matrix import as_matrix
-from ._penalty import grid_size, make_grid, make_penalty
+from ._penalty import Places, make_grid, make_penalty
 from ._problem import Problem, Start, make_problem
 from ._runtime import Runtime, progress, thread_count
 
@@ -82,13 +82,14 @@ class GLMPath:
 
 
 def assemble_path(
-    pieces: Sequence[_core.Path], places: Any, problem: Problem, X: Any, n_jobs: int | None
+    pieces: Sequence[_core.Path],
+    places: Places,
+    coefs: Floats,
+    problem: Problem,
+    X: Any,
+    n_jobs: int | None,
 ) -> GLMPath:
-    """Joins solved pieces end to end, and puts their k-th solution at `places[k]`."""
-    coefs = np.zeros((len(places), problem.matrix.shape[1]))
-    solutions = ((piece, k) for piece in pieces for k in range(len(piece.alphas)))
-    for place, (piece, k) in zip(places, solutions, strict=True):
-        piece.scatter(k, coefs[place])
+    """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
     order = np.argsort(places)
     alphas, intercepts, gaps, n_iter = (
         np.concatenate([getattr(piece, name) for piece in pieces])[order]
@@ -151,14 +152,11 @@ def glm_path(
     options = SimpleNamespace(**locals())
     problem = make_problem(options, list(LOSSES), X, y, sample_weight, offset)
     checked_penalty = make_penalty(options, l1_ratio, problem.matrix.shape[1])
-    grid = make_grid(options, checked_penalty, problem.matrix.shape)
-    places = np.arange(grid_size(grid))
-    if not isinstance(grid, tuple):
-        places = np.argsort(-grid, kind="stable")
-        grid = grid[places]
+    grid, places = make_grid(options, checked_penalty, problem.matrix.shape)
     threads = thread_count(n_jobs, problem.matrix.values.size * len(places))
+    coefs = np.zeros((len(places), problem.matrix.shape[1]))
     with progress(verbose) as bar:
         runtime = Runtime(threads, bar.expect(len(places)))
-        solved = _core.fit_path(problem, checked_penalty, grid, None, runtime)
+        solved = _core.fit_path(problem, checked_penalty, grid, None, (coefs, places.tolist()), runtime)
     warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, problem, X, n_jobs)
+    return assemble_path([solved], places, coefs, problem, X, n_jobs)

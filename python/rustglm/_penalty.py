@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._checks import (
     Floats,
@@ -24,6 +25,7 @@ _L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
 
 #: Values that never rise, or a count and the last over the first.
 Alphas = Floats | tuple[int, float]
+Places = NDArray[np.intp]
 
 
 class Penalty(NamedTuple):
@@ -68,8 +70,8 @@ def make_penalty(options: Any, l1_ratio: Any, n_features: int) -> Penalty:
     return Penalty(ratio, factors, bounds, flag(options.standardize, "standardize"))
 
 
-def make_grid(options: Any, penalty: Penalty, shape: tuple[int, int]) -> Alphas:
-    """An automatic grid, or the given alphas in the given order."""
+def make_grid(options: Any, penalty: Penalty, shape: tuple[int, int]) -> tuple[Alphas, Places]:
+    """The grid for the core, and where each of its alphas stands in the user's order."""
     if penalty.l1_ratio is None:
         raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
     if is_integer(options.alphas):
@@ -78,14 +80,13 @@ def make_grid(options: Any, penalty: Penalty, shape: tuple[int, int]) -> Alphas:
         else:
             # A ridge's grid starts three decades above the lasso's, and ends where that does.
             ratio = (1e-4 if shape[0] > shape[1] else 1e-2) * (1e-3 if penalty.l1_ratio == 0 else 1)
-        return count(options.alphas, "alphas", MOST_ALPHAS), ratio
+        size = count(options.alphas, "alphas", MOST_ALPHAS)
+        return (size, ratio), np.arange(size)
     if options.alpha_min_ratio is not None:
         raise ValueError("alpha_min_ratio has no effect when alphas gives the values")
     alphas = floats(options.alphas, "alphas")
     if alphas.ndim != 1 or not 1 <= len(alphas) <= MOST_ALPHAS:
         raise ValueError(f"alphas must be a count, or a list of 1 to {MOST_ALPHAS} values")
-    return non_negative(vector(alphas, "alphas", len(alphas)), "alphas")
-
-
-def grid_size(grid: Alphas) -> int:
-    return grid[0] if isinstance(grid, tuple) else len(grid)
+    non_negative(vector(alphas, "alphas", len(alphas)), "alphas")
+    places = np.argsort(-alphas, kind="stable")
+    return alphas[places], places

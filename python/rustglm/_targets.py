@@ -72,7 +72,7 @@ def class_weights(
     class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
 ) -> tuple[float, float]:
     """The factor of each class, for these rows. Both classes must end with some weight."""
-    totals = np.array([weights.sum(where=targets < 0), weights.sum(where=targets > 0)])
+    totals = np.bincount(targets > 0, weights, minlength=2)
     if class_weight is None:
         factors = np.ones(2)
     elif isinstance(class_weight, str) and class_weight == "balanced":

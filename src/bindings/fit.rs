@@ -1,6 +1,6 @@
 //! Paths and cross-validation.
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::call::Runtime;
@@ -81,6 +81,7 @@ fn point((coef, intercept): &Start, len: usize) -> PyResult<Point> {
     Ok(Point { coef: slice_of(coef, len, "the warm start")?.to_vec(), intercept: *intercept })
 }
 
+/// The k-th alpha's coefficients go to the row `places[k]` of `out`, which holds zeros.
 #[pyfunction]
 pub fn fit_path(
     py: Python,
@@ -88,14 +89,27 @@ pub fn fit_path(
     penalty: Penalty,
     alphas: Alphas,
     start: Option<Start>,
+    out: (PyReadwriteArray2<f64>, Vec<usize>),
     runtime: Runtime,
 ) -> PyResult<Path> {
     let d = problem.matrix.shape.1;
     let (view, spec, grid) = (problem.view()?, penalty.spec(d)?, alphas.grid()?);
     let start = start.map(|start| point(&start, d)).transpose()?;
+    let (mut out, places) = out;
+    require(out.is_c_contiguous() && d > 0 && out.shape() == [grid.count(), d], "out")?;
+    let mut rows: Vec<_> = out.as_slice_mut()?.chunks_mut(d).map(Some).collect();
+    let mut rows: Vec<_> = places.iter().filter_map(|&place| rows.get_mut(place)?.take()).collect();
+    require(rows.len() == grid.count(), "places")?;
     let path = runtime.run(py, |monitor| {
         view.with_data(|data| {
-            search::fit_path(data, &spec, grid, start, Job { settings: view.settings, monitor })
+            search::fit_path(
+                data,
+                &spec,
+                grid,
+                start,
+                &mut rows,
+                Job { settings: view.settings, monitor },
+            )
         })
     })?;
     Ok(Path(Validated { path, scores: Vec::new() }))

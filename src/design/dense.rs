@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
@@ -13,11 +14,16 @@ use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 /// A copy of columns may always take this much, or a sixth of the matrix if that is more.
 const SMALL_COPY_BYTES: usize = 4 << 20;
 
+/// A column of a C-ordered matrix touches a page a row. Beyond this many they overflow the address
+/// cache, and reading in place is ten times slower than from a copy.
+const STRIDED_ROWS: usize = 1024;
+
 pub struct Dense<'a, T: Real> {
     values: Cow<'a, [T]>,
     n_rows: usize,
     n_columns: usize,
     row_major: bool,
+    by_columns: OnceLock<Box<Dense<'static, T>>>,
 }
 
 impl<'a, T: Real> Dense<'a, T> {
@@ -29,7 +35,7 @@ impl<'a, T: Real> Dense<'a, T> {
     ) -> Self {
         let values = values.into();
         assert_eq!(values.len(), n_rows * n_columns);
-        Self { values, n_rows, n_columns, row_major }
+        Self { values, n_rows, n_columns, row_major, by_columns: OnceLock::new() }
     }
 
     #[inline(always)]
@@ -46,8 +52,12 @@ impl<'a, T: Real> Dense<'a, T> {
             true => (rows, columns, self.n_columns),
             false => (columns, rows, self.n_rows),
         };
+        // Short rows are read a block at a time and twice, so the next block loads meanwhile.
+        let lead =
+            if self.row_major && !self.splits_by_column() { 2 * self.block_rows() } else { 8 };
+        let ahead = stride * lead;
         let start = (lines.start * stride + along.start).min(self.values.len());
-        Lines { values: &self.values[start..], stride, count: lines.len(), len: along.len() }
+        Lines { values: &self.values[start..], stride, count: lines.len(), len: along.len(), ahead }
     }
 
     /// Row `index` in C order, column `index` in Fortran order.
@@ -55,6 +65,23 @@ impl<'a, T: Real> Dense<'a, T> {
     fn line(&self, index: usize) -> &[T] {
         let len = if self.row_major { self.n_columns } else { self.n_rows };
         &self.values[index * len..][..len]
+    }
+
+    fn copy_columns(&self, columns: &[usize]) -> Result<Dense<'static, T>> {
+        let (n, len) = (self.n_rows, self.n_rows * columns.len());
+        let mut values = filled(T::default(), len)?;
+        let tasks = parallel::split(0..columns.len(), 3.0 * len as f64, 8);
+        parallel::map(parallel::with_outputs(tasks, n, &mut values), |(part, out)| {
+            // A few rows at a time, so that their pages stay in the address cache.
+            for rows in parallel::blocks(0..n, if self.row_major { 16 } else { n }) {
+                for (&j, out) in columns[part.clone()].iter().zip(out.chunks_exact_mut(n)) {
+                    for (i, out) in rows.clone().zip(&mut out[rows.clone()]) {
+                        *out = self.at(i, j);
+                    }
+                }
+            }
+        });
+        Ok(Dense::new(values, n, columns.len(), false))
     }
 
     /// Writes `scales[k] * (x[rows[k], j] - centre_j)` into a tile in this matrix's order.
@@ -104,7 +131,12 @@ impl<T: Real> Design for Dense<'_, T> {
     }
 
     fn costs(&self) -> Costs {
-        Costs { pass: 0.35 * self.stored() as f64, gram_entry: DENSE_GRAM_NS * self.n_rows as f64 }
+        let stored = self.stored() as f64;
+        Costs {
+            pass: 0.35 * stored,
+            sweep: if self.row_major { 1.5 * stored } else { 0.7 * stored },
+            gram_entry: DENSE_GRAM_NS * self.n_rows as f64,
+        }
     }
 
     fn block_rows(&self) -> usize {
@@ -205,28 +237,24 @@ impl<T: Real> Design for Dense<'_, T> {
     }
 
     fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
-        let (n, len) = (self.n_rows, self.n_rows * columns.len());
+        let len = self.n_rows * columns.len();
         let small = len * size_of::<T>() <= SMALL_COPY_BYTES && 2 * columns.len() <= self.n_columns;
         if !small && 6 * columns.len() > self.n_columns {
             return Ok(None);
         }
-        let mut values = filled(T::default(), len)?;
-        let tasks = parallel::split(0..columns.len(), 3.0 * len as f64, 8);
-        parallel::map(parallel::with_outputs(tasks, n, &mut values), |(part, out)| {
-            // A few rows at a time, so that their pages stay in the address cache.
-            for rows in parallel::blocks(0..n, if self.row_major { 16 } else { n }) {
-                for (&j, out) in columns[part.clone()].iter().zip(out.chunks_exact_mut(n)) {
-                    for (i, out) in rows.clone().zip(&mut out[rows.clone()]) {
-                        *out = self.at(i, j);
-                    }
-                }
-            }
-        });
-        Ok(Some(Box::new(Dense::new(values, n, columns.len(), false))))
+        Ok(Some(Box::new(self.copy_columns(columns)?)))
     }
 
     fn columns(&self) -> Result<&dyn Columns> {
-        Ok(self)
+        if !self.row_major || self.n_rows <= STRIDED_ROWS {
+            return Ok(self);
+        }
+        if self.by_columns.get().is_none() {
+            // Made outside the cell's lock, since it runs on the pool. A racing copy is dropped.
+            let copy = self.copy_columns(&(0..self.n_columns).collect::<Vec<_>>())?;
+            let _ = self.by_columns.set(Box::new(copy));
+        }
+        Ok(self.by_columns.get().map_or(self, |copy| &**copy))
     }
 
     fn find_non_finite(&self) -> Option<(usize, usize)> {

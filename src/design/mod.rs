@@ -29,6 +29,9 @@ use crate::runtime::{Error, Monitor, Result};
 pub struct Costs {
     /// X w and X' r together.
     pub pass: f64,
+    /// The same work a column at a time, as in coordinate descent, which is also harder to share
+    /// among threads.
+    pub sweep: f64,
     /// One pair of columns in X' D X.
     pub gram_entry: f64,
 }

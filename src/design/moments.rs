@@ -29,7 +29,9 @@ pub fn centre_of(values: &[f64], weights: &[f64]) -> f64 {
 #[inline(always)]
 pub(super) fn add_moment(sums: &mut [f64; 2], weight: f64, deviation: f64) {
     sums[0] += weight * deviation;
-    sums[1] += weight * deviation * deviation;
+    // A square that underflows leaves a trace, so that only a constant column sums to 0.
+    let (square, trace) = (weight * deviation * deviation, (weight * deviation).abs().min(5e-324));
+    sums[1] += if square < trace { trace } else { square };
 }
 
 /// The weighted sum of squares about the mean, from the sums about a centre. What is left when

@@ -8,12 +8,12 @@ use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
 use super::{BORDER, Columns, Costs, Design, GramRequest, Pattern};
 use crate::kernels::Real;
-use crate::kernels::sparse::{SparseLines, dot};
+use crate::kernels::sparse::{SparseLines, add_pairs};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
 const ABSENT: u32 = u32::MAX;
 /// One scattered multiply-add into a Gram matrix.
-const PAIR_NS: f64 = 0.6;
+const PAIR_NS: f64 = 0.7;
 
 /// No row names a column twice. Within a row, columns come in any order.
 pub struct Csr<'a, T: Real> {
@@ -41,17 +41,14 @@ impl<'a, T: Real> Csr<'a, T> {
 
     #[inline(always)]
     fn lines(&self, first: usize) -> SparseLines<'_, T> {
-        SparseLines {
-            starts: &self.pattern.starts[first..],
-            indices: &self.pattern.indices,
-            values: &self.values,
-        }
+        let Pattern { starts, indices, width } = &self.pattern;
+        // SAFETY: the invariant of `Pattern`.
+        unsafe { SparseLines::new(&starts[first..], indices, &self.values, *width) }
     }
 
     #[inline(always)]
     fn entries(&self, row: usize) -> impl Iterator<Item = (usize, T)> {
-        let (indices, values) = self.lines(0).line(row);
-        indices.iter().zip(values).map(|(&index, &value)| (index as usize, value))
+        self.lines(0).entries(row)
     }
 
     /// Where each column stands in `columns`, or `ABSENT`.
@@ -89,26 +86,30 @@ impl<'a, T: Real> Csr<'a, T> {
         positions: &[u32],
         out: &mut [f64],
     ) {
-        let (width, from) = (request.width(), request.from);
+        let (lines, from) = (self.lines(0), request.from);
+        let positions = &positions[..self.n_columns()];
         let (mut entries, mut fresh) = (Vec::new(), Vec::new());
         for row in rows.filter(|&row| request.weights[row] > 0.0) {
-            // Entries whose rows of the Gram matrix are wanted go last; each pairs with all before it.
             entries.clear();
             entries.push((0, 1.0));
             entries.extend(request.target.map(|target| (1, target[row])));
-            for (column, value) in self.entries(row).filter(|entry| positions[entry.0] != ABSENT) {
+            let centred = |(column, value): (usize, T)| {
                 let position = positions[column] as usize;
-                let list =
-                    if from > 0 && BORDER + position >= from { &mut fresh } else { &mut entries };
-                list.push((BORDER + position, value.into() - request.centres[position]));
+                Some((BORDER + position, value.into() - request.centres.get(position)?))
+            };
+            if request.columns.len() == self.n_columns() {
+                entries.extend(lines.entries(row).map(|entry| centred(entry).unwrap_or_default()));
+            } else {
+                entries.extend(lines.entries(row).filter_map(centred));
             }
-            let known = if from > 0 { entries.len() } else { 0 };
-            entries.append(&mut fresh);
-            for (k, &(a, value)) in entries.iter().enumerate().skip(known) {
-                let (out, weighted) =
-                    (&mut out[(a - from) * width..][..width], request.weights[row] * value);
-                entries[..=k].iter().for_each(|&(b, other)| out[b] += weighted * other);
+            // Entries whose rows of the Gram matrix are wanted go last, to pair with all before them.
+            let mut known = 0;
+            if from > 0 {
+                fresh.extend(entries.extract_if(.., |entry| entry.0 >= from));
+                known = entries.len();
+                entries.append(&mut fresh);
             }
+            add_pairs(&entries, known, request.weights[row], from, request.width(), out);
         }
     }
 }
@@ -128,7 +129,8 @@ impl<T: Real> Design for Csr<'_, T> {
 
     fn costs(&self) -> Costs {
         Costs {
-            pass: 1.0 * self.stored() as f64 + 8.0 * self.n_rows() as f64,
+            pass: 0.8 * self.stored() as f64 + 8.0 * self.n_rows() as f64,
+            sweep: 1.5 * self.stored() as f64,
             gram_entry: self.pair_cost().min(DENSE_GRAM_NS * self.n_rows() as f64),
         }
     }
@@ -185,9 +187,13 @@ impl<T: Real> Design for Csr<'_, T> {
         centres: &[f64],
         out: &mut [[f64; 2]],
     ) {
-        for row in rows.filter(|&row| weights[row] > 0.0) {
+        let (out, centres) = (&mut out[..self.n_columns()], &centres[..self.n_columns()]);
+        // Looking up the centres would add a cache miss to each entry, and most often all are 0.
+        let centred = centres.iter().any(|&centre| centre != 0.0);
+        for (row, weight) in rows.map(|row| (row, weights[row])).filter(|row| row.1 > 0.0) {
             for (column, value) in self.entries(row) {
-                add_moment(&mut out[column], weights[row], value.into() - centres[column]);
+                let centre = if centred { centres[column] } else { 0.0 };
+                add_moment(&mut out[column], weight, value.into() - centre);
             }
         }
     }
@@ -237,34 +243,42 @@ impl<T: Real> Design for Csr<'_, T> {
     fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
         let positions = self.positions(columns)?;
         let tasks = parallel::split(0..self.n_rows(), self.stored() as f64, 16);
-        let parts = parallel::try_map(tasks, |rows| {
-            let room = self.pattern.starts[rows.end] - self.pattern.starts[rows.start] + 1;
-            let (mut ends, mut indices, mut values) =
-                (reserved(rows.len())?, reserved(room)?, reserved(room)?);
-            let mut kept = 0;
-            for row in rows {
-                let (row_indices, row_values) = self.lines(0).line(row);
-                indices.resize(kept + row_indices.len(), 0);
-                values.resize(kept + row_indices.len(), T::default());
+        let (lines, positions) = (self.lines(0), &positions[..self.n_columns()]);
+        let mut starts = filled(0, self.n_rows() + 1)?;
+        parallel::map(
+            parallel::with_outputs(tasks.clone(), 1, &mut starts[1..]),
+            |(rows, counts)| {
+                let count =
+                    |row| lines.entries(row).filter(|entry| positions[entry.0] != ABSENT).count();
+                rows.zip(counts).for_each(|(row, out)| *out = count(row));
+            },
+        );
+        (0..self.n_rows()).for_each(|row| starts[row + 1] += starts[row]);
+
+        let stored = starts[self.n_rows()];
+        let (mut indices, mut values) = (filled(0, stored)?, filled(T::default(), stored)?);
+        let spans: Vec<_> = tasks.iter().map(|rows| starts[rows.start]..starts[rows.end]).collect();
+        let outs = parallel::with_outputs(spans.clone(), 1, &mut indices)
+            .into_iter()
+            .zip(parallel::with_outputs(spans, 1, &mut values));
+        parallel::map(
+            tasks.into_iter().zip(outs).collect(),
+            |(rows, ((_, indices), (_, values)))| {
+                let entries = self.pattern.starts[rows.start]..self.pattern.starts[rows.end];
+                let mut kept = 0;
                 // Writes every entry and keeps the wanted ones, since a branch would mispredict.
-                for (&column, &value) in row_indices.iter().zip(row_values) {
+                for (&column, &value) in
+                    self.pattern.indices[entries.clone()].iter().zip(&self.values[entries])
+                {
+                    if kept == indices.len() {
+                        break;
+                    }
                     let position = positions[column as usize];
                     (indices[kept], values[kept]) = (position, value);
                     kept += usize::from(position != ABSENT);
                 }
-                ends.push(kept);
-            }
-            indices.truncate(kept);
-            values.truncate(kept);
-            Ok((ends, indices, values))
-        })?;
-        let stored = parts.iter().map(|part| part.1.len()).sum();
-        let (mut starts, mut indices, mut values) = (vec![0], reserved(stored)?, reserved(stored)?);
-        for (ends, part_indices, part_values) in parts {
-            starts.extend(ends.iter().map(|end| indices.len() + end));
-            indices.extend(part_indices);
-            values.extend(part_values);
-        }
+            },
+        );
         Ok(Some(Box::new(Self::owned(starts, indices, values, columns.len()))))
     }
 
@@ -285,12 +299,11 @@ impl<T: Real> Design for Csr<'_, T> {
 /// The rows of a transposed matrix are the columns of the original.
 impl<T: Real> Columns for Csr<'_, T> {
     fn dot(&self, column: usize, r: &[f64]) -> f64 {
-        let (indices, values) = self.lines(0).line(column);
-        dot(indices, values, r)
+        self.lines(0).dot(column, r)
     }
 
     fn add_weighted(&self, column: usize, scale: f64, weights: &[f64], r: &mut [f64]) {
-        let weights = &weights[..r.len()];
+        let (weights, r) = (&weights[..self.n_columns()], &mut r[..self.n_columns()]);
         self.entries(column).for_each(|(row, value)| r[row] += scale * weights[row] * value.into());
     }
 }

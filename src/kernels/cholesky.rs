@@ -6,9 +6,8 @@ use super::vector::{add_scaled_with, dot_with};
 use super::{matrix, vectorised};
 use crate::runtime::{Result, filled};
 
-/// For matrices of unit diagonal, where smaller pivots are rounding noise. Raising them to this
-/// keeps the factor of a singular matrix finite.
-pub const PIVOT_FLOOR: f64 = 1e-13;
+/// In a matrix of unit diagonal, eigenvalues below this are rounding noise.
+pub const NOISE_CURVATURE: f64 = 1e-13;
 
 #[derive(Default)]
 pub struct Cholesky {
@@ -17,15 +16,16 @@ pub struct Cholesky {
 }
 
 impl Cholesky {
-    /// `fill(k, column)` writes column `k` of the matrix, from its diagonal down.
-    pub fn new(size: usize, fill: impl Fn(usize, &mut [f64])) -> Result<Self> {
+    /// `fill(k, column)` writes column `k` of the matrix, from its diagonal down. `None` if the
+    /// matrix is not positive definite.
+    pub fn new(size: usize, fill: impl Fn(usize, &mut [f64])) -> Result<Option<Self>> {
         let mut square = filled(0.0, size * size)?;
         for k in 0..size {
             fill(k, &mut square[k * size + k..(k + 1) * size]);
         }
-        matrix::cholesky(&mut square, size, PIVOT_FLOOR)?;
-        let columns = (0..size).map(|k| square[k * size + k..(k + 1) * size].to_vec()).collect();
-        Ok(Self { columns })
+        let definite = matrix::cholesky(&mut square, size);
+        let column = |k: usize| square[k * size + k..(k + 1) * size].to_vec();
+        Ok(definite.then(|| Self { columns: (0..size).map(column).collect() }))
     }
 
     pub fn smallest_pivot(&self) -> f64 {
@@ -51,14 +51,19 @@ impl Cholesky {
         }
     }
 
-    /// Borders the matrix with `row` and then `diagonal`.
-    pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64) {
+    /// Borders the matrix with `row` and then `diagonal`, if it stays positive definite.
+    #[must_use]
+    pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64) -> bool {
         vectorised!(simd => self.solve_lower(simd, &mut row));
-        let pivot = (diagonal - super::dot(&row, &row)).max(PIVOT_FLOOR);
+        let pivot = diagonal - super::dot(&row, &row);
+        if pivot <= 0.0 || pivot.is_nan() {
+            return false;
+        }
         for (column, entry) in self.columns.iter_mut().zip(row) {
             column.push(entry);
         }
         self.columns.push(vec![pivot.sqrt()]);
+        true
     }
 
     /// Deletes row and column `index`; Givens rotations fold its column into the later ones.
@@ -96,11 +101,11 @@ mod tests {
             let fill = |k: usize, column: &mut [f64]| {
                 column.iter_mut().zip(k..).for_each(|(out, i)| *out = entry(i, k));
             };
-            let mut factor = Cholesky::new(size, fill).unwrap();
+            let mut factor = Cholesky::new(size, fill).unwrap().unwrap();
             let mut members: Vec<usize> = (0..size).collect();
             factor.remove(removed % size);
             members.remove(removed % size);
-            factor.push(members.iter().map(|&i| entry(i, size)).collect(), 1.0);
+            prop_assert!(factor.push(members.iter().map(|&i| entry(i, size)).collect(), 1.0));
             members.push(size);
 
             let mut x: Vec<f64> = members.iter().map(|&i| i as f64).collect();

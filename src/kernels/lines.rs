@@ -11,6 +11,19 @@ use super::{LANES, Real, Vector, load, splat, store, vectorised};
 /// Entries of a line taken at a time: their interleaved operand (8 KiB) stays in the first cache.
 const SEGMENT: usize = 128;
 
+/// Asks for the cache line `ahead` entries past `line[at]`. Kernels that load one entry at a time
+/// keep too few loads in flight to reach the memory's speed without it.
+#[inline(always)]
+pub fn prefetch<T>(line: &[T], at: usize, ahead: usize) {
+    let _address = line.as_ptr().wrapping_add(at + ahead);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint. It reads nothing and cannot fault, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}
+
 /// `count` lines of `len` entries; line `i` starts at `values[i * stride]`.
 #[derive(Clone, Copy)]
 pub struct Lines<'a, T> {
@@ -18,6 +31,8 @@ pub struct Lines<'a, T> {
     pub stride: usize,
     pub count: usize,
     pub len: usize,
+    /// How many entries on lies the memory that will be read next.
+    pub ahead: usize,
 }
 
 impl<'a, T: Real> Lines<'a, T> {
@@ -80,17 +95,25 @@ impl<'a, T: Real> Lines<'a, T> {
         out: &mut [f64],
         scratch: &mut [[f64; SEGMENT]; 8],
     ) {
+        let ahead = self.ahead;
         while *next + G <= self.count {
             let group = self.group::<G>(*next);
             let own = *next * lanes..(*next + G) * lanes;
             match (DOTS, lanes) {
-                (true, 1) => dots_of_one(simd, group, input, &mut out[own]),
-                (false, 1) => combination_of_one(simd, group, &input[own], out),
-                (true, _) => dots_of_lanes(simd, group, input, &mut out[own], scratch),
-                (false, _) => combination_of_lanes(simd, group, &input[own], out, scratch),
+                (true, 1) => dots_of_one(simd, group, ahead, input, &mut out[own]),
+                (false, 1) => combination_of_one(simd, group, ahead, &input[own], out),
+                (true, _) => dots_of_lanes(simd, group, ahead, input, &mut out[own], scratch),
+                (false, _) => combination_of_lanes(simd, group, ahead, &input[own], out, scratch),
             }
             *next += G;
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_group<T, const G: usize>(group: [&[T]; G], at: usize, ahead: usize) {
+    for line in group {
+        prefetch(line, at, ahead);
     }
 }
 
@@ -105,6 +128,7 @@ fn keep_tail<S: Simd>(vector: Vector<S>, len: usize) -> Vector<S> {
 fn dots_of_one<S: Simd, T: Real, const G: usize>(
     simd: S,
     group: [&[T]; G],
+    ahead: usize,
     input: &[f64],
     out: &mut [f64],
 ) {
@@ -123,6 +147,7 @@ fn dots_of_one<S: Simd, T: Real, const G: usize>(
     for (k, weights) in input.as_chunks::<LANES>().0.iter().enumerate() {
         let weights = load(simd, weights, 0);
         for (sum, line) in sums.iter_mut().zip(group) {
+            prefetch(line, k * LANES, ahead);
             *sum = load(simd, line, k * LANES).mul_add(weights, *sum);
         }
     }
@@ -149,6 +174,7 @@ fn combined_at<S: Simd, T: Real, const G: usize>(
 fn combination_of_one<S: Simd, T: Real, const G: usize>(
     simd: S,
     group: [&[T]; G],
+    ahead: usize,
     input: &[f64],
     out: &mut [f64],
 ) {
@@ -169,6 +195,7 @@ fn combination_of_one<S: Simd, T: Real, const G: usize>(
         *vector = splat(simd, weight);
     }
     for (k, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        prefetch_group(group, k * LANES, ahead);
         store(load(simd, out, 0) + combined_at(group, weights, k * LANES), out, 0);
     }
     if !len.is_multiple_of(LANES) {
@@ -195,6 +222,7 @@ fn widened_segments<'a, T: Real, const G: usize>(
 fn dots_of_lanes<S: Simd, T: Real, const G: usize>(
     simd: S,
     group: [&[T]; G],
+    ahead: usize,
     input: &[f64],
     out: &mut [f64],
     scratch: &mut [[f64; SEGMENT]; 8],
@@ -204,6 +232,9 @@ fn dots_of_lanes<S: Simd, T: Real, const G: usize>(
     for (index, input) in input.chunks(SEGMENT).enumerate() {
         let segments = widened_segments(group, index * SEGMENT, input.len(), scratch);
         for (k, weights) in input.iter().enumerate() {
+            if k % LANES == 0 {
+                prefetch_group(group, index * SEGMENT + k, ahead);
+            }
             let weights = load(simd, weights, 0);
             for g in 0..G {
                 sums[g] = weights.mul_add(segments[g][k], sums[g]);
@@ -219,6 +250,7 @@ fn dots_of_lanes<S: Simd, T: Real, const G: usize>(
 fn combination_of_lanes<S: Simd, T: Real, const G: usize>(
     simd: S,
     group: [&[T]; G],
+    ahead: usize,
     input: &[f64],
     out: &mut [f64],
     scratch: &mut [[f64; SEGMENT]; 8],
@@ -231,6 +263,9 @@ fn combination_of_lanes<S: Simd, T: Real, const G: usize>(
     for (index, out) in out.chunks_mut(SEGMENT).enumerate() {
         let segments = widened_segments(group, index * SEGMENT, out.len(), scratch);
         for (k, out) in out.iter_mut().enumerate() {
+            if k % LANES == 0 {
+                prefetch_group(group, index * SEGMENT + k, ahead);
+            }
             let mut sum = load(simd, out, 0);
             for g in 0..G {
                 sum = weights[g].mul_add(segments[g][k], sum);

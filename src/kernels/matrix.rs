@@ -44,20 +44,15 @@ pub fn add_gram(tile: &[f64], width: usize, row_major: bool, from: usize, out: &
     });
 }
 
-/// Overwrites the lower triangle of a column-major matrix with its Cholesky factor. A pivot below
-/// `floor` is raised to it.
-pub fn cholesky(matrix: &mut [f64], size: usize, floor: f64) -> Result<()> {
-    let regularisation = llt::factor::LltRegularization {
-        dynamic_regularization_delta: floor,
-        dynamic_regularization_epsilon: floor,
-    };
-    let need = llt::factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
+/// Overwrites the lower triangle of a column-major matrix with its Cholesky factor, and tells
+/// whether the matrix was positive definite.
+pub fn cholesky(matrix: &mut [f64], size: usize) -> bool {
+    use llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+    let need = cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
     let matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
     let mut scratch = MemBuffer::new(need);
     let stack = MemStack::new(&mut scratch);
-    llt::factor::cholesky_in_place(matrix, regularisation, Par::Seq, stack, Default::default())
-        .map(|_| ())
-        .map_err(|_| not_finite())
+    cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default()).is_ok()
 }
 
 /// The columns that a pivoted Cholesky factorisation takes before its pivots fall below `floor`.

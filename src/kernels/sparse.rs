@@ -7,32 +7,52 @@ use super::{LANES, Real, load, splat, store, vectorised};
 /// Line `i` holds the entries `starts[i]..starts[i + 1]`.
 #[derive(Clone, Copy)]
 pub struct SparseLines<'a, T> {
-    pub starts: &'a [usize],
-    pub indices: &'a [u32],
-    pub values: &'a [T],
-}
-
-#[inline(always)]
-pub fn dot<T: Real>(indices: &[u32], values: &[T], input: &[f64]) -> f64 {
-    let mut sums = [0.0; 4];
-    let (whole_values, values) = values[..indices.len()].as_chunks::<4>();
-    let (whole_indices, indices) = indices.as_chunks::<4>();
-    for (indices, values) in whole_indices.iter().zip(whole_values) {
-        for k in 0..4 {
-            sums[k] += values[k].into() * input[indices[k] as usize];
-        }
-    }
-    for (&index, &value) in indices.iter().zip(values) {
-        sums[0] += value.into() * input[index as usize];
-    }
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
+    starts: &'a [usize],
+    indices: &'a [u32],
+    values: &'a [T],
+    width: usize,
 }
 
 impl<'a, T: Real> SparseLines<'a, T> {
+    /// # Safety
+    /// Every one of `indices` must be below `width`.
+    #[inline(always)]
+    pub unsafe fn new(
+        starts: &'a [usize],
+        indices: &'a [u32],
+        values: &'a [T],
+        width: usize,
+    ) -> Self {
+        Self { starts, indices, values, width }
+    }
+
     #[inline(always)]
     pub fn line(&self, index: usize) -> (&'a [u32], &'a [T]) {
         let entries = self.starts[index]..self.starts[index + 1];
         (&self.indices[entries.clone()], &self.values[entries])
+    }
+
+    /// The entries of a line. The compiler learns that each index is below `width`, and so drops
+    /// the bounds checks on any slice of that length.
+    #[inline(always)]
+    pub fn entries(&self, index: usize) -> impl Iterator<Item = (usize, T)> + use<'a, T> {
+        let ((indices, values), width) = (self.line(index), self.width);
+        indices.iter().zip(values).map(move |(&index, &value)| {
+            // SAFETY: the contract of `new`.
+            unsafe { std::hint::assert_unchecked((index as usize) < width) };
+            (index as usize, value)
+        })
+    }
+
+    #[inline(always)]
+    pub fn dot(&self, index: usize, input: &[f64]) -> f64 {
+        let input = &input[..self.width];
+        // Swapping the two sums halves the chain of dependent additions.
+        let mut sums = (0.0, 0.0);
+        for (k, value) in self.entries(index) {
+            sums = (sums.1, sums.0 + value.into() * input[k]);
+        }
+        sums.0 + sums.1
     }
 
     /// `out[i] = sum_k line_i[k] * input[k]`.
@@ -40,10 +60,7 @@ impl<'a, T: Real> SparseLines<'a, T> {
         if lanes > 1 {
             return vectorised!(simd => self.dots_of_lanes(simd, input, out));
         }
-        for (i, out) in out.iter_mut().enumerate() {
-            let (indices, values) = self.line(i);
-            *out = dot(indices, values, input);
-        }
+        out.iter_mut().enumerate().for_each(|(i, out)| *out = self.dot(i, input));
     }
 
     /// `out[k] += sum_i line_i[k] * input[i]`.
@@ -51,24 +68,20 @@ impl<'a, T: Real> SparseLines<'a, T> {
         if lanes > 1 {
             return vectorised!(simd => self.combination_of_lanes(simd, input, out));
         }
+        let out = &mut out[..self.width];
         for (i, &weight) in input.iter().enumerate() {
-            let (indices, values) = self.line(i);
-            for (&index, &value) in indices.iter().zip(values) {
-                out[index as usize] += weight * value.into();
-            }
+            self.entries(i).for_each(|(k, value)| out[k] += weight * value.into());
         }
     }
 
     #[inline(always)]
     fn dots_of_lanes<S: Simd>(self, simd: S, input: &[f64], out: &mut [f64]) {
-        let input = input.as_chunks::<LANES>().0;
+        let input = &input.as_chunks::<LANES>().0[..self.width];
         for (i, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-            let (indices, values) = self.line(i);
             let mut sums = (splat(simd, 0.0), splat(simd, 0.0));
-            for (&index, &value) in indices.iter().zip(values) {
-                // Swapping the two sums halves the chain of dependent additions.
+            for (k, value) in self.entries(i) {
                 let value: f64 = value.into();
-                sums = (sums.1, load(simd, &input[index as usize], 0).mul_add(value, sums.0));
+                sums = (sums.1, load(simd, &input[k], 0).mul_add(value, sums.0));
             }
             store(sums.0 + sums.1, out, 0);
         }
@@ -76,17 +89,51 @@ impl<'a, T: Real> SparseLines<'a, T> {
 
     #[inline(always)]
     fn combination_of_lanes<S: Simd>(self, simd: S, input: &[f64], out: &mut [f64]) {
-        let out = out.as_chunks_mut::<LANES>().0;
+        let out = &mut out.as_chunks_mut::<LANES>().0[..self.width];
         for (i, weights) in input.as_chunks::<LANES>().0.iter().enumerate() {
             let weights = load(simd, weights, 0);
             if weights.simd_eq(0.0).all_true() {
                 continue;
             }
-            let (indices, values) = self.line(i);
-            for (&index, &value) in indices.iter().zip(values) {
-                let (out, value): (_, f64) = (&mut out[index as usize], value.into());
-                store(weights.mul_add(value, load(simd, out, 0)), out, 0);
+            for (k, value) in self.entries(i) {
+                let value: f64 = value.into();
+                store(weights.mul_add(value, load(simd, &out[k], 0)), &mut out[k], 0);
             }
         }
+    }
+}
+
+/// For each entry a from `known` on, and each entry b up to it, adds `weight * a * b` to
+/// `out[(a's index - from) * width + b's index]`. The indices must differ from each other.
+#[inline]
+pub fn add_pairs(
+    entries: &[(usize, f64)],
+    known: usize,
+    weight: f64,
+    from: usize,
+    width: usize,
+    out: &mut [f64],
+) {
+    assert!(entries.iter().fold(true, |all, entry| all & (entry.0 < width)));
+    let mut add_rows = |rows: &[(usize, f64)], others: &[(usize, f64)]| {
+        let starts = [rows[0].0, rows[rows.len() - 1].0].map(|index| (index - from) * width);
+        assert!(starts[0].max(starts[1]) + width <= out.len());
+        let scales = [weight * rows[0].1, if rows.len() > 1 { weight * rows[1].1 } else { 0.0 }];
+        for &(b, value) in others {
+            // SAFETY: b is below `width`, and both rows lie within `out`, as asserted.
+            unsafe {
+                *out.get_unchecked_mut(starts[0] + b) += scales[0] * value;
+                *out.get_unchecked_mut(starts[1] + b) += scales[1] * value;
+            }
+        }
+        out[starts[1] + rows[rows.len() - 1].0] += scales[1] * rows[rows.len() - 1].1;
+    };
+    // Two rows at a time share the loads; an odd one goes first, where rows are shortest.
+    let odd = (entries.len() - known) % 2;
+    if odd == 1 {
+        add_rows(&entries[known..=known], &entries[..=known]);
+    }
+    for k in (known + odd..entries.len()).step_by(2) {
+        add_rows(&entries[k..k + 2], &entries[..=k]);
     }
 }

@@ -44,40 +44,43 @@ pub fn store_partial<S: Simd>(vector: Vector<S>, values: &mut [f64], at: usize) 
     }
 }
 
+// These two cut slices from the end. A triangular solve shortens them at the front, and a load
+// that straddles two recent stores would stall.
+
 #[inline(always)]
 pub(super) fn dot_with<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
     let b = &b[..a.len()];
     // Several sums hide the latency of the multiply-add.
     let mut sums = [splat(simd, 0.0); 4];
-    let (long_a, a) = a.as_chunks::<{ 4 * LANES }>();
-    let (long_b, b) = b.as_chunks::<{ 4 * LANES }>();
+    let (a, long_a) = a.as_rchunks::<{ 4 * LANES }>();
+    let (b, long_b) = b.as_rchunks::<{ 4 * LANES }>();
     for (a, b) in long_a.iter().zip(long_b) {
         for (k, sum) in sums.iter_mut().enumerate() {
             *sum = load(simd, a, k * LANES).mul_add(load(simd, b, k * LANES), *sum);
         }
     }
     let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    let (short_a, a) = a.as_chunks::<LANES>();
-    let (short_b, b) = b.as_chunks::<LANES>();
+    let (a, short_a) = a.as_rchunks::<LANES>();
+    let (b, short_b) = b.as_rchunks::<LANES>();
     for (a, b) in short_a.iter().zip(short_b) {
         sum = load(simd, a, 0).mul_add(load(simd, b, 0), sum);
     }
-    let mut tail = 0.0;
-    for (&a, &b) in a.iter().zip(b) {
-        tail += a.into() * b;
+    let mut total = sum.reduce_sum();
+    for (&a, &b) in a.iter().zip(b).rev() {
+        total += a.into() * b;
     }
-    sum.reduce_sum() + tail
+    total
 }
 
 #[inline(always)]
 pub(super) fn add_scaled_with<S: Simd>(simd: S, out: &mut [f64], scale: f64, x: &[f64]) {
-    let (whole_x, x) = x[..out.len()].as_chunks::<LANES>();
-    let (whole_out, out) = out.as_chunks_mut::<LANES>();
-    for (out, x) in whole_out.iter_mut().zip(whole_x) {
-        store(load(simd, x, 0).mul_add(scale, load(simd, out, 0)), out, 0);
-    }
+    let (x, whole_x) = x[..out.len()].as_rchunks::<LANES>();
+    let (out, whole_out) = out.as_rchunks_mut::<LANES>();
     for (out, x) in out.iter_mut().zip(x) {
         *out += scale * x;
+    }
+    for (out, x) in whole_out.iter_mut().zip(whole_x) {
+        store(load(simd, x, 0).mul_add(scale, load(simd, out, 0)), out, 0);
     }
 }
 

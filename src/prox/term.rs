@@ -62,6 +62,13 @@ impl Term {
         }
     }
 
+    /// w + `by`, or the first kink on the way, which may be w itself.
+    #[inline]
+    pub fn slide(self, w: f64, by: f64) -> f64 {
+        let (low, high) = if self.has_kink_at(w) { (w, w) } else { self.smooth_piece(w) };
+        (w + by).max(low).min(high)
+    }
+
     /// p'(w), away from kinks.
     #[inline]
     pub fn slope(self, w: f64) -> f64 {

@@ -5,7 +5,7 @@ use super::metric::{HeldOut, Metric};
 use super::path::{Grid, Job, Path, gram_pays};
 use super::spec::PenaltySpec;
 use crate::runtime::{Error, Result, parallel};
-use crate::solvers::{Data, GramSums, Point};
+use crate::solvers::{Data, GramSums, Point, Solution};
 
 pub struct Candidate<'a> {
     pub spec: PenaltySpec<'a>,
@@ -74,7 +74,7 @@ impl Search<'_> {
             let Some(number) = position.checked_sub(1) else {
                 let sums = grams.as_ref().map(SharedGrams::of_all).transpose()?;
                 return Ok(Validated {
-                    path: self.job.path(self.data, sums, spec, grid, start)?,
+                    path: self.job.path(self.data, sums, spec, grid, start, &mut |_, _| ())?,
                     scores: Vec::new(),
                 });
             };
@@ -115,7 +115,7 @@ impl Search<'_> {
         let sums = grams.map(|grams| grams.of_rows(fold.train)).transpose()?;
         let mut path = self
             .job
-            .path(Data { weights: &weights, ..self.data }, sums, spec, grid, start)
+            .path(Data { weights: &weights, ..self.data }, sums, spec, grid, start, &mut |_, _| ())
             .map_err(|error| match error {
                 Error::Invalid(cause) => in_fold(number, cause),
                 other => other,
@@ -128,9 +128,7 @@ impl Search<'_> {
                 Some(scores) => scores,
                 None => held_out.scores(&path.solutions, self.job.monitor)?,
             };
-        for solution in path.solutions.iter_mut().rev().skip(1) {
-            (solution.coef, solution.columns) = Default::default();
-        }
+        path.solutions.iter_mut().rev().skip(1).for_each(Solution::drop_coefficients);
         Ok(Validated { path, scores })
     }
 }

@@ -4,6 +4,7 @@ mod cross_validation;
 mod folds;
 mod metric;
 mod path;
+mod sample;
 mod spec;
 
 pub use cross_validation::{Candidate, Search, Validated};

@@ -22,19 +22,26 @@ impl PenaltySpec<'_> {
         intercept: bool,
         moments: impl FnOnce() -> Result<GramDiagonal>,
     ) -> Result<Box<dyn Penalty>> {
-        let deviation = |&[sum, square]: &[f64; 2]| {
-            centred_square([if intercept { sum } else { 0.0 }, square], 1.0).sqrt()
+        let deviation = |(column, [sum, square]): (usize, [f64; 2])| {
+            let fault = match square {
+                f64::INFINITY => "overflows",
+                5e-324..1e-305 => "underflows",
+                _ => {
+                    return Ok(
+                        centred_square([if intercept { sum } else { 0.0 }, square], 1.0).sqrt()
+                    );
+                }
+            };
+            Err(Error::Invalid(format!(
+                "the variance of column {column} {fault} float64: rescale X"
+            )))
         };
-        let scales: Option<Vec<f64>> = self
-            .standardize
-            .then(moments)
-            .transpose()?
-            .map(|sums| sums.moments.iter().map(deviation).collect());
-        if let Some(column) = scales.iter().flatten().position(|scale| scale.is_infinite()) {
-            return Err(Error::Invalid(format!(
-                "the variance of column {column} overflows float64: rescale X"
-            )));
-        }
+        let scales: Option<Vec<f64>> = match self.standardize {
+            true => Some(
+                moments()?.moments.into_iter().enumerate().map(deviation).collect::<Result<_>>()?,
+            ),
+            false => None,
+        };
         let coefficient = |j: usize| {
             let factor =
                 self.l1_ratio.map_or(0.0, |_| self.factors.map_or(1.0, |factors| factors[j]));

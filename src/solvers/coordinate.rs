@@ -7,7 +7,7 @@ use super::face::Face;
 use super::hessian::Hessian;
 use super::model::{InnerSolution, Subproblem};
 use crate::design::Columns;
-use crate::kernels::cholesky::Cholesky;
+use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
 use crate::kernels::{add_scaled, dot};
 use crate::runtime::{Monitor, Result};
 
@@ -179,7 +179,9 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
                 .iter_mut()
                 .zip(a..)
                 .for_each(|(out, b)| *out = dot(&steps[a], &steps[b]) / norms[a] / norms[b]);
+            column[0] += NOISE_CURVATURE;
         })?;
+        let Some(factor) = factor else { return Ok(()) };
         let mut mix: Vec<f64> = norms.iter().map(|norm| norms[0] / norm).collect();
         factor.solve(&mut mix);
         mix.iter_mut().zip(&norms).for_each(|(share, norm)| *share *= norms[0] / norm);
@@ -187,13 +189,8 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
 
         let mut trial = self.clone();
         for (i, &j) in free.iter().enumerate() {
-            let (term, now) = (self.problem.term(j), self.w[j]);
-            if !term.has_kink_at(now) {
-                let jump: f64 =
-                    (0..MEMORY).map(|k| mix[k] / total * (iterates[k + 1][i] - now)).sum();
-                let (low, high) = term.smooth_piece(now);
-                trial.set(j, (now + jump).max(low).min(high));
-            }
+            let jump = (0..MEMORY).map(|k| mix[k] / total * (iterates[k + 1][i] - self.w[j])).sum();
+            trial.set(j, self.problem.term(j).slide(self.w[j], jump));
         }
         if trial.decrease() > self.decrease() {
             *self = trial;

@@ -49,7 +49,7 @@ impl Inverse {
 
         let curved: Vec<usize> = (0..hessian.len()).filter(|&j| scales[j] > 0.0).collect();
         if let Some(factor) =
-            factorise(&curved).ok().filter(|factor| factor.smallest_pivot() >= TRUSTED_PIVOT)
+            factorise(&curved)?.filter(|factor| factor.smallest_pivot() >= TRUSTED_PIVOT)
         {
             return Ok(Self {
                 scales,
@@ -67,7 +67,7 @@ impl Inverse {
         let trusted: Vec<usize> = order.iter().map(|&k| curved[k]).collect();
         let doubtful: Vec<usize> =
             curved.iter().copied().filter(|j| !trusted.contains(j)).collect();
-        let factor = factorise(&trusted)?;
+        let factor = factorise(&trusted)?.ok_or_else(matrix::not_finite)?;
         let mut inverse = Self { scales, trusted, factor, weak: Vec::new(), absent: Vec::new() };
         inverse.examine(&doubtful, problem, sums)?;
         Ok(inverse)
@@ -81,7 +81,7 @@ impl Inverse {
     }
 
     fn examine(&mut self, doubtful: &[usize], problem: &Subproblem, sums: &dyn Sums) -> Result<()> {
-        let (hessian, size, count) = (problem.hessian, problem.hessian.len(), doubtful.len());
+        let (hessian, size) = (problem.hessian, problem.hessian.len());
         let mut directions = Vec::new();
         let mut products = Vec::new();
         for group in doubtful.chunks(LANES) {
@@ -119,7 +119,6 @@ impl Inverse {
                 real.push((direction, product))
             }
         }
-        debug_assert_eq!(absent.len() + real.len(), count);
         let curvatures: Vec<f64> =
             real.iter().flat_map(|a| real.iter().map(|b| dot(&a.0, &b.1))).collect();
         for (curvature, mix) in matrix::eigenpairs(&curvatures, real.len())? {

@@ -5,17 +5,26 @@
 
 use super::coordinate::{Descent, Quadratic};
 use super::model::Subproblem;
-use crate::kernels::cholesky::Cholesky;
+use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
+use crate::kernels::matrix::not_finite;
 use crate::runtime::{Monitor, Result};
 
 /// A blocked factorisation runs this many times faster, an operation, than sweeps and updates.
 const BLOCKED_SPEEDUP: f64 = 5.0;
 
-#[derive(Default)]
 pub struct Face {
     members: Vec<Member>,
     /// Of H + l2 on the members, scaled to a unit diagonal.
     factor: Cholesky,
+    /// Added to that diagonal. A singular face then gives a long step along its null space, which
+    /// ends at a kink and so makes the face smaller.
+    ridge: f64,
+}
+
+impl Default for Face {
+    fn default() -> Self {
+        Self { members: Vec::new(), factor: Cholesky::default(), ridge: NOISE_CURVATURE }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -89,24 +98,31 @@ impl Face {
         let (update, anew) = Self::costs(free.len(), leaving.len() + coming.len());
         if update <= anew {
             leaving.into_iter().rev().for_each(|k| self.remove(k));
-            for member in coming.into_iter().map(|j| Member::new(problem, j)) {
-                self.factor.push(member.entries(problem, &self.members).collect(), 1.0);
+            let mut admit = |member: Member| {
+                let row = member.entries(problem, &self.members).collect();
                 self.members.push(member);
+                self.factor.push(row, 1.0 + self.ridge)
+            };
+            if coming.into_iter().all(|j| admit(Member::new(problem, j))) {
+                return Ok(());
             }
-            return Ok(());
         }
-        *self = Self::default();
-        self.members = free
-            .iter()
-            .map(|&j| Member::new(problem, j))
-            .filter(|member| member.scale.is_finite())
-            .collect();
-        self.factor = Cholesky::new(self.members.len(), |k, column| {
-            let entries = self.members[k].entries(problem, &self.members[k..]);
-            column.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry);
-            column[0] = 1.0;
-        })?;
-        Ok(())
+        self.factor = Cholesky::default();
+        let members = free.iter().map(|&j| Member::new(problem, j));
+        self.members = members.filter(|member| member.scale.is_finite()).collect();
+        while self.ridge < 1.0 {
+            let factor = Cholesky::new(self.members.len(), |k, column| {
+                let entries = self.members[k].entries(problem, &self.members[k..]);
+                column.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry);
+                column[0] = 1.0 + self.ridge;
+            })?;
+            if let Some(factor) = factor {
+                self.factor = factor;
+                return Ok(());
+            }
+            self.ridge *= 30.0;
+        }
+        Err(not_finite())
     }
 
     /// Moves to the minimum over the `free` coordinates; any that meets a kink stays there.

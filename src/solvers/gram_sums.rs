@@ -174,7 +174,8 @@ impl Sums for GramSums {
     }
 
     fn costs(&self) -> Costs {
-        Costs { pass: 0.1 * self.matrix.len() as f64, gram_entry: 1.0 }
+        let pass = 0.1 * self.matrix.len() as f64;
+        Costs { pass, sweep: pass, gram_entry: 1.0 }
     }
 
     fn evaluate(&mut self, points: &[&Point], _: usize) -> Result<Vec<Evaluation>> {

@@ -5,7 +5,7 @@
 
 use super::sums::{GramDiagonal, GramRows, Point};
 use crate::design::{BORDER, centred_square};
-use crate::kernels::cholesky::PIVOT_FLOOR;
+use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
 use crate::runtime::{Error, Result};
@@ -105,7 +105,7 @@ impl Hessian {
             self.shifts.push(shift);
             self.means.push(mean);
             // A gradient is off by about eps * mean, whose square over this is 1e-14 of the loss.
-            self.softness.push(PIVOT_FLOOR * diagonal + 1e-18 * self.total * mean * mean);
+            self.softness.push(NOISE_CURVATURE * diagonal + 1e-18 * self.total * mean * mean);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! One alpha's progress, among those that share each pass over the data.
 
 use super::sums::{Evaluation, Point};
+use crate::prox::Term;
 
 /// A Newton step that gains d leaves about this times d^2 / mean(l''), with a safety margin.
 const NEWTON_ERROR: f64 = 10.0;
@@ -40,6 +41,10 @@ impl Solution {
         self.columns.iter().zip(&self.coef).for_each(|(&j, &w)| zeros[j] = w);
     }
 
+    pub fn drop_coefficients(&mut self) {
+        (self.coef, self.columns) = Default::default();
+    }
+
     /// With all `len` coefficients.
     pub fn to_point(&self, len: usize) -> Point {
         let mut coef = vec![0.0; len];
@@ -57,6 +62,17 @@ pub struct Step {
     pub stretch: f64,
     /// Whether it was solved closely enough to be the last.
     pub precise: bool,
+}
+
+impl Step {
+    /// The target plus `reach` times the step, with each coefficient stopping at its first kink.
+    pub fn prolonged(&self, reach: f64, terms: &[Term]) -> Point {
+        let moves = self.target.coef.iter().zip(&self.delta.coef).zip(terms);
+        Point {
+            coef: moves.map(|((&w, delta), term)| term.slide(w, reach * delta)).collect(),
+            intercept: self.target.intercept + reach * self.delta.intercept,
+        }
+    }
 }
 
 pub struct Lane {
@@ -130,15 +146,17 @@ impl Lane {
             return Some(Stop::Converged);
         }
         // Steps that keep running to the boundary after the gap has closed will never end.
-        self.on_boundary = if near_boundary && gap <= 1e-10 { self.on_boundary + 1 } else { 0 };
+        self.on_boundary =
+            if near_boundary && gap <= 1e-9 { self.on_boundary + 1 } else { self.on_boundary };
         self.failures = if gap < 0.7 * self.best_gap { 0 } else { self.failures + 1 };
         self.best_gap = self.best_gap.min(gap);
         self.caution *= 0.1;
-        match (self.on_boundary >= PATIENCE, near_boundary) {
+        let stalled = self.failures > PATIENCE;
+        match (self.on_boundary >= PATIENCE || (self.on_boundary > 0 && stalled), near_boundary) {
             (true, _) => Some(Stop::NoMinimiser),
             // The gap need not fall while a row with a huge x sheds its curvature.
             (_, true) => (self.failures > 100).then_some(Stop::NoMinimiser),
-            _ => (self.failures > PATIENCE).then_some(Stop::Stalled),
+            _ => stalled.then_some(Stop::Stalled),
         }
     }
 }

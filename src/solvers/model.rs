@@ -72,6 +72,8 @@ pub struct Workload {
     pub unpenalised: bool,
     pub lanes: usize,
     pub alphas_left: usize,
+    /// The columns whose part of the Gram matrix is in hand.
+    pub known: usize,
 }
 
 /// Chooses between a Gram matrix and iterating on the data, and keeps the factorisations.
@@ -87,6 +89,15 @@ pub struct Method {
 }
 
 impl Method {
+    pub fn new(needs_matrix: bool) -> Self {
+        Self { needs_matrix, ..Self::default() }
+    }
+
+    /// Whether a Newton step costs several passes.
+    pub fn step_is_dear(&self, sums: &dyn Sums) -> bool {
+        !sums.is_quadratic() && (!self.uses_matrix || self.matrix_cost(sums) > sums.costs().pass)
+    }
+
     pub fn is_smooth(&self) -> bool {
         self.work.smooth
     }
@@ -107,7 +118,8 @@ impl Method {
     /// Counted in passes, over all the builds that the workload needs.
     fn matrix_passes(&self, sums: &dyn Sums) -> f64 {
         let builds = if sums.is_quadratic() || self.work.lanes > 1 { 1.0 } else { 3.0 };
-        builds * self.matrix_cost(sums) / sums.costs().pass
+        let in_hand = (self.work.known as f64).powi(2) * sums.costs().gram_entry / 2.0;
+        (builds * self.matrix_cost(sums) - in_hand) / sums.costs().pass
     }
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
@@ -119,7 +131,12 @@ impl Method {
         (self.work, self.passes_spent) = (work, 0);
         let served = if sums.is_quadratic() { work.alphas_left } else { work.lanes } as f64;
         // Conjugate gradients share their passes, at about a quarter of the cost an alpha.
-        let iterating = TYPICAL_PASSES * if work.smooth { (served / 4.0).max(1.0) } else { served };
+        let iterating = TYPICAL_PASSES
+            * if work.smooth {
+                (served / 4.0).max(1.0)
+            } else {
+                served * sums.costs().sweep / sums.costs().pass
+            };
         let pays = self.needs_matrix || work.unpenalised || self.matrix_passes(sums) <= iterating;
         self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));
     }

@@ -6,7 +6,7 @@
 
 use super::round::OBJECTIVE_NOISE;
 use super::{Newton, Origin, Standing};
-use crate::kernels::cholesky::PIVOT_FLOOR;
+use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::runtime::Result;
 use crate::solvers::lane::{Lane, Solution, Step, Stop};
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
@@ -41,7 +41,7 @@ impl Newton<'_> {
             .then(|| self.penalty.restricted(&[&self.set.columns, violators].concat()));
         let penalty = extended.as_ref().unwrap_or(&self.set.penalty);
         sums.loss_gap.abs()
-            + intercept_gain / PIVOT_FLOOR
+            + intercept_gain / NOISE_CURVATURE
             + penalty.gap(alpha, &w, &slopes, &softness, sums.loss)
     }
 
@@ -75,6 +75,7 @@ impl Newton<'_> {
         let mut inside = vec![false; len];
         self.set.columns.iter().for_each(|&j| inside[j] = true);
         let (mut urges, mut unfinished) = (Vec::new(), Vec::new());
+        let mut remainders = Vec::new();
         let (mut overshot, mut incomplete) = (false, false);
         for (k, ((mut lane, step), sums)) in lanes.drain(..).zip(steps).zip(all_sums).enumerate() {
             let gradient =
@@ -99,6 +100,9 @@ impl Newton<'_> {
                 };
                 (lane.point, lane.objective, lane.last_step) =
                     (step.target, objective, Some((step.decrease, fresh)));
+            }
+            if fresh && violators.is_empty() && solutions.len() > 1 && round == 1 {
+                remainders.push((gap, step.decrease));
             }
             // The dual point 0 is always feasible, and its gap is F.
             gap = gap.min(lane.objective) / self.scale(lane.objective);
@@ -131,7 +135,7 @@ impl Newton<'_> {
             };
             // A small gap means nothing while the minimiser may not exist.
             let gap =
-                if sums.near_boundary && (gap <= self.settings.tol || stop == Stop::NoMinimiser) {
+                if stop == Stop::NoMinimiser || (sums.near_boundary && gap <= self.settings.tol) {
                     f64::INFINITY
                 } else {
                     gap
@@ -150,6 +154,7 @@ impl Newton<'_> {
             }
         }
 
+        self.learn_sharing_rate(&remainders);
         if incomplete {
             self.grow(&mut unfinished, &urges)?;
         } else if !(unfinished.is_empty() || self.sums.is_quadratic()) {

@@ -49,6 +49,10 @@ pub struct Newton<'a> {
     floor: f64,
     /// Whether the intercept alone has no best value.
     intercept_escapes: bool,
+    /// Whether a pass is so short that every digit costs less than the call itself.
+    tiny: bool,
+    /// The share of a step's gain that is left because the Hessian is a neighbouring alpha's.
+    sharing_rate: f64,
     origin: Origin,
     /// The entry strengths at the origin before this one, and its alpha.
     earlier_strengths: Option<(f64, Vec<f64>)>,

@@ -2,9 +2,10 @@
 
 use super::{Newton, Origin, Settings, Standing};
 use crate::kernels::LANES;
-use crate::prox::Penalty;
+use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
 use crate::solvers::lane::{Lane, Solution, Step, Stop};
+use crate::solvers::model::Method;
 use crate::solvers::sums::{Point, Sums};
 use crate::solvers::working_set::{WorkingSet, select};
 
@@ -12,6 +13,11 @@ use crate::solvers::working_set::{WorkingSet, select};
 const BLOCK_SPAN: f64 = 2.5;
 /// Stands in for an infinite intercept: e^-40 is below the rounding of 1.
 const FAR_INTERCEPT: f64 = 40.0;
+/// The solutions that extrapolation may look back on.
+const HISTORY: usize = LANES / 2 + 1;
+/// Until a block has measured it.
+const FIRST_SHARING_RATE: f64 = 0.03;
+const TINY_PASS_NS: f64 = 2500.0;
 
 impl<'a> Newton<'a> {
     /// Starts from `warm` if that beats zero coefficients at the alpha beside it. Otherwise it
@@ -74,7 +80,10 @@ impl<'a> Newton<'a> {
         floor: f64,
         intercept_escapes: bool,
     ) -> Self {
+        let tiny = sums.costs().pass <= TINY_PASS_NS;
         Self {
+            tiny,
+            sharing_rate: FIRST_SHARING_RATE,
             sums,
             penalty,
             settings,
@@ -88,7 +97,7 @@ impl<'a> Newton<'a> {
             set: WorkingSet::new(penalty, Vec::new()),
             hessian: Default::default(),
             standing: Standing::Useless,
-            method: Default::default(),
+            method: Method::new(tiny),
         }
     }
 
@@ -126,14 +135,18 @@ impl<'a> Newton<'a> {
         self.penalty.grid_start(&self.origin.evaluation.gradient.coef)
     }
 
-    /// Solves `alphas`, which must not rise.
-    pub fn solve(mut self, alphas: &[f64]) -> Result<Vec<Solution>> {
-        let mut solutions = Vec::new();
+    /// Solves `alphas`, which must not rise. `retire` gets each solution, with its index, once the
+    /// solver has no more use for it, and may take its coefficients.
+    pub fn solve(
+        mut self,
+        alphas: &[f64],
+        retire: &mut dyn FnMut(usize, &mut Solution),
+    ) -> Result<Vec<Solution>> {
+        let (mut solutions, mut retired) = (Vec::new(), 0);
         if let Some(at_rest) = self.at_rest.take() {
             // Another pass may round alpha_max differently; this much moves the objective by 1e-24.
             let count = alphas.partition_point(|&alpha| alpha >= self.origin.alpha * (1.0 - 1e-12));
             solutions.resize(count, at_rest);
-            self.monitor.advance(count);
         }
         while solutions.len() < alphas.len() {
             let (solved, rest) = alphas.split_at(solutions.len());
@@ -143,11 +156,14 @@ impl<'a> Newton<'a> {
             let block = &rest[..if near > 2 { near } else { 1 }];
             self.alphas_left = rest.len();
             let history: Vec<(f64, &Solution)> =
-                solved.iter().copied().zip(&solutions).rev().take(LANES).collect();
+                solved.iter().copied().zip(&solutions).rev().take(HISTORY).collect();
             let found = self.solve_block(block, &history)?;
             solutions.extend(found);
-            self.monitor.advance(block.len());
+            let spent = solutions.len().saturating_sub(HISTORY);
+            (std::mem::replace(&mut retired, spent)..spent)
+                .for_each(|k| retire(k, &mut solutions[k]));
         }
+        (retired..solutions.len()).for_each(|k| retire(k, &mut solutions[k]));
         Ok(solutions)
     }
 
@@ -185,7 +201,12 @@ impl<'a> Newton<'a> {
                 .iter()
                 .map(|&alpha| self.extrapolation(&point, alpha, history, alphas.len()))
                 .collect();
-            self.search(&mut lanes, &steps, alphas.len() / 2, false)?;
+            self.search(
+                &mut lanes,
+                &steps,
+                (crate::tune("WATCH", 0.65) * alphas.len() as f64) as usize,
+                false,
+            )?;
         }
         self.converge(lanes)
     }
@@ -224,11 +245,8 @@ impl<'a> Newton<'a> {
         let reach = (history[0].0.powf(power) - alpha.powf(power))
             / (earlier_alpha.powf(power) - history[0].0.powf(power));
         let reach = if reach > 0.0 && reach <= 4.0 { reach } else { 0.0 };
-        let follow = |((&now, before), term): ((&f64, f64), &crate::prox::Term)| {
-            let (low, high) =
-                if term.has_kink_at(now) { (now, now) } else { term.smooth_piece(now) };
-            (now + reach * (now - before)).max(low).min(high)
-        };
+        let follow =
+            |((&now, before), term): ((&f64, f64), &Term)| term.slide(now, reach * (now - before));
         let coef: Vec<f64> =
             point.coef.iter().zip(earlier.coef).zip(self.set.penalty.terms()).map(follow).collect();
         let shift = reach * (point.intercept - earlier.intercept);

@@ -6,15 +6,13 @@ use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
 use crate::solvers::lane::{Lane, Solution, Step};
 use crate::solvers::model::{InnerSolution, Subproblem, Workload};
-use crate::solvers::sums::Point;
+use crate::solvers::sums::{Evaluation, Point};
 use crate::solvers::working_set::WorkingSet;
 
 /// The relative gap to which a provisional working set is solved.
 const ROUGH_TOL: f64 = 3e-3;
 /// Unpenalised fits go on to this, which leaves their coefficients at rounding level.
 const POLISHED_TOL: f64 = 1e-22;
-/// The share of a step's gain that is left because the Hessian is a neighbouring alpha's.
-const SHARED_HESSIAN_RATE: f64 = 0.03;
 /// Relative changes of the objective below this may be rounding.
 pub(super) const OBJECTIVE_NOISE: f64 = 1e-10;
 
@@ -57,6 +55,11 @@ impl Newton<'_> {
         let terms = self.set.penalty.terms();
         let smooth = terms.iter().all(|term| term.scaled(alpha).is_smooth());
         let unpenalised = !terms.iter().any(|term| term.scaled(alpha).is_penalised());
+        let known = match &self.standing {
+            Standing::Partial(kept) => kept.len(),
+            Standing::Usable if self.method.uses_matrix => terms.len(),
+            _ => 0,
+        };
         let used_matrix = self.method.uses_matrix;
         let work = Workload {
             columns: terms.len(),
@@ -64,6 +67,7 @@ impl Newton<'_> {
             unpenalised,
             lanes,
             alphas_left: self.alphas_left,
+            known,
         };
         self.method.choose(work, self.sums);
         if self.method.uses_matrix != used_matrix {
@@ -125,7 +129,7 @@ impl Newton<'_> {
 
     /// The predicted gap at which the lane's certificate is tried.
     fn aim(&self, lane: &Lane) -> f64 {
-        let polished = if self.method.is_polishing() {
+        let polished = if self.method.is_polishing() || (self.tiny && !self.set.provisional) {
             POLISHED_TOL * self.scale(lane.objective)
         } else {
             f64::INFINITY
@@ -133,8 +137,18 @@ impl Newton<'_> {
         (lane.caution * self.target(lane)).min(polished)
     }
 
-    fn spread(lanes: &[Lane]) -> f64 {
-        if lanes.len() > 1 { crate::tune("SPREAD", SHARED_HESSIAN_RATE) } else { 0.0 }
+    fn spread(&self, lanes: &[Lane]) -> f64 {
+        if lanes.len() > 1 { self.sharing_rate } else { 0.0 }
+    }
+
+    /// From what was left after each lane's step under a fresh Hessian, and that step's gain.
+    pub(super) fn learn_sharing_rate(&mut self, remainders: &[(f64, f64)]) {
+        let largest =
+            |part: fn(&(f64, f64)) -> f64| remainders.iter().map(part).fold(0.0, f64::max);
+        let rate = largest(|pair| pair.0) / largest(|pair| pair.1);
+        if rate.is_finite() && !self.sums.is_quadratic() {
+            self.sharing_rate = (crate::tune("SAFE", 2.0) * rate).clamp(1e-4, 0.3);
+        }
     }
 
     fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Vec<Step>> {
@@ -153,7 +167,7 @@ impl Newton<'_> {
             for (entry, &diagonal) in gradient.iter_mut().zip(&hessian.diagonal) {
                 *entry = if diagonal > 0.0 { *entry / stretch } else { 0.0 };
             }
-            let limit = lane.fresh_limit(self.target(lane), Self::spread(lanes));
+            let limit = lane.fresh_limit(self.target(lane), self.spread(lanes));
             // With the matrix, a precise solve costs little more than a rough one.
             let limit =
                 if self.method.uses_matrix { limit.max(1e3 * self.target(lane)) } else { limit };
@@ -203,7 +217,7 @@ impl Newton<'_> {
                 |rate: f64| ((self.aim(lane) / step.decrease).ln() / rate.min(0.5).ln()).ceil();
             stale_rounds = stale_rounds.max(rounds(stale));
             fresh_rounds = fresh_rounds
-                .max(rounds(lane.fresh_rate(step.decrease, Self::spread(lanes)).min(stale / 4.0)));
+                .max(rounds(lane.fresh_rate(step.decrease, self.spread(lanes)).min(stale / 4.0)));
         }
         let crawling = lanes.iter().zip(steps).any(|(lane, step)| {
             step.decrease > self.aim(lane)
@@ -230,6 +244,28 @@ impl Newton<'_> {
         (step.precise && rate * step.decrease <= self.aim(lane)) || at_noise
     }
 
+    /// The objective's slope at `point`, where the step ends, as the step goes on.
+    fn slope_along(
+        &self,
+        lane: &Lane,
+        point: &Point,
+        Evaluation { gradient, .. }: &Evaluation,
+        step: &Step,
+    ) -> f64 {
+        let terms = self
+            .set
+            .penalty
+            .terms()
+            .iter()
+            .zip(&point.coef)
+            .zip(&gradient.coef)
+            .zip(&step.delta.coef);
+        let slopes = terms.map(|(((term, &w), gradient), delta)| {
+            if term.has_kink_at(w) { 0.0 } else { (gradient + lane.alpha * term.slope(w)) * delta }
+        });
+        slopes.sum::<f64>() + gradient.intercept * step.delta.intercept
+    }
+
     /// Moves each lane along its step, backtracking until the objective falls enough.
     pub(super) fn search(
         &mut self,
@@ -239,10 +275,15 @@ impl Newton<'_> {
         fresh: bool,
     ) -> Result<()> {
         let mut shares = vec![1.0; lanes.len()];
+        // The objective after the plain step, once a longer one is being tried.
+        let mut plain = None;
         loop {
             let trial = |((lane, step), &share): ((&Lane, &Step), &f64)| {
                 if share == 1.0 {
                     return step.target.clone();
+                }
+                if share > 1.0 {
+                    return step.prolonged(share - 1.0, self.set.penalty.terms());
                 }
                 let mut point = lane.point.clone();
                 if share > 0.0 {
@@ -259,7 +300,9 @@ impl Newton<'_> {
             let objectives: Vec<f64> = (0..lanes.len()).map(objective).collect();
 
             let mut settled = true;
-            for (k, share) in shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0) {
+            for (k, share) in
+                shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0 && **share <= 1.0)
+            {
                 let (rise, promised) =
                     (objectives[k] - lanes[k].objective, *share * steps[k].decrease);
                 if rise <= OBJECTIVE_NOISE * self.scale(lanes[k].objective) - 1e-4 * promised {
@@ -275,12 +318,31 @@ impl Newton<'_> {
             if !settled {
                 continue;
             }
+            if let (&[1.0], None) = (&shares[..], plain) {
+                // Far out on an exponential tail a Newton step is much too short.
+                let slope = |point: &Point, evaluation: &Evaluation| {
+                    self.slope_along(&lanes[0], point, evaluation, &steps[0])
+                };
+                let remaining = slope(&points[0], &evaluations[0]) / (-2.0 * steps[0].decrease);
+                if (crate::tune("OVER", 0.25)..1.0).contains(&remaining)
+                    && steps[0].decrease > 1e-3 * self.scale(lanes[0].objective)
+                    && self.method.step_is_dear(self.sums)
+                {
+                    (shares[0], plain) = (crate::tune("OVERT", 2.0), Some(objectives[0]));
+                    continue;
+                }
+            } else if shares[0] > 1.0
+                && plain.is_some_and(|plain| objectives[0] > plain || objectives[0].is_nan())
+            {
+                shares[0] = 1.0;
+                continue;
+            }
             for (k, (point, evaluation)) in points.into_iter().zip(evaluations).enumerate() {
                 let lane = &mut lanes[k];
                 (lane.point, lane.evaluation, lane.objective) = (point, evaluation, objectives[k]);
                 lane.last_step = (shares[k] == 1.0 && steps[k].decrease > 0.0)
                     .then_some((steps[k].decrease, fresh));
-                if shares[k] < 1.0 && !self.sums.is_quadratic() {
+                if shares[k] != 1.0 && !self.sums.is_quadratic() {
                     self.standing = Standing::Useless;
                 }
             }
@@ -295,12 +357,20 @@ impl Newton<'_> {
         for round in 1.. {
             let mut fresh = self.prepare_hessian()?;
             let mut steps = self.steps(&lanes, round == 1)?;
+            if round == 2 && lanes.len() > 1 {
+                let remainder = |(lane, step): (&Lane, &Step)| {
+                    lane.last_step.filter(|last| last.1).map(|last| (step.decrease, last.0))
+                };
+                self.learn_sharing_rate(
+                    &lanes.iter().zip(&steps).filter_map(remainder).collect::<Vec<_>>(),
+                );
+            }
             if !fresh && self.should_renew(&lanes, &steps) {
                 self.standing = Standing::Useless;
                 fresh = self.prepare_hessian()?;
                 steps = self.steps(&lanes, false)?;
             }
-            let spread = Self::spread(&lanes);
+            let spread = self.spread(&lanes);
             let ready = !must_search
                 && lanes
                     .iter()
@@ -323,11 +393,11 @@ impl Newton<'_> {
                         .join(" ")
                 );
             }
-            // The middle lane's Hessian suits the block best. If that drags on, each takes its turn.
-            let watched = |lanes: &[Lane]| if round < 8 { lanes.len() / 2 } else { 0 };
             if !ready && round < self.settings.max_iter {
-                let watched = watched(&lanes);
-                self.search(&mut lanes, &steps, watched, fresh)?;
+                // The next Hessian should suit the lane that has furthest to go.
+                let distance = |k: usize| steps[k].decrease / self.aim(&lanes[k]);
+                let watched = (0..lanes.len()).max_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+                self.search(&mut lanes, &steps, watched.unwrap_or(0), fresh)?;
                 must_search = false;
                 continue;
             }
@@ -338,7 +408,7 @@ impl Newton<'_> {
             must_search = outcome.overshot;
             if !outcome.gradients_exact {
                 let points: Vec<&Point> = lanes.iter().map(|lane| &lane.point).collect();
-                let evaluations = self.sums.evaluate(&points, watched(&lanes))?;
+                let evaluations = self.sums.evaluate(&points, lanes.len() / 2)?;
                 lanes
                     .iter_mut()
                     .zip(evaluations)

@@ -1,0 +1,5 @@
+"""Plots. They need matplotlib, which the `plot` extra installs."""
+
+from ._paths import plot_cv, plot_path
+
+__all__ = ["plot_cv", "plot_path"]

@@ -1,0 +1,64 @@
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import sample
+
+import rustglm as rg
+
+
+@parametrize_with_checks(
+    [
+        rg.GLMClassifier(),
+        rg.GLMClassifier(penalty="l1", alpha=0.01),
+        rg.GLMRegressor(),
+        rg.GLMRegressor(penalty="elasticnet", alpha=0.01, standardize=True),
+        rg.GLMRegressor(loss="poisson", alpha=0.01),
+        rg.GLMClassifierCV(),
+        rg.GLMRegressorCV(),
+    ]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_standardize_equals_a_scaler_in_a_pipeline():
+    X, y = sample("logistic")
+    plain = rg.GLMClassifier(penalty="l1", tol=1e-13)
+    grid = [0.1, 0.01, 0.001]
+    piped = GridSearchCV(make_pipeline(StandardScaler(), plain), {"glmclassifier__alpha": grid})
+    direct = GridSearchCV(clone(plain).set_params(standardize=True), {"alpha": grid})
+    np.testing.assert_allclose(
+        piped.fit(X, y).predict_proba(X), direct.fit(X, y).predict_proba(X), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("model", [rg.GLMClassifier(), rg.GLMClassifierCV(alphas=5)])
+def test_a_pickle_predicts_alike_and_holds_no_training_data(model):
+    X, y = sample("logistic", 20_000)
+    saved = pickle.dumps(clone(model).fit(X, y))
+    assert len(saved) < 10_000
+    np.testing.assert_array_equal(pickle.loads(saved).predict(X), model.fit(X, y).predict(X))
+
+
+def test_offsets_are_routed():
+    X, y = sample("poisson")
+    offset, model = np.cos(np.arange(80)), rg.GLMRegressor("poisson", alpha=0.1)
+    expected = [
+        clone(model).fit(X[a], y[a], offset=offset[a]).score(X[b], y[b], offset=offset[b])
+        for a, b in KFold(5).split(X)
+    ]
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(model, {"alpha": [0.1]}).fit(X, y, offset=offset)
+        pipeline = make_pipeline("passthrough", clone(model))
+        piped = pipeline.fit(X, y, offset=offset).predict(X, offset=offset)
+    assert search.best_score_ == pytest.approx(np.mean(expected))
+    np.testing.assert_array_equal(piped, search.best_estimator_.predict(X, offset=offset))
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        cross_val_predict(model, X, y, params={"offset": offset})
