@@ -109,8 +109,8 @@ def adelie_path(p, X, tol, threads, weights=None):
     return state.betas, state.intercepts
 
 
-def each_fold(p, path_of):
-    """Folds side by side on threads, scored on their held-out rows, and the path on all rows."""
+def each_fold(p, path_of, n_jobs):
+    """Each fold's path, scored on its held-out rows, and the path on all rows."""
     from joblib import Parallel, delayed
 
     def score(train, test):
@@ -120,14 +120,14 @@ def each_fold(p, path_of):
         return p.mean_loss(p.y[test], z + np.reshape(intercepts, (-1, 1)))
 
     tasks = [delayed(path_of)(np.arange(p.n)), *(delayed(score)(*fold) for fold in p.folds)]
-    Parallel(THREADS, prefer="threads")(tasks)
+    Parallel(n_jobs, prefer="threads")(tasks)
 
 
 def adelie_cv(p, tol, threads):
-    # adelie's own cv_grpnet takes neither folds nor a grid; this is its loop over weights.
+    # adelie's own cv_grpnet takes neither folds nor a grid; this is its loop, a fold at a time.
     X = by_columns(p.X)
     weights = lambda rows: np.bincount(rows, minlength=p.n) / len(rows)  # noqa: E731
-    each_fold(p, lambda rows: adelie_path(p, X, tol, threads, weights(rows)))
+    each_fold(p, lambda rows: adelie_path(p, X, tol, threads, weights(rows)), 1)
 
 
 def adelie(threads):
@@ -234,7 +234,7 @@ RACERS = {
         lambda p, tol: glmnet_path(p, p.X, p.y, tol),
         lambda p: p.loss != "poisson" and (p.penalty == "l1" or p.X.shape[1] < 1000),
         SQUARED,
-        lambda p, tol: each_fold(p, lambda rows: glmnet_path(p, p.X[rows], p.y[rows], tol)),
+        lambda p, tol: each_fold(p, lambda rows: glmnet_path(p, p.X[rows], p.y[rows], tol), THREADS),
     ),
     "glum": Racer(glum, lambda p: p.X.shape[1] < 9000, PLAIN, glum_cv),
     "skglm": Racer(skglm, lambda p: p.kind == "fit" and p.penalty == "l1"),

@@ -32,14 +32,3 @@ fn seeded_cases() -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
-
-// TUNE-BEGIN
-pub fn tune(name: &'static str, default: f64) -> f64 {
-    static VARS: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();
-    let vars = VARS.get_or_init(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    vars.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
-}

@@ -169,7 +169,9 @@ def test_narrower_instruction_sets_agree(level):
 def peak_over_input(setup, call):
     """The rise of resident memory during the call, over the size of X."""
     source = f"""
-        import sklearn.model_selection
+        # A small run first, so that imports and the library's own pages are not counted.
+        X, y = data(400, 300)
+        {call}
         {setup}
         size = X.data.nbytes + 8 * sum(X.shape) if sparse.issparse(X) else X.nbytes
         open("/proc/self/clear_refs", "w").write("5")

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::matrix::{Matrix, MatrixView, require};
 use crate::losses::{self, Loss};
-use crate::runtime::{Result, reserved};
+use crate::runtime::{Result, check_available};
 use crate::search::{Grid, PenaltySpec};
 use crate::solvers::{Data, Settings};
 
@@ -66,8 +66,7 @@ impl ProblemView<'_> {
     pub fn with_data<T>(self, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
         let Self { loss, targets, weights, offsets, intercept, .. } = self;
         let design = self.matrix.design()?;
-        // The solver's many short vectors allocate infallibly, so ask once for their likely total.
-        reserved::<f64>(32 * design.n_columns() + 4 * design.n_rows())?;
+        check_available(32 * design.n_columns() + 4 * design.n_rows())?;
         work(Data { design: &*design, loss, targets, weights, offsets, intercept })
     }
 }

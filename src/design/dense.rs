@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
 use super::{BORDER, Columns, Costs, Design, GramRequest, is_run};
-use crate::kernels::lines::Lines;
+use crate::kernels::lines::{Lines, prefetch};
 use crate::kernels::{Real, dot, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
@@ -23,6 +23,8 @@ pub struct Dense<'a, T: Real> {
     n_rows: usize,
     n_columns: usize,
     row_major: bool,
+    /// In Fortran order, the columns of `values` that make up this matrix, if not all.
+    picks: Option<Vec<usize>>,
     by_columns: OnceLock<Box<Dense<'static, T>>>,
 }
 
@@ -35,16 +37,12 @@ impl<'a, T: Real> Dense<'a, T> {
     ) -> Self {
         let values = values.into();
         assert_eq!(values.len(), n_rows * n_columns);
-        Self { values, n_rows, n_columns, row_major, by_columns: OnceLock::new() }
+        Self { values, n_rows, n_columns, row_major, picks: None, by_columns: OnceLock::new() }
     }
 
     #[inline(always)]
     fn at(&self, row: usize, column: usize) -> T {
-        self.values[if self.row_major {
-            row * self.n_columns + column
-        } else {
-            column * self.n_rows + row
-        }]
+        if self.row_major { self.line(row)[column] } else { self.line(column)[row] }
     }
 
     fn lines(&self, rows: Range<usize>, columns: Range<usize>) -> Lines<'_, T> {
@@ -52,31 +50,37 @@ impl<'a, T: Real> Dense<'a, T> {
             true => (rows, columns, self.n_columns),
             false => (columns, rows, self.n_rows),
         };
-        // Short rows are read a block at a time and twice, so the next block loads meanwhile.
-        let lead =
-            if self.row_major && !self.splits_by_column() { 2 * self.block_rows() } else { 8 };
-        let ahead = stride * lead;
-        let start = (lines.start * stride + along.start).min(self.values.len());
-        Lines { values: &self.values[start..], stride, count: lines.len(), len: along.len(), ahead }
+        let ahead = match (along.len() > 256, self.row_major) {
+            (true, false) => along.len().min(1024),
+            // Short rows are read twice, a block at a time; the next blocks load meanwhile.
+            (_, true) if along.len() <= 1024 => 2 * self.block_rows() * stride,
+            _ => 128,
+        };
+        let picks = self.picks.as_ref().map(|picks| &picks[lines.clone()]);
+        let start = along.start + if picks.is_some() { 0 } else { lines.start * stride };
+        let values = &self.values[start.min(self.values.len())..];
+        Lines { values, stride, picks, count: lines.len(), len: along.len(), ahead }
     }
 
     /// Row `index` in C order, column `index` in Fortran order.
     #[inline(always)]
     fn line(&self, index: usize) -> &[T] {
         let len = if self.row_major { self.n_columns } else { self.n_rows };
-        &self.values[index * len..][..len]
+        &self.values[self.picks.as_ref().map_or(index, |picks| picks[index]) * len..][..len]
     }
 
+    /// From C order to Fortran order.
     fn copy_columns(&self, columns: &[usize]) -> Result<Dense<'static, T>> {
-        let (n, len) = (self.n_rows, self.n_rows * columns.len());
+        let (n, d, values_in) = (self.n_rows, self.n_columns, &*self.values);
+        let len = n * columns.len();
         let mut values = filled(T::default(), len)?;
         let tasks = parallel::split(0..columns.len(), 3.0 * len as f64, 8);
         parallel::map(parallel::with_outputs(tasks, n, &mut values), |(part, out)| {
             // A few rows at a time, so that their pages stay in the address cache.
-            for rows in parallel::blocks(0..n, if self.row_major { 16 } else { n }) {
+            for rows in parallel::blocks(0..n, 16) {
                 for (&j, out) in columns[part.clone()].iter().zip(out.chunks_exact_mut(n)) {
                     for (i, out) in rows.clone().zip(&mut out[rows.clone()]) {
-                        *out = self.at(i, j);
+                        *out = values_in[i * d + j];
                     }
                 }
             }
@@ -92,6 +96,12 @@ impl<'a, T: Real> Dense<'a, T> {
             let whole = is_run(columns);
             let outs = tile.chunks_exact_mut(BORDER + columns.len());
             for ((&row, &scale), out) in rows.iter().zip(scales).zip(outs) {
+                if self.n_columns <= 8 * columns.len() {
+                    let ahead = self.n_columns * (2048 / self.n_columns + 1);
+                    (0..self.n_columns)
+                        .step_by(64 / size_of::<T>())
+                        .for_each(|at| prefetch(self.line(row), at, ahead));
+                }
                 let (line, out) = (self.line(row), out[BORDER..].iter_mut().zip(centres));
                 if whole {
                     out.zip(&line[columns[0]..])
@@ -127,7 +137,7 @@ impl<T: Real> Design for Dense<'_, T> {
     }
 
     fn stored(&self) -> usize {
-        self.values.len()
+        self.n_rows * self.n_columns
     }
 
     fn costs(&self) -> Costs {
@@ -135,6 +145,7 @@ impl<T: Real> Design for Dense<'_, T> {
         Costs {
             pass: 0.35 * stored,
             sweep: if self.row_major { 1.5 * stored } else { 0.7 * stored },
+            workspace: self.stored() * size_of::<T>() / size_of::<f64>() / 12,
             gram_entry: DENSE_GRAM_NS * self.n_rows as f64,
         }
     }
@@ -236,7 +247,19 @@ impl<T: Real> Design for Dense<'_, T> {
         Ok(Box::new(Dense::new(values, rows.len(), self.n_columns, self.row_major)))
     }
 
-    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design + '_>>> {
+        if !self.row_major {
+            let picks =
+                columns.iter().map(|&j| self.picks.as_ref().map_or(j, |picks| picks[j])).collect();
+            let (values, n_columns) = (Cow::Borrowed(&*self.values), columns.len());
+            return Ok(Some(Box::new(Dense {
+                values,
+                n_columns,
+                picks: Some(picks),
+                by_columns: OnceLock::new(),
+                ..*self
+            })));
+        }
         let len = self.n_rows * columns.len();
         let small = len * size_of::<T>() <= SMALL_COPY_BYTES && 2 * columns.len() <= self.n_columns;
         if !small && 6 * columns.len() > self.n_columns {
@@ -258,10 +281,9 @@ impl<T: Real> Design for Dense<'_, T> {
     }
 
     fn find_non_finite(&self) -> Option<(usize, usize)> {
-        let k = self.values.iter().position(|&x| !x.into().is_finite())?;
-        Some(match self.row_major {
-            true => (k / self.n_columns, k % self.n_columns),
-            false => (k % self.n_rows, k / self.n_rows),
+        (0..if self.row_major { self.n_rows } else { self.n_columns }).find_map(|line| {
+            let along = self.line(line).iter().position(|&x| !x.into().is_finite())?;
+            Some(if self.row_major { (line, along) } else { (along, line) })
         })
     }
 }

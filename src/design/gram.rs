@@ -73,10 +73,12 @@ pub(super) fn add_gram_by_tiles(
     pack: Pack,
 ) -> Result<()> {
     let width = request.width();
-    let mut storage = Buffer::zeros(TILE_ROWS.min(rows.len()) * width)?;
+    // With few rows, the tile and the copies that the product makes would rival X in size.
+    let tile_rows = (rows.len() / 8).clamp(64, TILE_ROWS);
+    let mut storage = Buffer::zeros(tile_rows.min(rows.len()) * width)?;
     let mut weighted_rows = rows.filter(|&row| request.weights[row] > 0.0);
     loop {
-        let rows: Vec<usize> = weighted_rows.by_ref().take(TILE_ROWS).collect();
+        let rows: Vec<usize> = weighted_rows.by_ref().take(tile_rows).collect();
         if rows.is_empty() {
             return Ok(());
         }

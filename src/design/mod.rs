@@ -34,6 +34,8 @@ pub struct Costs {
     pub sweep: f64,
     /// One pair of columns in X' D X.
     pub gram_entry: f64,
+    /// How many floats one of the solver's buffers may hold and stay small beside X.
+    pub workspace: usize,
 }
 
 /// Operands of products hold one vector (`lanes` is 1) or `LANES` interleaved ones.
@@ -89,8 +91,8 @@ pub trait Design: Send + Sync {
     /// A copy of these rows.
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>>;
 
-    /// A copy of these columns, or `None` where it would cost more time or memory than it saves.
-    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>>;
+    /// These columns, or `None` where a copy would cost more time or memory than it saves.
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design + '_>>>;
 
     /// Access by column, for coordinate descent.
     fn columns(&self) -> Result<&dyn Columns>;

@@ -48,7 +48,7 @@ pub fn column_moments(
     centres: &[f64],
 ) -> Result<Vec<[f64; 2]>> {
     let d = design.n_columns();
-    let most = (design.stored() / (8 * d).max(1)).clamp(1, 64);
+    let most = (design.stored() / (64 * d).max(1)).clamp(2, 64);
     let tasks = parallel::split(0..design.n_rows(), design.costs().pass, most);
     let mut parts = parallel::try_map(tasks, |rows| {
         let mut sums = filled([0.0; 2], d)?;

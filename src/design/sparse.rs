@@ -131,6 +131,7 @@ impl<T: Real> Design for Csr<'_, T> {
         Costs {
             pass: 0.8 * self.stored() as f64 + 8.0 * self.n_rows() as f64,
             sweep: 1.5 * self.stored() as f64,
+            workspace: 4 * self.stored(),
             gram_entry: self.pair_cost().min(DENSE_GRAM_NS * self.n_rows() as f64),
         }
     }
@@ -240,7 +241,7 @@ impl<T: Real> Design for Csr<'_, T> {
         Ok(Box::new(Self::owned(starts, indices, values, self.n_columns())))
     }
 
-    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design>>> {
+    fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design + '_>>> {
         let positions = self.positions(columns)?;
         let tasks = parallel::split(0..self.n_rows(), self.stored() as f64, 16);
         let (lines, positions) = (self.lines(0), &positions[..self.n_columns()]);

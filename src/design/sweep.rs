@@ -11,13 +11,15 @@ use crate::runtime::{Monitor, Result, filled, parallel};
 pub struct Batch {
     pub lanes: usize,
     values: Buffer,
+    /// Whether every `set` so far was of a zero, so that a product can be skipped.
+    is_zero: bool,
 }
 
 impl Batch {
     /// Room for `count` vectors of `len` zeros.
     pub fn zeros(count: usize, len: usize) -> Result<Self> {
         let lanes = if count > 1 { LANES } else { 1 };
-        Ok(Self { lanes, values: Buffer::zeros(len * lanes)? })
+        Ok(Self { lanes, values: Buffer::zeros(len * lanes)?, is_zero: true })
     }
 
     /// Vectors of one length.
@@ -37,6 +39,7 @@ impl Batch {
     #[inline]
     pub fn set(&mut self, lane: usize, index: usize, value: f64) {
         self.values[index * self.lanes + lane] = value;
+        self.is_zero &= value == 0.0;
     }
 
     pub fn lane(&self, lane: usize) -> impl Iterator<Item = f64> {
@@ -112,12 +115,16 @@ impl Sweep<'_> {
         )?;
 
         let (mut products, states): (Vec<Batch>, Vec<S>) = parts.into_iter().unzip();
-        if by_column {
-            return Ok((self.transposed_by_columns(&residuals, lanes)?, states));
-        }
-        let mut total = products.remove(0);
-        products.iter().for_each(|part| add_scaled(&mut total.values, 1.0, &part.values));
-        Ok((total, states))
+        let mut total = if by_column {
+            self.transposed_by_columns(&residuals, lanes)?
+        } else {
+            products.remove(0)
+        };
+        products
+            .iter()
+            .filter(|_| !by_column)
+            .for_each(|part| add_scaled(&mut total.values, 1.0, &part.values));
+        Ok((Batch { is_zero: false, ..total }, states))
     }
 
     fn visit_rows<S: Default>(
@@ -149,7 +156,10 @@ impl Sweep<'_> {
             let mut buffers =
                 std::array::from_fn(|_| &mut parts.next().expect("six buffers")[..len]);
             for (input, out) in self.inputs.iter().zip(&mut buffers) {
-                self.forward.multiply(rows.clone(), lanes, &input.values, out);
+                match input.is_zero {
+                    true => out.fill(0.0),
+                    false => self.forward.multiply(rows.clone(), lanes, &input.values, out),
+                }
             }
             visit(Block { rows: rows.clone(), buffers, output }, &mut state);
             take_residuals(rows, &storage[..len]);
@@ -160,7 +170,8 @@ impl Sweep<'_> {
     fn transposed_by_columns(&self, r: &[f64], lanes: usize) -> Result<Batch> {
         let (n, d) = (self.backward.n_rows(), self.backward.n_columns());
         let mut product = Batch::zeros(lanes, d)?;
-        let tasks = parallel::split(0..d, self.backward.costs().pass / 2.0, (d / 512).clamp(2, 64));
+        let tasks =
+            parallel::split(0..d, self.backward.costs().pass / 2.0, (d / 2048).clamp(2, 64));
         parallel::try_map(
             parallel::with_outputs(tasks, lanes, &mut product.values),
             |(columns, out)| {

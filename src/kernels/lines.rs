@@ -24,11 +24,13 @@ pub fn prefetch<T>(line: &[T], at: usize, ahead: usize) {
     }
 }
 
-/// `count` lines of `len` entries; line `i` starts at `values[i * stride]`.
+/// `count` lines of `len` entries; line `i` starts at `values[i * stride]`, or with `picks` at
+/// `values[picks[i] * stride]`.
 #[derive(Clone, Copy)]
 pub struct Lines<'a, T> {
     pub values: &'a [T],
     pub stride: usize,
+    pub picks: Option<&'a [usize]>,
     pub count: usize,
     pub len: usize,
     /// How many entries on lies the memory that will be read next.
@@ -38,7 +40,7 @@ pub struct Lines<'a, T> {
 impl<'a, T: Real> Lines<'a, T> {
     #[inline(always)]
     pub fn line(&self, index: usize) -> &'a [T] {
-        &self.values[index * self.stride..][..self.len]
+        &self.values[self.picks.map_or(index, |picks| picks[index]) * self.stride..][..self.len]
     }
 
     #[inline(always)]

@@ -92,3 +92,15 @@ pub fn dot<T: Real>(a: &[T], b: &[f64]) -> f64 {
 pub fn add_scaled(out: &mut [f64], scale: f64, x: &[f64]) {
     vectorised!(simd => add_scaled_with(simd, out, scale, x))
 }
+
+/// The sum of `weights * x^2`.
+pub fn weighted_square(x: &[f64], weights: &[f64]) -> f64 {
+    vectorised!(simd => {
+        let mut sum = splat(simd, 0.0);
+        for at in (0..x.len()).step_by(LANES) {
+            let x = load_padded(simd, x, at);
+            sum = x.mul_add(x * load_padded(simd, weights, at), sum);
+        }
+        sum.reduce_sum()
+    })
+}

@@ -37,6 +37,11 @@ impl Term {
         self.l1 > 0.0 || self.l2 > 0.0
     }
 
+    /// Whether any gradient, however small, can move w from 0.
+    pub fn is_loose(self) -> bool {
+        self.l1 == 0.0 && !self.is_fixed()
+    }
+
     pub fn is_smooth(self) -> bool {
         self.l1 == 0.0 && self.lower == f64::NEG_INFINITY && self.upper == f64::INFINITY
     }
@@ -116,7 +121,8 @@ impl Term {
     pub fn pressure(self, gradient: f64) -> f64 {
         let up = if self.upper > 0.0 { -gradient } else { 0.0 };
         let down = if self.lower < 0.0 { gradient } else { 0.0 };
-        if self.is_fixed() { 0.0 } else { up.max(down).max(0.0) }
+        let larger = if up > down { up } else { down };
+        if larger > 0.0 && !self.is_fixed() { larger } else { 0.0 }
     }
 }
 

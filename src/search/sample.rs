@@ -1,6 +1,7 @@
 //! A starting point from a sample of the rows. On tall data it replaces the first Newton steps,
 //! which are far from the optimum and so gain nothing from seeing every row.
 
+use crate::design::Costs;
 use crate::prox::Penalty;
 use crate::runtime::{Error, Monitor, Result};
 use crate::solvers::{Data, Newton, Point, RowSums, Settings};
@@ -20,9 +21,12 @@ pub fn start_from_sample(
     monitor: &Monitor,
 ) -> Result<Option<Point>> {
     let (n, d) = (data.design.n_rows(), data.design.n_columns());
-    let stride =
-        (n / (ROWS_A_COLUMN * d).max(FEWEST_ROWS)).min(crate::tune("STRIDE", 16.0) as usize);
-    if stride < 5 || data.loss.is_quadratic() {
+    let stride = (n / (ROWS_A_COLUMN * d).max(FEWEST_ROWS)).min(16);
+    // A sample's noise activates too many columns of a lasso, which matters unless they are few.
+    let Costs { pass, gram_entry, .. } = data.design.costs();
+    let misleads = gram_entry * (d * d) as f64 > 16.0 * pass
+        && penalty.terms().iter().any(|term| alpha * term.l1 > 0.0);
+    if stride < 5 || misleads || data.loss.is_quadratic() {
         return Ok(None);
     }
     // One run from each stretch, placed by the golden ratio so that no period in the rows aliases.

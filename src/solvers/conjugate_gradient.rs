@@ -7,9 +7,11 @@
 use super::direct::products_on_data;
 use super::model::{InnerSolution, Subproblem};
 use super::sums::Sums;
-use crate::kernels::{add_scaled, dot};
+use crate::kernels::{add_scaled, dot, weighted_square};
 use crate::runtime::Result;
 
+/// A step that will not be the last is good enough once a gain is this share of the mean one.
+const FORCING: f64 = 0.6;
 const MOST_ITERATIONS: usize = 2000;
 
 struct Iteration<'a> {
@@ -28,12 +30,12 @@ struct Iteration<'a> {
 
 impl<'a> Iteration<'a> {
     fn new(problem: &'a Subproblem<'a>, wide: bool) -> Self {
-        let share = crate::tune("SHARE", 1.0);
         let inverse = |(j, &diagonal): (usize, &f64)| match problem.term(j).l2 {
             0.0 if diagonal == 0.0 => 0.0,
             // Unscaled iterates stay in the span of the rows, so they reach the least norm.
             0.0 if wide => 1.0,
-            l2 => 1.0 / (l2 + share * diagonal),
+            // The whole diagonal would spread the many eigenvalues that equal l2.
+            l2 => 1.0 / (l2 + 0.5 * diagonal),
         };
         let len = problem.start.len();
         let mut iteration = Self {
@@ -55,17 +57,13 @@ impl<'a> Iteration<'a> {
 
     /// The next conjugate direction.
     fn turn(&mut self) {
-        let scaled: Vec<f64> = self
-            .slope
-            .iter()
-            .zip(&self.preconditioner)
-            .map(|(slope, scale)| slope * scale)
-            .collect();
-        let size = dot(&scaled, &self.slope);
+        let scaled =
+            || self.slope.iter().zip(&self.preconditioner).map(|(slope, scale)| slope * scale);
+        let size = weighted_square(&self.slope, &self.preconditioner);
         let keep = size / std::mem::replace(&mut self.size, size);
         self.direction
             .iter_mut()
-            .zip(scaled)
+            .zip(scaled())
             .for_each(|(entry, scaled)| *entry = keep * *entry - scaled);
     }
 
@@ -82,8 +80,7 @@ impl<'a> Iteration<'a> {
         self.turn();
         let problem = self.problem;
         self.done = if self.decrease > problem.last_step_below {
-            // Nash and Sofer's test: the last gain is small beside the mean one.
-            count as f64 * gain <= crate::tune("FORCE", 0.3) * self.decrease
+            count as f64 * gain <= FORCING * self.decrease
         } else {
             // Past a fall of 1e-14, the slope that the recurrence tracks is rounding noise.
             self.size <= 1e-28 * self.first_size
@@ -115,9 +112,8 @@ pub fn solve(
             break;
         }
         passes += 1;
-        let (problems, directions): (Vec<_>, Vec<_>) =
-            running.iter().map(|it| (it.problem, it.direction.clone())).unzip();
-        let products = products_on_data(&problems, &directions, sums)?;
+        let products =
+            products_on_data(running.iter().map(|it| (it.problem, &it.direction)), sums)?;
         running
             .into_iter()
             .zip(products)

@@ -209,29 +209,25 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         let problem = self.problem;
         let all: Vec<usize> = (0..self.w.len()).collect();
         let (mut sweeps, mut decrease, mut best_gap, mut idle) = (0, 0.0, f64::INFINITY, 0);
-        let mut exact = false;
+        let (mut exact, mut kinks) = (false, self.partition().0);
         for _ in 0..MOST_CYCLES {
             monitor.check()?;
-            let (kinks, free) = self.partition();
-            match face.as_deref_mut() {
-                Some(face)
-                    if exact
-                        || face.cost_in_sweeps(problem, &free) <= (sweeps + 2 * MEMORY) as f64 =>
-                {
-                    if !self.sweep(&kinks) && exact {
-                        break;
-                    }
-                    let free = self.partition().1;
-                    face.minimise(&mut self, &free, monitor)?;
-                    exact = true;
-                }
-                _ => {
-                    self.sweep(&all);
-                    let free = self.partition().1;
-                    self.sweep_and_extrapolate(&free)?;
-                    sweeps += MEMORY + 2;
-                }
+            if !self.sweep(&kinks) && exact {
+                break;
             }
+            let free = self.partition().1;
+            let joined = free.iter().filter(|j| kinks.binary_search(j).is_ok()).count();
+            let budget = (sweeps + 2 * MEMORY) as f64;
+            let affordable =
+                |face: &&mut Face| exact || face.cost_in_sweeps(problem, &free, joined) <= budget;
+            if let Some(face) = face.as_deref_mut().filter(affordable) {
+                face.minimise(&mut self, &free, monitor)?;
+                exact = true;
+            } else {
+                self.sweep_and_extrapolate(&free)?;
+                sweeps += MEMORY + 2;
+            }
+            kinks = self.partition().0;
             let before = std::mem::replace(&mut decrease, self.decrease());
             if decrease > problem.last_step_below {
                 if decrease - before <= FORCING * decrease {

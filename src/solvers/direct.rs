@@ -4,6 +4,8 @@
 //! number. So the directions that Cholesky finds doubtful are measured again on the data. Real ones
 //! join the solve. Absent ones are projected out, which gives the solution of least norm.
 
+use std::iter::repeat;
+
 use super::model::{InnerSolution, Subproblem};
 use super::sums::{Point, Sums};
 use crate::kernels::cholesky::Cholesky;
@@ -94,12 +96,12 @@ impl Inverse {
                 direction
             };
             let mut group: Vec<Vec<f64>> = group.iter().map(residual).collect();
-            let errors = products_on_data(&vec![problem; group.len()], &group, sums)?;
+            let errors = products_on_data(repeat(problem).zip(&group), sums)?;
             group
                 .iter_mut()
                 .zip(&errors)
                 .for_each(|(direction, error)| self.subtract_trusted_solution(direction, error));
-            products.extend(products_on_data(&vec![problem; group.len()], &group, sums)?);
+            products.extend(products_on_data(repeat(problem).zip(&group), sums)?);
             directions.extend(group);
         }
 
@@ -161,21 +163,20 @@ impl Inverse {
 }
 
 /// (H + l2) times each direction, under its own problem's l2, by a pass over the data.
-pub fn products_on_data(
-    problems: &[&Subproblem],
-    directions: &[Vec<f64>],
+pub fn products_on_data<'a>(
+    pairs: impl Iterator<Item = (&'a Subproblem<'a>, &'a Vec<f64>)> + Clone,
     sums: &dyn Sums,
 ) -> Result<Vec<Vec<f64>>> {
-    let hessian = problems[0].hessian;
-    let moves: Vec<Point> =
-        directions.iter().map(|direction| hessian.level_direction(direction.clone())).collect();
-    let products = sums.curvature_products(&moves.iter().collect::<Vec<_>>())?;
-    let with_l2 = |((product, direction), problem): ((Point, &Vec<f64>), &&Subproblem)| {
-        let mut product = hessian.centred(product);
+    let moves: Vec<_> = pairs
+        .clone()
+        .map(|(problem, direction)| (&direction[..], problem.hessian.level_shift(direction)))
+        .collect();
+    let with_l2 = |(product, (problem, direction)): (Point, (&Subproblem, &Vec<f64>))| {
+        let mut product = problem.hessian.centred(product);
         for ((out, entry), term) in product.iter_mut().zip(direction).zip(problem.terms) {
             *out += problem.alpha * term.l2 * entry;
         }
         product
     };
-    Ok(products.into_iter().zip(directions).zip(problems).map(with_l2).collect())
+    Ok(sums.curvature_products(&moves)?.into_iter().zip(pairs).map(with_l2).collect())
 }

@@ -86,11 +86,13 @@ impl Face {
         (changes as f64 * square / 2.0, square * (size as f64 / 6.0 / BLOCKED_SPEEDUP + 4.0))
     }
 
-    /// What it costs to bring the factor to this face.
-    pub fn cost_in_sweeps(&self, problem: &Subproblem, free: &[usize]) -> f64 {
+    /// What it costs to bring the factor to this face and solve there. Of the coordinates that have
+    /// just `joined`, about half will meet a kink again, each for an update and a solve.
+    pub fn cost_in_sweeps(&self, problem: &Subproblem, free: &[usize], joined: usize) -> f64 {
         let (leaving, coming) = self.changes(problem, free);
         let (update, anew) = Self::costs(free.len(), leaving.len() + coming.len());
-        update.min(anew) / (free.len() * problem.start.len() + 1) as f64
+        let setbacks = (joined * free.len() * free.len()) as f64;
+        (update.min(anew) + setbacks) / (free.len() * problem.start.len() + 1) as f64
     }
 
     fn follow(&mut self, problem: &Subproblem, free: &[usize]) -> Result<()> {

@@ -175,7 +175,7 @@ impl Sums for GramSums {
 
     fn costs(&self) -> Costs {
         let pass = 0.1 * self.matrix.len() as f64;
-        Costs { pass, sweep: pass, gram_entry: 1.0 }
+        Costs { pass, sweep: pass, workspace: self.matrix.len(), gram_entry: 1.0 }
     }
 
     fn evaluate(&mut self, points: &[&Point], _: usize) -> Result<Vec<Evaluation>> {
@@ -208,10 +208,9 @@ impl Sums for GramSums {
         None
     }
 
-    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>> {
-        let lifted = |direction: &&Point| {
-            self.lifted(&self.focus, &direction.coef, direction.intercept, 0.0)
-        };
+    fn curvature_products(&self, directions: &[(&[f64], f64)]) -> Result<Vec<Point>> {
+        let lifted =
+            |&(coef, intercept): &(&[f64], f64)| self.lifted(&self.focus, coef, intercept, 0.0);
         Ok(directions
             .iter()
             .map(|direction| self.gradient(&self.times(&lifted(direction))))

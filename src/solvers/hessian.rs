@@ -73,7 +73,12 @@ impl Hessian {
             &centres[known..],
             rows.clone().map(|(row, j)| [row[0], row[BORDER + j]]),
         )?;
-        let more = size * size - known * known;
+        // Room to grow again without a copy; untouched pages cost nothing.
+        let more = if size * size > self.matrix.capacity() {
+            (3 * size / 2).max(1024).pow(2) - known * known
+        } else {
+            0
+        };
         self.matrix
             .try_reserve_exact(more)
             .map_err(|_| Error::OutOfMemory(more * size_of::<f64>()))?;
@@ -139,9 +144,9 @@ impl Hessian {
         coef
     }
 
-    /// The move along `coef` that keeps the weighted mean prediction.
-    pub fn level_direction(&self, coef: Vec<f64>) -> Point {
-        Point { intercept: -dot(&self.means, &coef), coef }
+    /// The intercept's move that keeps the weighted mean prediction as the coefficients move.
+    pub fn level_shift(&self, delta: &[f64]) -> f64 {
+        -dot(&self.means, delta)
     }
 
     /// The intercept's own Newton step, and what it gains.

@@ -1,7 +1,6 @@
 //! One alpha's progress, among those that share each pass over the data.
 
 use super::sums::{Evaluation, Point};
-use crate::prox::Term;
 
 /// A Newton step that gains d leaves about this times d^2 / mean(l''), with a safety margin.
 const NEWTON_ERROR: f64 = 10.0;
@@ -59,20 +58,8 @@ pub struct Step {
     pub delta: Point,
     /// What the model gains.
     pub decrease: f64,
-    pub stretch: f64,
     /// Whether it was solved closely enough to be the last.
     pub precise: bool,
-}
-
-impl Step {
-    /// The target plus `reach` times the step, with each coefficient stopping at its first kink.
-    pub fn prolonged(&self, reach: f64, terms: &[Term]) -> Point {
-        let moves = self.target.coef.iter().zip(&self.delta.coef).zip(terms);
-        Point {
-            coef: moves.map(|((&w, delta), term)| term.slide(w, reach * delta)).collect(),
-            intercept: self.target.intercept + reach * self.delta.intercept,
-        }
-    }
 }
 
 pub struct Lane {

@@ -11,8 +11,6 @@ use crate::runtime::{Monitor, Result, parallel};
 
 /// A factorisation of this size takes about a second, and cannot be interrupted.
 const LARGEST_MATRIX: usize = 4096;
-/// A Gram matrix of this size (4 MiB) is always affordable.
-const SMALL_MATRIX: usize = 724;
 /// The passes that an iterative solver takes for one alpha on well-conditioned data.
 const TYPICAL_PASSES: f64 = 30.0;
 
@@ -83,23 +81,16 @@ pub struct Method {
     pub uses_matrix: bool,
     /// Set once iterating has cost more than the matrix would have: the data is ill-conditioned.
     needs_matrix: bool,
-    pub passes_spent: usize,
+    /// The size of a Gram matrix that fits in the workspace.
+    roomy_size: usize,
+    passes_spent: usize,
     face: Face,
     inverses: Vec<(f64, Inverse)>,
 }
 
 impl Method {
-    pub fn new(needs_matrix: bool) -> Self {
-        Self { needs_matrix, ..Self::default() }
-    }
-
-    /// Whether a Newton step costs several passes.
-    pub fn step_is_dear(&self, sums: &dyn Sums) -> bool {
-        !sums.is_quadratic() && (!self.uses_matrix || self.matrix_cost(sums) > sums.costs().pass)
-    }
-
-    pub fn is_smooth(&self) -> bool {
-        self.work.smooth
+    pub fn new(needs_matrix: bool, roomy_size: usize) -> Self {
+        Self { needs_matrix, roomy_size, ..Self::default() }
     }
 
     /// Whether the problem is smooth and unpenalised.
@@ -124,7 +115,7 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
-        size <= LARGEST_MATRIX && size <= SMALL_MATRIX.max(sums.n_rows())
+        size <= LARGEST_MATRIX && size <= (self.roomy_size + self.work.known / 8).max(sums.n_rows())
     }
 
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {

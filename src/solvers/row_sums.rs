@@ -7,7 +7,7 @@ use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, Row
 use crate::design::{
     BORDER, Batch, Block, Columns, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram,
 };
-use crate::kernels::{LANES, load, load_padded, store_partial, vectorised};
+use crate::kernels::{LANES, load_padded, store_partial, vectorised};
 use crate::runtime::{Error, Monitor, Result, filled};
 
 pub struct RowSums<'a> {
@@ -15,8 +15,8 @@ pub struct RowSums<'a> {
     monitor: &'a Monitor<'a>,
     centres: Vec<f64>,
     focus: Vec<usize>,
-    /// A copy of the columns in focus, where that pays.
-    narrowed: Option<Box<dyn Design>>,
+    /// The columns in focus alone, where that pays.
+    narrowed: Option<Box<dyn Design + 'a>>,
     /// Where each column in focus stands in the matrix that passes read.
     places: Vec<usize>,
     /// D, and the candidate for it. Both stay empty for a quadratic loss, where D is the weights.
@@ -32,15 +32,15 @@ struct Inputs {
 
 impl Inputs {
     fn new<'p>(
-        points: impl ExactSizeIterator<Item = &'p Point>,
+        points: impl ExactSizeIterator<Item = (&'p [f64], f64)>,
         places: &[usize],
         width: usize,
     ) -> Result<Self> {
         let mut inputs =
             Self { coefs: Batch::zeros(points.len(), width)?, intercepts: [0.0; LANES] };
-        for (lane, point) in points.enumerate() {
-            places.iter().zip(&point.coef).for_each(|(&j, &w)| inputs.coefs.set(lane, j, w));
-            inputs.intercepts[lane..].fill(point.intercept);
+        for (lane, (coef, intercept)) in points.enumerate() {
+            places.iter().zip(coef).for_each(|(&j, &w)| inputs.coefs.set(lane, j, w));
+            inputs.intercepts[lane..].fill(intercept);
         }
         Ok(inputs)
     }
@@ -71,7 +71,10 @@ impl<'a> RowSums<'a> {
         if self.anchored.is_empty() { self.data.weights } else { &self.anchored }
     }
 
-    fn inputs<'p>(&self, points: impl ExactSizeIterator<Item = &'p Point>) -> Result<Inputs> {
+    fn inputs<'p>(
+        &self,
+        points: impl ExactSizeIterator<Item = (&'p [f64], f64)>,
+    ) -> Result<Inputs> {
         Inputs::new(points, &self.places, self.design().n_columns())
     }
 
@@ -198,7 +201,7 @@ impl Sums for RowSums<'_> {
     }
 
     fn evaluate(&mut self, points: &[&Point], watched: usize) -> Result<Vec<Evaluation>> {
-        let inputs = self.inputs(points.iter().copied())?;
+        let inputs = self.inputs(points.iter().map(|point| point.parts()))?;
         let mut candidate = std::mem::take(&mut self.candidate);
         let (product, totals) =
             self.derivatives(self.design(), &inputs, watched, &mut candidate)?;
@@ -232,7 +235,7 @@ impl Sums for RowSums<'_> {
         Some(self)
     }
 
-    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>> {
+    fn curvature_products(&self, directions: &[(&[f64], f64)]) -> Result<Vec<Point>> {
         let (design, inputs) = (self.design(), self.inputs(directions.iter().copied())?);
         let lanes = inputs.coefs.lanes;
         let (product, totals) =
@@ -247,10 +250,8 @@ impl Sums for RowSums<'_> {
     }
 
     fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)> {
-        let starts = self.inputs(moves.iter().map(|step| step.start))?;
-        let deltas = self.inputs(moves.iter().map(|step| step.delta))?;
-        let stretches: PerLane =
-            std::array::from_fn(|lane| moves[lane.min(moves.len() - 1)].stretch);
+        let starts = self.inputs(moves.iter().map(|step| step.start.parts()))?;
+        let deltas = self.inputs(moves.iter().map(|step| step.delta.parts()))?;
         let (data, lanes) = (&self.data, starts.coefs.lanes);
         let inputs = [&starts.coefs, &deltas.coefs];
         let sweep = self.sweep(self.design(), &inputs, data.design);
@@ -266,7 +267,7 @@ impl Sums for RowSums<'_> {
                 let bend = by_row(simd, curvatures, lanes, at) / by_row(simd, weights, lanes, at);
                 let step = load_padded(simd, u, at);
                 store_partial(load_padded(simd, z, at) + step, end, at);
-                store_partial((bend * step).mul_add(load(simd, &stretches, 0), load_padded(simd, slope, at)), z, at);
+                store_partial(bend.mul_add(step, load_padded(simd, slope, at)), z, at);
             });
             if watch_boundary {
                 for (k, (dual, slope)) in z.iter().zip(&*slope).enumerate() {

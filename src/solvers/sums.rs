@@ -10,6 +10,12 @@ pub struct Point {
     pub intercept: f64,
 }
 
+impl Point {
+    pub fn parts(&self) -> (&[f64], f64) {
+        (&self.coef, self.intercept)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Evaluation {
     pub loss: f64,
@@ -18,14 +24,12 @@ pub struct Evaluation {
     pub curvature: f64,
 }
 
-/// A move by `delta` from `start`, where the model's curvature is `stretch` times the anchor's.
 pub struct Move<'a> {
     pub start: &'a Point,
     pub delta: &'a Point,
-    pub stretch: f64,
 }
 
-/// The loss's side of a duality gap, for the dual point t = l'(start) + stretch D X delta. That is
+/// The loss's side of a duality gap, for the dual point t = l'(start) + D X delta. That is
 /// the model's gradient after the move, so t is feasible once the model is minimised.
 pub struct DualSums {
     /// At the end of the move.
@@ -54,7 +58,7 @@ pub struct GramDiagonal {
 
 /// Points and results cover the columns in focus, in their order, unless stated otherwise. Each
 /// call takes at most `LANES` points. D holds each row's weight times l'' at the anchor.
-pub trait Sums: Sync {
+pub trait Sums: Send + Sync {
     fn n_rows(&self) -> usize;
     fn has_intercept(&self) -> bool;
     fn is_quadratic(&self) -> bool;
@@ -85,8 +89,8 @@ pub trait Sums: Sync {
     /// `None` where only [`Self::gram`] makes sense.
     fn rows(&self) -> Option<&dyn RowAccess>;
 
-    /// [X, 1]' D [X, 1] times each direction.
-    fn curvature_products(&self, directions: &[&Point]) -> Result<Vec<Point>>;
+    /// [X, 1]' D [X, 1] times each direction, given as coefficients and an intercept.
+    fn curvature_products(&self, directions: &[(&[f64], f64)]) -> Result<Vec<Point>>;
 
     /// Also returns X' t over all columns, a lane for each move.
     fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)>;

@@ -6,8 +6,8 @@ use super::sums::Point;
 use crate::prox::Penalty;
 
 /// A column joins once its gradient is this close to moving it.
-const NEARLY_ACTIVE: f64 = 0.85;
-/// Columns that may join at once, beyond a share of those already non-zero.
+const NEARLY_ACTIVE: f64 = 0.87;
+/// Fewer columns than this are never worth a round of their own.
 const LEAST_GROWTH: usize = 48;
 
 pub struct WorkingSet {
@@ -15,6 +15,15 @@ pub struct WorkingSet {
     pub penalty: Box<dyn Penalty>,
     /// Whether columns that should move were left out, so that a rough solution is enough.
     pub provisional: bool,
+}
+
+/// How fast the working set may grow.
+#[derive(Clone, Copy)]
+pub struct Growth {
+    /// This many columns may join at once, or as many as are non-zero if that is more.
+    pub least: usize,
+    /// The largest set that can have a Gram matrix, which is worth a few more rounds.
+    pub roomy_size: usize,
 }
 
 /// The columns to work on, as a mask, and whether any that should move are missing.
@@ -25,17 +34,19 @@ pub fn select(
     alpha: f64,
     mut needed: Vec<bool>,
     urges: &[f64],
-    growth: f64,
+    growth: Growth,
 ) -> (Vec<bool>, bool) {
     let terms = penalty.terms();
-    let room =
-        LEAST_GROWTH + (growth * needed.iter().filter(|&&needed| needed).count() as f64) as usize;
-    for (needed, term) in needed.iter_mut().zip(terms) {
-        *needed |= alpha * term.l1 == 0.0 && !term.is_fixed();
+    let active = needed.iter().filter(|&&needed| needed).count();
+    let mut room = growth.least.max(LEAST_GROWTH).max(active);
+    if active + 2 * LEAST_GROWTH <= growth.roomy_size {
+        room = room.min(growth.roomy_size - LEAST_GROWTH - active);
     }
-    let near = crate::tune("NEAR", NEARLY_ACTIVE);
+    for (needed, term) in needed.iter_mut().zip(terms) {
+        *needed |= term.scaled(alpha).is_loose();
+    }
     let mut candidates: Vec<usize> =
-        (0..terms.len()).filter(|&j| urges[j] > near && !needed[j]).collect();
+        (0..terms.len()).filter(|&j| urges[j] > NEARLY_ACTIVE && !needed[j]).collect();
     let mut provisional = false;
     if candidates.len() > room {
         let first_left_out =

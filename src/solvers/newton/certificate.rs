@@ -6,11 +6,13 @@
 
 use super::round::OBJECTIVE_NOISE;
 use super::{Newton, Origin, Standing};
+use crate::kernels::LANES;
 use crate::kernels::cholesky::NOISE_CURVATURE;
-use crate::runtime::Result;
+use crate::runtime::{Result, parallel};
 use crate::solvers::lane::{Lane, Solution, Step, Stop};
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
 use crate::solvers::working_set::select;
+use std::ops::Range;
 
 pub(super) struct Outcome {
     /// A step raised its objective, and was not taken.
@@ -64,11 +66,7 @@ impl Newton<'_> {
         let moves: Vec<Move> = lanes
             .iter()
             .zip(&steps)
-            .map(|(lane, step)| Move {
-                start: &lane.point,
-                delta: &step.delta,
-                stretch: step.stretch,
-            })
+            .map(|(lane, step)| Move { start: &lane.point, delta: &step.delta })
             .collect();
         let (all_sums, gradients) = self.sums.dual_sums(&moves, watch_boundary)?;
 
@@ -77,17 +75,38 @@ impl Newton<'_> {
         let (mut urges, mut unfinished) = (Vec::new(), Vec::new());
         let mut remainders = Vec::new();
         let (mut overshot, mut incomplete) = (false, false);
-        for (k, ((mut lane, step), sums)) in lanes.drain(..).zip(steps).zip(all_sums).enumerate() {
-            let gradient =
-                Point { coef: gradients.lane(k).collect(), intercept: sums.intercept_gradient };
+        let examine = |k: usize| {
+            let gradient = Point {
+                coef: gradients.lane(k).collect(),
+                intercept: all_sums[k].intercept_gradient,
+            };
             let strengths = if self.set.columns.len() < len {
                 self.penalty.entry_strengths(&gradient.coef)
             } else {
                 Vec::new()
             };
-            let violators: Vec<usize> =
-                (0..strengths.len()).filter(|&j| strengths[j] > lane.alpha && !inside[j]).collect();
-            let mut gap = self.gap(lane.alpha, &step, &sums, &gradient, &violators);
+            let violators: Vec<usize> = (0..strengths.len())
+                .filter(|&j| strengths[j] > lanes[k].alpha && !inside[j])
+                .collect();
+            let hopeless = violators.len() > LANES && round < self.settings.max_iter;
+            let gap = if hopeless {
+                f64::INFINITY
+            } else {
+                self.gap(lanes[k].alpha, &steps[k], &all_sums[k], &gradient, &violators)
+            };
+            (gradient, strengths, violators, gap)
+        };
+        let groups = parallel::split(0..LANES * LANES, 4.0 * (len * lanes.len()) as f64, LANES);
+        let group = |group: Range<usize>| {
+            (group.start / LANES..lanes.len().min(group.end / LANES))
+                .map(examine)
+                .collect::<Vec<_>>()
+        };
+        let findings: Vec<_> = parallel::map(groups, group).into_iter().flatten().collect();
+        drop(gradients);
+        for (((mut lane, step), sums), (gradient, strengths, violators, mut gap)) in
+            lanes.drain(..).zip(steps).zip(all_sums).zip(findings)
+        {
             let objective = sums.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
             // The objective itself is rounded too coarsely to veto the last digits of an exact step.
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
@@ -113,14 +132,6 @@ impl Newton<'_> {
             } else {
                 None
             };
-            if crate::tune("TRACE", 0.0) > 0.0 && stop.is_none() {
-                eprintln!(
-                    "   lane {k} gap {gap:.1e} lossgap {:.1e} violators {} taken {taken} boundary {}",
-                    sums.loss_gap / objective,
-                    violators.len(),
-                    sums.near_boundary
-                );
-            }
             let Some(stop) = stop.or((round >= self.settings.max_iter).then_some(Stop::MaxIter))
             else {
                 overshot |= !taken;
@@ -174,8 +185,7 @@ impl Newton<'_> {
         let needed =
             (0..urges.len()).map(|j| points.iter().any(|point| point.coef[j] != 0.0)).collect();
         let alpha = lanes[0].0.alpha;
-        let (mut chosen, provisional) =
-            select(self.penalty, alpha, needed, urges, crate::tune("GROW", 1.0));
+        let (mut chosen, provisional) = select(self.penalty, alpha, needed, urges, self.growth);
         // Near the end the set only grows, so that it cannot cycle.
         if !self.set.provisional {
             self.set.columns.iter().for_each(|&j| chosen[j] = true);

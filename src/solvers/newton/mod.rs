@@ -12,7 +12,7 @@ use super::hessian::Hessian;
 use super::lane::Solution;
 use super::model::Method;
 use super::sums::{Evaluation, Point, Sums};
-use super::working_set::WorkingSet;
+use super::working_set::{Growth, WorkingSet};
 use crate::prox::Penalty;
 use crate::runtime::Monitor;
 
@@ -51,6 +51,9 @@ pub struct Newton<'a> {
     intercept_escapes: bool,
     /// Whether a pass is so short that every digit costs less than the call itself.
     tiny: bool,
+    growth: Growth,
+    /// How many floats a buffer may hold.
+    workspace: usize,
     /// The share of a step's gain that is left because the Hessian is a neighbouring alpha's.
     sharing_rate: f64,
     origin: Origin,

@@ -7,7 +7,7 @@ use crate::runtime::{Error, Monitor, Result};
 use crate::solvers::lane::{Lane, Solution, Step, Stop};
 use crate::solvers::model::Method;
 use crate::solvers::sums::{Point, Sums};
-use crate::solvers::working_set::{WorkingSet, select};
+use crate::solvers::working_set::{Growth, WorkingSet, select};
 
 /// The alphas of a block lie within this ratio, so that one Hessian suits them all.
 const BLOCK_SPAN: f64 = 2.5;
@@ -17,6 +17,10 @@ const FAR_INTERCEPT: f64 = 40.0;
 const HISTORY: usize = LANES / 2 + 1;
 /// Until a block has measured it.
 const FIRST_SHARING_RATE: f64 = 0.03;
+/// Floats (3 MiB) that a buffer may hold however small X is.
+const LEAST_WORKSPACE: usize = 400_000;
+/// The vectors over the working set that an alpha holds at its peak.
+const VECTORS_A_LANE: usize = 12;
 const TINY_PASS_NS: f64 = 2500.0;
 
 impl<'a> Newton<'a> {
@@ -80,9 +84,15 @@ impl<'a> Newton<'a> {
         floor: f64,
         intercept_escapes: bool,
     ) -> Self {
-        let tiny = sums.costs().pass <= TINY_PASS_NS;
+        let costs = sums.costs();
+        let (tiny, workspace) = (costs.pass <= TINY_PASS_NS, costs.workspace.max(LEAST_WORKSPACE));
+        // The Gram matrix of this many columns costs a fraction of the pass that checks them.
+        let least = (4.0 * (costs.pass / sums.n_rows() as f64).sqrt()) as usize;
+        let growth = Growth { least, roomy_size: workspace.isqrt() };
         Self {
             tiny,
+            growth,
+            workspace,
             sharing_rate: FIRST_SHARING_RATE,
             sums,
             penalty,
@@ -97,7 +107,7 @@ impl<'a> Newton<'a> {
             set: WorkingSet::new(penalty, Vec::new()),
             hessian: Default::default(),
             standing: Standing::Useless,
-            method: Method::new(tiny),
+            method: Method::new(tiny, growth.roomy_size),
         }
     }
 
@@ -150,8 +160,10 @@ impl<'a> Newton<'a> {
         }
         while solutions.len() < alphas.len() {
             let (solved, rest) = alphas.split_at(solutions.len());
+            let held = VECTORS_A_LANE * self.set.columns.len().max(self.always_in_set(rest[0]));
+            let most = (2 * self.workspace / held.max(1)).min(LANES);
             let near =
-                rest.iter().take(LANES).take_while(|&&alpha| alpha * BLOCK_SPAN > rest[0]).count();
+                rest.iter().take(most).take_while(|&&alpha| alpha * BLOCK_SPAN > rest[0]).count();
             // Two lanes cost as much as eight, which is more than two single passes save.
             let block = &rest[..if near > 2 { near } else { 1 }];
             self.alphas_left = rest.len();
@@ -167,6 +179,10 @@ impl<'a> Newton<'a> {
         Ok(solutions)
     }
 
+    fn always_in_set(&self, alpha: f64) -> usize {
+        self.penalty.terms().iter().filter(|term| term.scaled(alpha).is_loose()).count()
+    }
+
     /// `history` has the latest solutions, the origin's first.
     fn solve_block(
         &mut self,
@@ -175,10 +191,11 @@ impl<'a> Newton<'a> {
     ) -> Result<Vec<Solution>> {
         let lowest = alphas[alphas.len() - 1];
         let needed = self.origin.point.coef.iter().map(|&w| w != 0.0).collect();
-        let growth =
-            if history.len() > 1 { crate::tune("PGROW", 0.5) } else { crate::tune("GROW", 1.0) };
+        let urges = self.foreseen_urges(lowest);
+        // Along a path the urges are a good guide, and few columns join at a time.
+        let least = if history.len() > 1 { self.growth.least / 2 } else { self.growth.least };
         let (chosen, provisional) =
-            select(self.penalty, lowest, needed, &self.foreseen_urges(lowest), growth);
+            select(self.penalty, lowest, needed, &urges, Growth { least, ..self.growth });
         self.refocus(chosen, provisional, alphas[0], alphas.len())?;
 
         let point = self.set.narrow(&self.origin.point);
@@ -201,12 +218,7 @@ impl<'a> Newton<'a> {
                 .iter()
                 .map(|&alpha| self.extrapolation(&point, alpha, history, alphas.len()))
                 .collect();
-            self.search(
-                &mut lanes,
-                &steps,
-                (crate::tune("WATCH", 0.65) * alphas.len() as f64) as usize,
-                false,
-            )?;
+            self.search(&mut lanes, &steps, 2 * alphas.len() / 3, false)?;
         }
         self.converge(lanes)
     }
@@ -241,9 +253,9 @@ impl<'a> Newton<'a> {
         let (earlier_alpha, earlier) = history[lanes.div_ceil(2).min(history.len() - 1)];
         let earlier = self.set.narrow(&earlier.to_point(self.penalty.terms().len()));
         // Coefficients are linear in alpha on tall data, and in its logarithm near separation.
-        let power = if self.sums.is_quadratic() { 1.0 } else { crate::tune("POWER", 0.3) };
-        let reach = (history[0].0.powf(power) - alpha.powf(power))
-            / (earlier_alpha.powf(power) - history[0].0.powf(power));
+        let place = |alpha: f64| if self.sums.is_quadratic() { alpha } else { alpha.ln() };
+        let reach =
+            (place(history[0].0) - place(alpha)) / (place(earlier_alpha) - place(history[0].0));
         let reach = if reach > 0.0 && reach <= 4.0 { reach } else { 0.0 };
         let follow =
             |((&now, before), term): ((&f64, f64), &Term)| term.slide(now, reach * (now - before));
@@ -258,7 +270,7 @@ impl<'a> Newton<'a> {
             target: Point { coef, intercept: point.intercept + shift },
             delta,
             decrease: 0.0,
-            stretch: 1.0,
+
             precise: false,
         }
     }

@@ -6,7 +6,7 @@ use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
 use crate::solvers::lane::{Lane, Solution, Step};
 use crate::solvers::model::{InnerSolution, Subproblem, Workload};
-use crate::solvers::sums::{Evaluation, Point};
+use crate::solvers::sums::Point;
 use crate::solvers::working_set::WorkingSet;
 
 /// The relative gap to which a provisional working set is solved.
@@ -30,8 +30,7 @@ impl Newton<'_> {
         lanes: usize,
     ) -> Result<()> {
         let dear = self.sums.is_quadratic()
-            || self.method.matrix_cost(self.sums)
-                > crate::tune("DEAR", 4.0) * self.round_cost(lanes);
+            || self.method.matrix_cost(self.sums) > 3.0 * self.round_cost(lanes);
         let reusable = matches!(self.standing, Standing::Usable) && dear;
         if !reusable {
             self.standing = Standing::Useless;
@@ -119,11 +118,8 @@ impl Newton<'_> {
 
     /// The gap that the lane's last step should leave.
     fn target(&self, lane: &Lane) -> f64 {
-        let tol = if self.set.provisional {
-            self.settings.tol.max(crate::tune("ROUGH", ROUGH_TOL))
-        } else {
-            self.settings.tol
-        };
+        let tol =
+            if self.set.provisional { self.settings.tol.max(ROUGH_TOL) } else { self.settings.tol };
         0.4 * tol * self.scale(lane.objective)
     }
 
@@ -147,25 +143,19 @@ impl Newton<'_> {
             |part: fn(&(f64, f64)) -> f64| remainders.iter().map(part).fold(0.0, f64::max);
         let rate = largest(|pair| pair.0) / largest(|pair| pair.1);
         if rate.is_finite() && !self.sums.is_quadratic() {
-            self.sharing_rate = (crate::tune("SAFE", 2.0) * rate).clamp(1e-4, 0.3);
+            self.sharing_rate = (2.0 * rate).clamp(1e-4, 0.3);
         }
     }
 
     fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Vec<Step>> {
         let (hessian, quadratic) = (&self.hessian, self.sums.is_quadratic());
-        // Neighbouring alphas differ most in the overall size of their curvature.
-        let rigid = self.method.is_smooth() || quadratic;
-        let stretch = move |lane: &Lane| match rigid || crate::tune("STRETCH", 1.0) == 0.0 {
-            true => 1.0,
-            false => (lane.evaluation.curvature / hessian.total).clamp(0.5, 2.0),
-        };
         let penalty = &*self.set.penalty;
-        let problem = |lane| {
-            let stretch = stretch(lane);
+        let problem = |index: usize| {
+            let lane = &lanes[index];
             let Lane { alpha, point, evaluation, .. } = lane;
             let mut gradient = hessian.centred(evaluation.gradient.clone());
             for (entry, &diagonal) in gradient.iter_mut().zip(&hessian.diagonal) {
-                *entry = if diagonal > 0.0 { *entry / stretch } else { 0.0 };
+                *entry = if diagonal > 0.0 { *entry } else { 0.0 };
             }
             let limit = lane.fresh_limit(self.target(lane), self.spread(lanes));
             // With the matrix, a precise solve costs little more than a rough one.
@@ -175,29 +165,26 @@ impl Newton<'_> {
                 hessian,
                 penalty,
                 terms: penalty.terms(),
-                alpha: alpha / stretch,
+                alpha: *alpha,
                 start: &point.coef,
                 gradient,
-                loss: evaluation.loss / stretch,
-                last_step_below: if quadratic { f64::INFINITY } else { limit / stretch },
-                gap_target: self.target(lane) / stretch,
+                loss: evaluation.loss,
+                last_step_below: if quadratic { f64::INFINITY } else { limit },
+                gap_target: self.target(lane),
                 follows_previous: first_round && quadratic,
             }
         };
-        let problems: Vec<Subproblem> = lanes.iter().map(problem).collect();
-        let stretches: Vec<f64> = lanes.iter().map(stretch).collect();
+        let problems: Vec<Subproblem> = (0..lanes.len()).map(problem).collect();
         let solutions = self.method.solve(&problems, self.sums, self.monitor)?;
         let step = |(k, InnerSolution { target, delta, decrease, .. }): (usize, InnerSolution)| {
-            let (lane, stretch) = (&lanes[k], stretches[k]);
+            let lane = &lanes[k];
             let (shift, gain) = hessian.intercept_step(lane.evaluation.gradient.intercept);
-            let mut delta = hessian.level_direction(delta);
-            delta.intercept += shift / stretch;
+            let delta = Point { intercept: hessian.level_shift(&delta) + shift, coef: delta };
             Step {
                 target: Point { coef: target, intercept: lane.point.intercept + delta.intercept },
                 delta,
                 precise: decrease <= problems[k].last_step_below,
-                decrease: decrease * stretch + gain / stretch,
-                stretch,
+                decrease: decrease + gain,
             }
         };
         Ok(solutions.into_iter().enumerate().map(step).collect())
@@ -244,28 +231,6 @@ impl Newton<'_> {
         (step.precise && rate * step.decrease <= self.aim(lane)) || at_noise
     }
 
-    /// The objective's slope at `point`, where the step ends, as the step goes on.
-    fn slope_along(
-        &self,
-        lane: &Lane,
-        point: &Point,
-        Evaluation { gradient, .. }: &Evaluation,
-        step: &Step,
-    ) -> f64 {
-        let terms = self
-            .set
-            .penalty
-            .terms()
-            .iter()
-            .zip(&point.coef)
-            .zip(&gradient.coef)
-            .zip(&step.delta.coef);
-        let slopes = terms.map(|(((term, &w), gradient), delta)| {
-            if term.has_kink_at(w) { 0.0 } else { (gradient + lane.alpha * term.slope(w)) * delta }
-        });
-        slopes.sum::<f64>() + gradient.intercept * step.delta.intercept
-    }
-
     /// Moves each lane along its step, backtracking until the objective falls enough.
     pub(super) fn search(
         &mut self,
@@ -275,15 +240,10 @@ impl Newton<'_> {
         fresh: bool,
     ) -> Result<()> {
         let mut shares = vec![1.0; lanes.len()];
-        // The objective after the plain step, once a longer one is being tried.
-        let mut plain = None;
         loop {
             let trial = |((lane, step), &share): ((&Lane, &Step), &f64)| {
                 if share == 1.0 {
                     return step.target.clone();
-                }
-                if share > 1.0 {
-                    return step.prolonged(share - 1.0, self.set.penalty.terms());
                 }
                 let mut point = lane.point.clone();
                 if share > 0.0 {
@@ -300,9 +260,7 @@ impl Newton<'_> {
             let objectives: Vec<f64> = (0..lanes.len()).map(objective).collect();
 
             let mut settled = true;
-            for (k, share) in
-                shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0 && **share <= 1.0)
-            {
+            for (k, share) in shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0) {
                 let (rise, promised) =
                     (objectives[k] - lanes[k].objective, *share * steps[k].decrease);
                 if rise <= OBJECTIVE_NOISE * self.scale(lanes[k].objective) - 1e-4 * promised {
@@ -318,31 +276,12 @@ impl Newton<'_> {
             if !settled {
                 continue;
             }
-            if let (&[1.0], None) = (&shares[..], plain) {
-                // Far out on an exponential tail a Newton step is much too short.
-                let slope = |point: &Point, evaluation: &Evaluation| {
-                    self.slope_along(&lanes[0], point, evaluation, &steps[0])
-                };
-                let remaining = slope(&points[0], &evaluations[0]) / (-2.0 * steps[0].decrease);
-                if (crate::tune("OVER", 0.25)..1.0).contains(&remaining)
-                    && steps[0].decrease > 1e-3 * self.scale(lanes[0].objective)
-                    && self.method.step_is_dear(self.sums)
-                {
-                    (shares[0], plain) = (crate::tune("OVERT", 2.0), Some(objectives[0]));
-                    continue;
-                }
-            } else if shares[0] > 1.0
-                && plain.is_some_and(|plain| objectives[0] > plain || objectives[0].is_nan())
-            {
-                shares[0] = 1.0;
-                continue;
-            }
             for (k, (point, evaluation)) in points.into_iter().zip(evaluations).enumerate() {
                 let lane = &mut lanes[k];
                 (lane.point, lane.evaluation, lane.objective) = (point, evaluation, objectives[k]);
                 lane.last_step = (shares[k] == 1.0 && steps[k].decrease > 0.0)
                     .then_some((steps[k].decrease, fresh));
-                if shares[k] != 1.0 && !self.sums.is_quadratic() {
+                if shares[k] < 1.0 && !self.sums.is_quadratic() {
                     self.standing = Standing::Useless;
                 }
             }
@@ -376,23 +315,6 @@ impl Newton<'_> {
                     .iter()
                     .zip(&steps)
                     .all(|(lane, step)| self.is_last(lane, step, fresh, spread));
-            if crate::tune("TRACE", 0.0) > 0.0 {
-                eprintln!(
-                    "a={:.3e} round {round} m={} nnz={} mat={} prov={} fresh={fresh} ready={ready} passes={} dec={:?}",
-                    lanes[0].alpha,
-                    self.set.columns.len(),
-                    lanes[0].point.coef.iter().filter(|w| **w != 0.0).count(),
-                    self.method.uses_matrix,
-                    self.set.provisional,
-                    self.method.passes_spent,
-                    lanes
-                        .iter()
-                        .zip(&steps)
-                        .map(|(l, s)| format!("{:.0e}", s.decrease / l.objective))
-                        .collect::<Vec<_>>()
-                        .join(" ")
-                );
-            }
             if !ready && round < self.settings.max_iter {
                 // The next Hessian should suit the lane that has furthest to go.
                 let distance = |k: usize| steps[k].decrease / self.aim(&lanes[k]);
