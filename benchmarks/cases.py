@@ -90,7 +90,9 @@ class Problem:
         self.folds = list(KFold(5, shuffle=True, random_state=0).split(self.y))
 
     def null_mean(self, y):
-        return y.mean() if self.intercept else {"squared": 0, "logistic": 0.5, "poisson": 1}[self.loss]
+        return (
+            y.mean() if self.intercept else {"squared": 0, "logistic": 0.5, "poisson": 1}[self.loss]
+        )
 
     def mean_loss(self, y, z):
         if self.loss == "squared":
@@ -155,7 +157,9 @@ GROUPS = {
         generated("fit", 200, 10, "logistic", "l2", 1 / 200),
         generated("fit", 100_000, 300, "logistic", "l2", 1e-4, " float32", dtype=np.float32),
         generated("fit", 50_000, 500, "logistic", "l1", 0.02, " Fortran", order="F"),
-        generated("path", 5_000, 500, "logistic", "l1", 0.01, " correlation 0.95", correlation=0.95),
+        generated(
+            "path", 5_000, 500, "logistic", "l1", 0.01, " correlation 0.95", correlation=0.95
+        ),
         generated("fit", 3_000, 2_800, "squared", "l1", 0.005),
         Case("riboflavin, squared L1", "path", riboflavin, "squared", "l1", 0.01),
     ],

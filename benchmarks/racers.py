@@ -160,7 +160,9 @@ def glum(p, tol):
 
     if p.kind == "fit":
         return fitted(GeneralizedLinearRegressor(alpha=p.alpha, **glum_options(p, tol)), p)
-    model = GeneralizedLinearRegressor(alpha=list(p.alphas), alpha_search=True, **glum_options(p, tol))
+    model = GeneralizedLinearRegressor(
+        alpha=list(p.alphas), alpha_search=True, **glum_options(p, tol)
+    )
     model.fit(p.X, p.y)
     return model.coef_path_, model.intercept_path_
 
@@ -234,7 +236,9 @@ RACERS = {
         lambda p, tol: glmnet_path(p, p.X, p.y, tol),
         lambda p: p.loss != "poisson" and (p.penalty == "l1" or p.X.shape[1] < 1000),
         SQUARED,
-        lambda p, tol: each_fold(p, lambda rows: glmnet_path(p, p.X[rows], p.y[rows], tol), THREADS),
+        lambda p, tol: each_fold(
+            p, lambda rows: glmnet_path(p, p.X[rows], p.y[rows], tol), THREADS
+        ),
     ),
     "glum": Racer(glum, lambda p: p.X.shape[1] < 9000, PLAIN, glum_cv),
     "skglm": Racer(skglm, lambda p: p.kind == "fit" and p.penalty == "l1"),

@@ -1,11 +1,10 @@
 """A cross-validated lasso logistic regression on the breast-cancer data in scikit-learn."""
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import train_test_split
-
 import rustglm as rg
 from rustglm.plot import plot_cv, plot_path
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
 
 data = load_breast_cancer()
 X, X_test, y, y_test = train_test_split(data.data, data.target, random_state=0)
@@ -19,5 +18,6 @@ print(f"The objective is within {model.gap_:.0e} of its minimum.")
 print(f"Test accuracy: {model.score(X_test, y_test):.3f}")
 
 plot_cv(model).figure.savefig("quickstart_cv.png")
-plot_path(model, feature_names=data.feature_names).figure.savefig("quickstart_path.png")
+axes = plot_path(model, feature_names=data.feature_names, scales=X.std(axis=0))
+axes.figure.savefig("quickstart_path.png")
 print("Saved quickstart_cv.png and quickstart_path.png.")

@@ -11,10 +11,9 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import rustglm as rg
 from scipy import sparse
 from scipy.special import expit, xlogy
-
-import rustglm as rg
 
 LOSSES = ["squared", "logistic", "poisson"]
 L1_RATIOS = {"none": 0.0, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
@@ -82,7 +81,9 @@ def run_script(source, **environment):
 class Objective:
     """The documented objective, in NumPy and in CVXPY. Takes the estimators' options."""
 
-    def __init__(self, X, y, loss, penalty="l2", alpha=0.0, sample_weight=None, offset=None, **more):
+    def __init__(
+        self, X, y, loss, penalty="l2", alpha=0.0, sample_weight=None, offset=None, **more
+    ):
         self.X = X.toarray().astype(float) if sparse.issparse(X) else np.asarray(X, float)
         self.y, self.loss, self.offset = y, loss, 0.0 if offset is None else offset
         self.intercept = more.get("fit_intercept", True)

@@ -1,14 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rustglm as rg
+from rustglm._selection import choose
 from sklearn import metrics
 from sklearn import model_selection as ms
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from support import LOSSES, cv_estimator, estimator, sample, storages
-
-import rustglm as rg
-from rustglm._selection import choose
 
 ALPHAS = [0.02, 0.3, 0.1, 0.002, 0.017, 0.015]
 DEVIANCES = {
@@ -100,10 +99,15 @@ def test_named_scorers_equal_scikit_learns(loss, scoring, store):
     folds = list(ms.KFold(3).split(X))
     model = cv_estimator(loss, alphas=ALPHAS, cv=folds, scoring=scoring, tol=1e-13)
     found = split_scores(model.fit(store(X), y, weights, offset))
-    np.testing.assert_allclose(found, loop_scores(loss, X, y, folds, weights, offset, score), atol=1e-6)
+    np.testing.assert_allclose(
+        found, loop_scores(loss, X, y, folds, weights, offset, score), atol=1e-6
+    )
 
 
-BOOTSTRAP = [(rng.integers(0, 600, 600), rng.integers(0, 600, 99)) for rng in np.random.default_rng(0).spawn(2)]
+BOOTSTRAP = [
+    (rng.integers(0, 600, 600), rng.integers(0, 600, 99))
+    for rng in np.random.default_rng(0).spawn(2)
+]
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -149,7 +153,9 @@ def test_balanced_class_weights_are_learnt_in_each_fold():
     X, y = sample("logistic")
     folds, (weights, offset) = list(ms.KFold(3).split(X)), rows(80)
     model = rg.GLMClassifierCV(alphas=ALPHAS, cv=folds, class_weight="balanced", tol=1e-13)
-    expected = loop_scores("logistic", X, y, folds, weights, offset, minus_deviance, class_weight="balanced")
+    expected = loop_scores(
+        "logistic", X, y, folds, weights, offset, minus_deviance, class_weight="balanced"
+    )
     np.testing.assert_allclose(split_scores(model.fit(X, y, weights, offset)), expected, rtol=1e-5)
 
 
@@ -221,7 +227,8 @@ def test_the_grid_grows_while_its_last_alpha_wins():
     assert (np.diff(model.alphas_) < 0).all()
     assert model.alphas_[-1] < model.alpha_ < model.alphas_[99]
     scores = model.cv_results_["mean_test_score"]
-    assert scores[99] / scores.max() > 1.2
+    long = rg.GLMClassifierCV(alphas=200, alpha_min_ratio=1e-8).fit(X, y).cv_results_
+    assert scores.max() == pytest.approx(long["mean_test_score"].max(), rel=0.01)
     fixed = rg.GLMClassifierCV(alphas=model.alphas_).fit(X, y)
     np.testing.assert_allclose(fixed.cv_results_["mean_test_score"], scores, rtol=5e-3)
     assert len(rg.GLMClassifierCV(alphas=model.alphas_[:100]).fit(X, y).alphas_) == 100

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import rustglm as rg
 from scipy import sparse
 from support import LOSSES, TOY_A, estimator, fitted, sample, storages
-
-import rustglm as rg
 
 X = np.round(np.abs(sample("logistic", 60, 12)[0]))
 Y = sample("logistic", 60, 12)[1]

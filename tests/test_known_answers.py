@@ -4,11 +4,21 @@ from math import log
 
 import numpy as np
 import pytest
+import rustglm as rg
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from support import LOSSES, TOY_A, TOY_B, TOY_C, TOY_D, Objective, estimator, fitted, sample, storages
-
-import rustglm as rg
+from support import (
+    LOSSES,
+    TOY_A,
+    TOY_B,
+    TOY_C,
+    TOY_D,
+    Objective,
+    estimator,
+    fitted,
+    sample,
+    storages,
+)
 
 (XA, YA), (XB, YB), (XC, YC) = TOY_A, TOY_B, TOY_C
 EXPOSURES = np.log([1, 1, 2, 2])
@@ -26,7 +36,13 @@ EXPOSURES = np.log([1, 1, 2, 2])
         ((np.hstack([XA, XA]), YA), "squared", dict(alpha=10), [0.5, 0.5], 5),
         (TOY_B, "logistic", dict(alpha=0), [2 * log(3)], -log(3)),
         (TOY_B, "logistic", dict(penalty="l1", alpha=1 / 16), [2 * log(5 / 3)], log(3 / 5)),
-        ((np.eye(10, 2), np.arange(10) == 0), "logistic", dict(penalty="l1", alpha=1e9), 0, -log(9)),
+        (
+            (np.eye(10, 2), np.arange(10) == 0),
+            "logistic",
+            dict(penalty="l1", alpha=1e9),
+            0,
+            -log(9),
+        ),
         (TOY_C, "poisson", {}, [log(3)], log(2)),
         ((XC * 3000, YC), "poisson", {}, [log(3) / 3000], log(2)),
         (TOY_D, "squared", dict(penalty="l1", alpha=0.1), [0.8, -0.7], 0),
@@ -57,7 +73,9 @@ def test_a_weight_counts_as_copies(store, standardize):
     model = rg.GLMRegressor(penalty="l1", alpha=2, standardize=standardize)
     weighted = fitted(model.fit(store(XA), YA, [3, 1, 1, 1]))
     rows = [0, 0, 0, 1, 2, 3]
-    np.testing.assert_allclose(np.hstack(weighted), np.hstack(fitted(model.fit(XA[rows], YA[rows]))))
+    np.testing.assert_allclose(
+        np.hstack(weighted), np.hstack(fitted(model.fit(XA[rows], YA[rows])))
+    )
 
 
 @storages

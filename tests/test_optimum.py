@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rustglm as rg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse
@@ -9,8 +10,6 @@ from scipy.special import expit
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from support import L1_RATIOS, LOSSES, Objective, estimator, fitted, sample, storages
-
-import rustglm as rg
 
 RNG = np.random.default_rng(1)
 ROW_OPTIONS = {"sample_weight": RNG.integers(0, 4, 80) * 0.7, "offset": RNG.normal(0, 0.5, 80)}
@@ -122,6 +121,31 @@ def test_least_squares_has_the_least_norm(shape, store):
     X[:, -1] = X[:, 0] - 2 * X[:, 1]
     expected = np.linalg.lstsq(X - X.mean(0), y - y.mean(), rcond=1e-10)[0]
     np.testing.assert_allclose(rg.GLMRegressor().fit(store(X), y).coef_, expected, atol=1e-9)
+
+
+@storages
+@pytest.mark.parametrize("loss", LOSSES)
+def test_full_sets_of_indicators_with_rare_levels(loss, store):
+    rng = np.random.default_rng(0)
+    odds = 0.75 ** np.arange(24)
+    X = np.hstack([np.eye(24)[rng.choice(24, 100_000, p=odds / odds.sum())] for _ in range(4)])
+    y = (rng.random(100_000) < 0.4).astype(float)
+    reduced = np.delete(X, np.arange(0, 96, 24), axis=1)
+    expected = estimator(loss, alpha=0).fit(reduced, y)._linear_prediction(reduced, None)
+    w, b = fitted(estimator(loss, alpha=0).fit(store(X), y))
+    np.testing.assert_allclose(X @ w + b, expected, atol=1e-9)
+    np.testing.assert_allclose(w.reshape(4, 24).sum(1), 0, atol=1e-8)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("alpha", "tol"), [(1, 1e-6), (1e-3, 1e-6), (1e-3, 1e-13)])
+def test_a_wide_ridge_on_raw_columns_equals_its_closed_form(alpha, tol, order):
+    X, y = sample("squared", 40, 900)
+    X = X * np.geomspace(0.01, 100, 900) + 1e4
+    u, s, vt = np.linalg.svd(X - X.mean(0), full_matrices=False)
+    expected = vt[:-1].T @ (s / (s**2 + 40 * alpha) * (u.T @ (y - y.mean())))[:-1]
+    model = rg.GLMRegressor(alpha=alpha, tol=tol).fit(X.copy(order), y)
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("degree", [6, 10, 13])

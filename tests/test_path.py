@@ -3,10 +3,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import rustglm as rg
 from sklearn.exceptions import ConvergenceWarning
 from support import LOSSES, TOY_A, TOY_B, Objective, estimator, sample, storages
-
-import rustglm as rg
 
 
 @storages

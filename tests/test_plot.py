@@ -4,12 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rustglm as rg
 from matplotlib import pyplot
+from rustglm.plot import plot_cv, plot_path
 from sklearn.exceptions import NotFittedError
 from support import sample
-
-import rustglm as rg
-from rustglm.plot import plot_cv, plot_path
 
 
 @pytest.fixture(autouse=True)
@@ -28,18 +27,18 @@ def test_plot_path_draws_each_coefficient_under_its_literal_name():
     names = ["_hidden", r"$\notacommand$", "<b>"]
     path = rg.glm_path(pd.DataFrame(X, columns=names), y, loss="squared", alphas=[0.1, 0, 1])
     ax = pyplot.subplots()[1]
-    assert plot_path(path, ax) is ax
+    assert plot_path(path, ax, scales=2) is ax
     assert sorted(legend_of(ax)) == sorted(names)
     for line in ax.lines:
         assert line.get_xdata().tolist() == [0, 0.1, 1]
-        expected = path.coefs[[1, 0, 2], names.index(line.get_label())]
+        expected = 2 * path.coefs[[1, 0, 2], names.index(line.get_label())]
         np.testing.assert_array_equal(line.get_ydata(), expected)
 
 
 def test_plot_path_names_only_the_largest_and_marks_the_choices():
     model = rg.GLMRegressorCV().fit(*sample("squared"))
     ax = plot_path(model, max_labels=1)
-    assert legend_of(ax)[0] == f"x{np.abs(model.path_.coefs).max(0).argmax()}"
+    assert legend_of(ax)[0] == f"x{np.abs(model.coef_).argmax()}"
     assert len(ax.collections[0].get_segments()) == 7
     assert [line.get_xdata()[0] for line in ax.lines[1:]] == [model.alpha_best_, model.alpha_1se_]
 
@@ -67,4 +66,7 @@ def test_the_quickstart(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(Path(__file__).parents[1] / "examples" / "quickstart.py")
     assert "Test accuracy: 0.9" in capsys.readouterr().out
-    assert sorted(p.name for p in tmp_path.iterdir()) == ["quickstart_cv.png", "quickstart_path.png"]
+    assert sorted(p.name for p in tmp_path.iterdir()) == [
+        "quickstart_cv.png",
+        "quickstart_path.png",
+    ]

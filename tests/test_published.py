@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rustglm as rg
 import statsmodels.api as sm
 from sklearn.datasets import load_breast_cancer, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_poisson_deviance
 from support import Objective, data_file, fitted, storages, table
-
-import rustglm as rg
 
 
 @storages
@@ -96,6 +95,12 @@ def test_tecator():
         path = rg.glm_path(X, y, loss="squared", penalty=penalty, alpha_min_ratio=1e-7)
         objective = Objective(X, y, "squared", penalty, path.alphas[-1])
         objective.check(path.coefs[-1], path.intercepts[-1], path.gaps[-1])
+
+
+def test_least_squares_on_the_dependent_columns_of_adult():
+    X, y = load_svmlight_file(data_file("binary/adult/adult.trn.bz2"))
+    expected = np.linalg.lstsq(X.toarray() - X.toarray().mean(0), y - y.mean(), rcond=1e-10)[0]
+    np.testing.assert_allclose(rg.GLMRegressor().fit(X, y).coef_, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["adult", "reuters"])

@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import rustglm as rg
 from scipy import sparse
 from support import LOSSES, cv_estimator, estimator, run_script, sample
-
-import rustglm as rg
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -43,7 +42,8 @@ def run(source, **environment):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 @pytest.mark.parametrize(
-    ("shape", "density"), [((20_000, 40), 1), ((150, 3000), 1), ((3000, 1500), 0.03), ((900, 300), 1)]
+    ("shape", "density"),
+    [((20_000, 40), 1), ((150, 3000), 1), ((3000, 1500), 0.03), ((900, 300), 1)],
 )
 def test_every_thread_count_gives_the_same_bits(loss, penalty, shape, density):
     X, y = sample(loss, *shape, density=density)
@@ -157,12 +157,14 @@ def test_one_progress_bar_runs_to_the_end(capsys):
 @pytest.mark.parametrize("level", ["baseline", "avx2"])
 def test_narrower_instruction_sets_agree(level):
     source = """
-        for dtype, store in (np.float32, np.asarray), (float, np.asfortranarray), (float, sparse.csr_array):
-            X, y = data(503, 37, dtype)
-            for loss, target in ("squared", y), ("logistic", y > 0), ("poisson", np.round(np.exp(y))):
+        for store in np.float32, np.asfortranarray, sparse.csr_array:
+            X, y = data(503, 37)
+            for loss, target in ("squared", y), ("logistic", y > 0), ("poisson", np.exp(y)):
                 print(*rg.glm_path(store(X), target, loss=loss, alphas=50, tol=1e-13).coefs[-1])
     """
-    widest, narrower = (np.array(run(source, RUSTGLM_SIMD=name).split(), float) for name in ("", level))
+    widest, narrower = (
+        np.array(run(source, RUSTGLM_SIMD=name).split(), float) for name in ("", level)
+    )
     np.testing.assert_allclose(narrower, widest, atol=1e-6)
 
 

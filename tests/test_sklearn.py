@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import rustglm as rg
 import sklearn
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
@@ -9,8 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import sample
-
-import rustglm as rg
 
 
 @parametrize_with_checks(

@@ -33,7 +33,8 @@ class LinearModel(BaseEstimator):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes the `locals()` of a constructor."""
-        vars(self).update((k, v) for k, v in arguments.items() if k not in ("self", "__class__"))
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _warm_start(self, n_features: int) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
@@ -130,5 +131,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in self._losses and LOSSES[self.loss].non_negative
+        tags.target_tags.positive_only = (
+            self.loss in self._losses and LOSSES[self.loss].non_negative
+        )
         return tags

@@ -50,7 +50,7 @@ def floats(values: Any, name: str) -> Floats:
         values = np.asarray(values)
         if values.dtype.kind in "cMm":
             raise ValueError(f"Complex data not supported, nor dates; got {values.dtype}")
-        return np.require(values, np.float64, "CA")
+        return np.require(values, np.float64, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 

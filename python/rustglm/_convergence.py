@@ -11,7 +11,8 @@ from ._problem import Problem
 
 def _cause(stop: str, problem: Problem) -> str:
     if stop == "max_iter":
-        return f"max_iter={problem.max_iter} was reached; raise it"
+        hint = "" if problem.classes is None else ", or the penalty if the classes are separable"
+        return f"max_iter={problem.max_iter} was reached; raise it{hint}"
     if stop == "stalled":
         return "rounding error hides further progress; raise tol, or rescale extreme columns"
     if problem.classes is None:

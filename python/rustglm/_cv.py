@@ -108,7 +108,7 @@ class _GLMCV(LinearModel):
 
     def _plain_estimator(self, penalty: Penalty, alpha: float) -> LinearModel:
         model = self._plain()
-        vars(model).update({name: getattr(self, name, alpha) for name in vars(model)})
+        model._store_parameters({name: getattr(self, name, alpha) for name in vars(model)})
         model.l1_ratio = penalty.l1_ratio if self.penalty == "elasticnet" else None
         return model
 
@@ -127,7 +127,9 @@ class _GLMCV(LinearModel):
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
         penalties = [make_penalty(self, ratio, problem.matrix.shape[1]) for ratio in ratios]
-        grids, orders = zip(*(make_grid(self, p, problem.matrix.shape) for p in penalties), strict=True)
+        grids, orders = zip(
+            *(make_grid(self, p, problem.matrix.shape) for p in penalties), strict=True
+        )
         scoring = core_metric(self.scoring, problem) or Scorer(
             self.scoring, X, problem, weighted=sample_weight is not None
         )
@@ -137,7 +139,10 @@ class _GLMCV(LinearModel):
         start = self._warm_start(problem.matrix.shape[1])
         starts = [[] if start is None else [start] * (1 + len(splits))] * len(grids)
 
-        search, automatic = _Search(self, problem, penalties, splits, scoring), isinstance(grids[0], tuple)
+        search, automatic = (
+            _Search(self, problem, penalties, splits, scoring),
+            isinstance(grids[0], tuple),
+        )
         with progress(self.verbose) as bar:
             search.solve(grids, len(orders[0]), starts, bar)
             while short := automatic and still_improving(search.alphas, search.scores):
@@ -161,15 +166,17 @@ class _GLMCV(LinearModel):
         self._set_model(X, problem, path.coefs[chosen].copy(), float(path.intercepts[chosen]))
         self.gap_, self.converged_ = float(path.gaps[chosen]), bool(path.converged[chosen])
         self.n_iter_, self.path_ = int(path.n_iter[chosen]), path
-        self.alpha_, self.alpha_best_, self.alpha_1se_ = path.alphas[[chosen, best, one_se]].tolist()
+        self.alpha_, self.alpha_best_, self.alpha_1se_ = path.alphas[
+            [chosen, best, one_se]
+        ].tolist()
         self.l1_ratio_ = float(l1_ratios[candidate])
         self.alphas_ = alphas if several else alphas[0]
         self.cv_results_ = _results(l1_ratios, alphas, scores, nonzeros)
         warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)
         if short:
             warnings.warn(
-                f"The score still improves at the smallest alpha, {self.alpha_best_:.3g}, after the "
-                f"grid was extended by {_MOST_EXTENSIONS} decades. If the columns differ widely in "
+                f"The score still improves at the smallest alpha, {alphas.min():.3g}, after "
+                f"the grid grew by {_MOST_EXTENSIONS} decades. If the columns differ widely in "
                 "scale, try standardize=True; otherwise lower alpha_min_ratio.",
                 stacklevel=2,
             )

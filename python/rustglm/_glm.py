@@ -137,7 +137,7 @@ class GLMClassifier(_GLM, Classifier):
 
 
 class GLMRegressor(_GLM, Regressor):
-    """A generalized linear model that minimises ``mean loss + alpha * penalty``, with a certificate.
+    """A regression model that minimises ``mean loss + alpha * penalty``, with a certificate.
 
     With no arguments it solves the problem of scikit-learn's ``LinearRegression()``. The options
     not listed here are those of `GLMClassifier`.

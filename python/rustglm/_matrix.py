@@ -73,7 +73,7 @@ def _structure(X: Any, shape: tuple[int, int]) -> tuple[tuple[Indices, NDArray[n
         raise _corrupt("indptr and indices must be vectors of integers")
     if indices.dtype == np.int32:
         # A negative index reads as 2^31 or more, which is out of range.
-        narrow = np.require(indices, requirements="CA").view(np.uint32)
+        narrow = np.require(indices, requirements=["C", "A"]).view(np.uint32)
     elif indices.size and not 0 <= indices.min() <= indices.max() < shape[1]:
         raise _corrupt(f"indices has an entry outside 0..{shape[1]}")
     else:
@@ -111,7 +111,7 @@ def _from_sparse(X: Any) -> Matrix:
     if X.data.ndim != 1:
         raise _corrupt("data must be a vector")
     structure, canonical = _structure(X, X.shape)
-    values = np.require(X.data, X.dtype if X.dtype in _STORED_TYPES else np.float64, "CA")
+    values = np.require(X.data, X.dtype if X.dtype in _STORED_TYPES else np.float64, ["C", "A"])
     if not canonical:
         X = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape, copy=True)
         X.sum_duplicates()

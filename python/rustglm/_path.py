@@ -72,7 +72,11 @@ class GLMPath:
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The classes or the means, of shape (n_alphas, n_samples)."""
         z = self.decision_function(X, offset)
-        return _predict.means(z, self.loss) if self.classes is None else _predict.labels(z, self.classes)
+        return (
+            _predict.means(z, self.loss)
+            if self.classes is None
+            else _predict.labels(z, self.classes)
+        )
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The classes' probabilities, of shape (n_alphas, n_samples, 2)."""
@@ -157,6 +161,8 @@ def glm_path(
     coefs = np.zeros((len(places), problem.matrix.shape[1]))
     with progress(verbose) as bar:
         runtime = Runtime(threads, bar.expect(len(places)))
-        solved = _core.fit_path(problem, checked_penalty, grid, None, (coefs, places.tolist()), runtime)
+        solved = _core.fit_path(
+            problem, checked_penalty, grid, None, (coefs, places.tolist()), runtime
+        )
     warn_unless_converged([solved], problem)
     return assemble_path([solved], places, coefs, problem, X, n_jobs)

@@ -36,7 +36,9 @@ class Penalty(NamedTuple):
 
 
 def _bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
-    if not (isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2):
+    if not (
+        isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2
+    ):
         raise ValueError(f"bounds must be a pair (lower, upper); got {bounds!r}")
     lower, upper = (
         vector(default if side is None else side, f"bounds[{k}]", n_features, infinite=True)

@@ -30,7 +30,7 @@ def linear_predictions(
             "sklearn.set_config(enable_metadata_routing=True) and scoring=None."
         )
     n, d = matrix.shape
-    coefs = np.require(np.atleast_2d(coefs), np.float64, "CA")
+    coefs = np.require(np.atleast_2d(coefs), np.float64, ["C", "A"])
     if coefs.shape[1] != d:
         raise ValueError(f"X has {d} features, but the model has {coefs.shape[1]}")
     z = np.empty((len(coefs), n))

@@ -48,7 +48,7 @@ def _rows(rows: Any, name: str, n: int) -> Indices:
         raise ValueError(f"its {name} rows must be a vector of indices, or a mask of length {n}")
     if not 0 <= indices.min() <= indices.max() < n:
         raise ValueError(f"a {name} index is outside 0..{n}")
-    return np.require(indices, np.intp, "CA").view(np.uintp)
+    return np.require(indices, np.intp, ["C", "A"]).view(np.uintp)
 
 
 def make_splits(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split]:

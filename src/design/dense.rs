@@ -8,15 +8,18 @@ use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
 use super::{BORDER, Columns, Costs, Design, GramRequest, is_run};
 use crate::kernels::lines::{Lines, prefetch};
-use crate::kernels::{Real, dot, vectorised};
+use crate::kernels::{Buffer, Real, dot, matrix, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
-/// A copy of columns may always take this much, or a sixth of the matrix if that is more.
+/// A copy of columns may always take this much, or an eighth of the matrix if that is more.
 const SMALL_COPY_BYTES: usize = 4 << 20;
 
 /// A column of a C-ordered matrix touches a page a row. Beyond this many they overflow the address
 /// cache, and reading in place is ten times slower than from a copy.
 const STRIDED_ROWS: usize = 1024;
+
+/// Columns in a tile of [`Design::row_gram`].
+const TILE_COLUMNS: usize = 192;
 
 pub struct Dense<'a, T: Real> {
     values: Cow<'a, [T]>,
@@ -145,7 +148,7 @@ impl<T: Real> Design for Dense<'_, T> {
         Costs {
             pass: 0.35 * stored,
             sweep: if self.row_major { 1.5 * stored } else { 0.7 * stored },
-            workspace: self.stored() * size_of::<T>() / size_of::<f64>() / 12,
+            workspace: self.stored() * size_of::<T>() / size_of::<f64>() / 14,
             gram_entry: DENSE_GRAM_NS * self.n_rows as f64,
         }
     }
@@ -235,6 +238,45 @@ impl<T: Real> Design for Dense<'_, T> {
         )
     }
 
+    fn row_gram(
+        &self,
+        rows: &[usize],
+        centres: &[f64],
+        weights: &[f64],
+        monitor: &Monitor,
+    ) -> Result<Option<Vec<f64>>> {
+        let (n, scales): (_, Vec<f64>) =
+            (rows.len(), weights.iter().map(|weight| weight.sqrt()).collect());
+        let cost = DENSE_GRAM_NS * (n * n * self.n_columns) as f64 / 2.0;
+        let most = (self.costs().workspace / (n * n)).clamp(1, 32);
+        let gram = parallel::sum_of_parts(
+            parallel::split(0..self.n_columns, cost, most),
+            n * n,
+            |columns, out| {
+                let mut storage = Buffer::zeros(TILE_COLUMNS * n)?;
+                for columns in parallel::blocks(columns, TILE_COLUMNS) {
+                    let tile = &mut storage[..columns.len() * n];
+                    let (centres, scales) = (&centres[columns.clone()], &scales[columns.clone()]);
+                    vectorised!(_ => if self.row_major {
+                        for (&i, out) in rows.iter().zip(tile.chunks_exact_mut(columns.len())) {
+                            let entries = self.line(i)[columns.clone()].iter().zip(centres).zip(scales);
+                            out.iter_mut().zip(entries).for_each(|(out, ((&x, c), scale))| *out = scale * (x.into() - c));
+                        }
+                    } else {
+                        for (k, out) in tile.chunks_exact_mut(n).enumerate() {
+                            let line = self.line(columns.start + k);
+                            out.iter_mut().zip(rows).for_each(|(out, &i)| *out = scales[k] * (line[i].into() - centres[k]));
+                        }
+                    });
+                    matrix::add_gram(tile, n, !self.row_major, 0, out);
+                    monitor.check()?;
+                }
+                Ok(())
+            },
+        );
+        gram.map(Some)
+    }
+
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>> {
         let mut values = reserved(rows.len() * self.n_columns)?;
         if self.row_major {
@@ -262,7 +304,7 @@ impl<T: Real> Design for Dense<'_, T> {
         }
         let len = self.n_rows * columns.len();
         let small = len * size_of::<T>() <= SMALL_COPY_BYTES && 2 * columns.len() <= self.n_columns;
-        if !small && 6 * columns.len() > self.n_columns {
+        if !small && 8 * columns.len() > self.n_columns {
             return Ok(None);
         }
         Ok(Some(Box::new(self.copy_columns(columns)?)))

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Design;
-use crate::kernels::{Buffer, add_scaled, matrix};
-use crate::runtime::{Monitor, Result, filled, parallel};
+use crate::kernels::{Buffer, matrix};
+use crate::runtime::{Monitor, Result, parallel};
 
 /// Two columns stand before the chosen ones: ones, and the target (zeros without one).
 pub const BORDER: usize = 2;
@@ -39,14 +39,10 @@ pub fn gram(design: &dyn Design, request: &GramRequest, monitor: &Monitor) -> Re
     let cost = design.costs().pass + design.costs().gram_entry * len as f64 / 2.0;
     // Each task has a result of its own, so together they stay well below the size of X.
     let most = (design.stored() / (16 * len.max(1))).clamp(1, 32);
-    let mut parts = parallel::try_map(parallel::split(0..design.n_rows(), cost, most), |rows| {
-        let mut out = filled(0.0, len)?;
-        design.add_gram(rows, request, &mut out, monitor)?;
-        Ok(out)
-    })?
-    .into_iter();
-    let mut total = parts.next().unwrap_or_default();
-    parts.for_each(|part| add_scaled(&mut total, 1.0, &part));
+    let tasks = parallel::split(0..design.n_rows(), cost, most);
+    let mut total = parallel::sum_of_parts(tasks, len, |rows, out| {
+        design.add_gram(rows, request, out, monitor)
+    })?;
 
     // Sums mirrored places, in squares that fit the cache.
     for rows in parallel::blocks(from..width, 16) {
@@ -74,7 +70,7 @@ pub(super) fn add_gram_by_tiles(
 ) -> Result<()> {
     let width = request.width();
     // With few rows, the tile and the copies that the product makes would rival X in size.
-    let tile_rows = (rows.len() / 8).clamp(64, TILE_ROWS);
+    let tile_rows = (rows.len() / 8).clamp(64, TILE_ROWS.max(width / 4));
     let mut storage = Buffer::zeros(tile_rows.min(rows.len()) * width)?;
     let mut weighted_rows = rows.filter(|&row| request.weights[row] > 0.0);
     loop {

@@ -88,6 +88,18 @@ pub trait Design: Send + Sync {
         monitor: &Monitor,
     ) -> Result<()>;
 
+    /// The lower triangle, by rows, of A diag(`weights`) A' for A = X[rows] - centres. `None` for a
+    /// layout on which that is no faster than passes.
+    fn row_gram(
+        &self,
+        _rows: &[usize],
+        _centres: &[f64],
+        _weights: &[f64],
+        _monitor: &Monitor,
+    ) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
+
     /// A copy of these rows.
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>>;
 

@@ -2,8 +2,7 @@
 //! of a large mean would cancel the variance's digits.
 
 use super::Design;
-use crate::kernels::add_scaled;
-use crate::runtime::{Result, filled, parallel};
+use crate::runtime::{Result, parallel};
 
 /// The first three rows that have weight; the last of them repeats if there are fewer.
 pub(super) fn centre_rows(weights: &[f64]) -> [usize; 3] {
@@ -50,12 +49,9 @@ pub fn column_moments(
     let d = design.n_columns();
     let most = (design.stored() / (64 * d).max(1)).clamp(2, 64);
     let tasks = parallel::split(0..design.n_rows(), design.costs().pass, most);
-    let mut parts = parallel::try_map(tasks, |rows| {
-        let mut sums = filled([0.0; 2], d)?;
-        design.add_moments(rows, weights, centres, &mut sums);
-        Ok(sums)
+    let sums = parallel::sum_of_parts(tasks, 2 * d, |rows, out| {
+        design.add_moments(rows, weights, centres, out.as_chunks_mut().0);
+        Ok(())
     })?;
-    let mut total = parts.remove(0);
-    parts.iter().for_each(|part| add_scaled(total.as_flattened_mut(), 1.0, part.as_flattened()));
-    Ok(total)
+    Ok(sums.as_chunks().0.to_vec())
 }

@@ -9,6 +9,9 @@ use crate::runtime::{Result, filled};
 /// In a matrix of unit diagonal, eigenvalues below this are rounding noise.
 pub const NOISE_CURVATURE: f64 = 1e-13;
 
+/// A column grows by this much at a time; doubling would double the factor's memory.
+const SPARE_ROWS: usize = 48;
+
 #[derive(Default)]
 pub struct Cholesky {
     /// Each column of L from its diagonal down.
@@ -23,13 +26,26 @@ impl Cholesky {
         for k in 0..size {
             fill(k, &mut square[k * size + k..(k + 1) * size]);
         }
-        let definite = matrix::cholesky(&mut square, size);
-        let column = |k: usize| square[k * size + k..(k + 1) * size].to_vec();
+        let definite = matrix::cholesky(&mut square, size, false);
+        let column = |k: usize| {
+            let mut column = Vec::with_capacity(size - k + SPARE_ROWS);
+            column.extend_from_slice(&square[k * size + k..(k + 1) * size]);
+            column
+        };
         Ok(definite.then(|| Self { columns: (0..size).map(column).collect() }))
     }
 
-    pub fn smallest_pivot(&self) -> f64 {
-        self.columns.iter().map(|column| column[0] * column[0]).fold(1.0, f64::min)
+    /// An estimate from above, by inverse iteration. Pivots can be far larger.
+    pub fn smallest_eigenvalue(&self) -> f64 {
+        // Irregular, so that it is orthogonal to no dependence among indicator columns.
+        let mut x: Vec<f64> = (0..self.columns.len()).map(|k| (1.0 + k as f64).sin()).collect();
+        let mut estimate = 1.0;
+        for _ in 0..2 {
+            let length = super::dot(&x, &x).sqrt();
+            self.solve(&mut x);
+            estimate = length / super::dot(&x, &x).sqrt();
+        }
+        if self.columns.is_empty() { 1.0 } else { estimate }
     }
 
     /// Overwrites `x` with (L L')^-1 x.
@@ -60,6 +76,9 @@ impl Cholesky {
             return false;
         }
         for (column, entry) in self.columns.iter_mut().zip(row) {
+            if column.len() == column.capacity() {
+                column.reserve_exact(SPARE_ROWS);
+            }
             column.push(entry);
         }
         self.columns.push(vec![pivot.sqrt()]);

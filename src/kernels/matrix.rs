@@ -4,6 +4,7 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::{llt, llt_pivoting};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par, Side};
 
 use crate::runtime::{Error, Result, parallel};
@@ -44,19 +45,31 @@ pub fn add_gram(tile: &[f64], width: usize, row_major: bool, from: usize, out: &
     });
 }
 
-/// Overwrites the lower triangle of a column-major matrix with its Cholesky factor, and tells
+/// Overwrites the lower triangle of a matrix with its Cholesky factor, and tells
 /// whether the matrix was positive definite.
-pub fn cholesky(matrix: &mut [f64], size: usize) -> bool {
+pub fn cholesky(matrix: &mut [f64], size: usize, row_major: bool) -> bool {
     use llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
     let need = cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
     let matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
+    let matrix = if row_major { matrix.transpose_mut() } else { matrix };
     let mut scratch = MemBuffer::new(need);
     let stack = MemStack::new(&mut scratch);
     cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default()).is_ok()
 }
 
-/// The columns that a pivoted Cholesky factorisation takes before its pivots fall below `floor`.
-pub fn independent_columns(matrix: &mut [f64], size: usize, floor: f64) -> Result<Vec<usize>> {
+/// Overwrites `x` with the solution of L' y = x, for a row-major lower triangle L.
+pub fn solve_transposed(lower: &[f64], x: &mut [f64]) {
+    let size = x.len();
+    let upper = MatRef::from_column_major_slice(lower, size, size);
+    solve_upper_triangular_in_place(
+        upper,
+        MatMut::from_column_major_slice_mut(x, size, 1),
+        Par::Seq,
+    );
+}
+
+/// The columns in the order that a pivoted Cholesky factorisation takes them, with their pivots.
+pub fn pivots(matrix: &mut [f64], size: usize) -> Result<Vec<(usize, f64)>> {
     use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
     let mut matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
     let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
@@ -72,11 +85,10 @@ pub fn independent_columns(matrix: &mut [f64], size: usize, floor: f64) -> Resul
         Default::default(),
     )
     .map_err(|_| not_finite())?;
-    order.truncate((0..info.rank).take_while(|&k| matrix[(k, k)].powi(2) >= floor).count());
-    Ok(order)
+    Ok((0..info.rank).map(|k| (order[k], matrix[(k, k)].powi(2))).collect())
 }
 
-/// The eigenvalues and eigenvectors of a symmetric matrix.
+/// The eigenvalues of a symmetric matrix, rising, with their eigenvectors.
 pub fn eigenpairs(matrix: &[f64], size: usize) -> Result<Vec<(f64, Vec<f64>)>> {
     let eigen = MatRef::from_column_major_slice(matrix, size, size)
         .self_adjoint_eigen(Side::Lower)

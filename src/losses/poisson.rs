@@ -30,7 +30,8 @@ impl Loss for Poisson {
 fn mean_and_loss<S: Simd>(count: Vector<S>, z: Vector<S>) -> (Vector<S>, Vector<S>) {
     let clamped = z.max(-LARGEST_LOG_MEAN).min(LARGEST_LOG_MEAN);
     let mean = exp(clamped);
-    (mean, (mean - count).mul_add(z - clamped, divergence(count, mean)))
+    // `abs` keeps rounding from making it negative, and unlike `max` it keeps a NaN.
+    (mean, (mean - count).mul_add(z - clamped, divergence(count, mean)).abs())
 }
 
 impl Pointwise for Poisson {

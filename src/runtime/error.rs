@@ -30,13 +30,12 @@ pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// Fails unless `len` floats could be allocated. Call it before work whose many vectors allocate
+/// Fails unless about `len` floats could be allocated. Call it before work whose many vectors allocate
 /// infallibly.
 pub fn check_available(len: usize) -> Result<()> {
     // glibc recycles blocks up to the largest one freed so far, if that is below 32 MiB, where it
     // would otherwise map new pages for each. That saves wide problems a quarter of their time.
     const PIECE: usize = 4_000_000;
-    let pieces = (0..len).step_by(PIECE).map(|start| reserved::<f64>(PIECE.min(len - start)));
-    let pieces: Result<Vec<_>> = pieces.collect();
+    let pieces: Result<Vec<_>> = (0..len / PIECE).map(|_| reserved::<f64>(PIECE)).collect();
     std::hint::black_box(pieces).map(drop).map_err(|_| Error::OutOfMemory(len * size_of::<f64>()))
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::Result;
+use super::{Result, filled};
 
 /// Handing a task to another thread costs tens of microseconds, so none is shorter than this.
 const SHORTEST_TASK_NS: f64 = 40_000.0;
@@ -76,4 +76,21 @@ pub fn try_queue<T: Send>(
         map((0..threads.min(count)).collect(), drain).into_iter().flatten().collect();
     results.sort_by_key(|result| result.0);
     results.into_iter().map(|result| result.1).collect()
+}
+
+/// Each task adds to `len` zeros of its own; those are summed in order.
+pub fn sum_of_parts(
+    tasks: Vec<Range<usize>>,
+    len: usize,
+    add: impl Fn(Range<usize>, &mut [f64]) -> Result<()> + Sync,
+) -> Result<Vec<f64>> {
+    let parts = try_map(tasks, |task| {
+        let mut part = filled(0.0, len)?;
+        add(task, &mut part).map(|()| part)
+    })?;
+    let sum = |mut total: Vec<f64>, part: Vec<f64>| {
+        total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
+        total
+    };
+    Ok(parts.into_iter().reduce(sum).unwrap_or_default())
 }

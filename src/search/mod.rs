@@ -2,6 +2,7 @@
 
 mod cross_validation;
 mod folds;
+mod kernel;
 mod metric;
 mod path;
 mod sample;

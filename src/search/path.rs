@@ -1,6 +1,7 @@
-//! One path: the grid, the source of the sums, and the starting point.
+//! One path: its grid, its starting point, and the form of the data that solves it soonest.
 
 use super::PenaltySpec;
+use super::kernel::Kernel;
 use super::sample::start_from_sample;
 use crate::kernels::LANES;
 use crate::prox::Penalty;
@@ -65,28 +66,31 @@ pub struct Job<'a> {
     pub monitor: &'a Monitor<'a>,
 }
 
+fn build_penalty(
+    data: Data,
+    gram: Option<&GramSums>,
+    spec: &PenaltySpec,
+) -> Result<Box<dyn Penalty>> {
+    // Only the rows tell a constant column from one whose squares underflow.
+    let usable = |sums: &GramDiagonal| sums.moments.iter().all(|moment| moment[1] > 0.0);
+    let moments = || gram.map(GramSums::diagonal).filter(usable).map_or_else(|| data.moments(), Ok);
+    spec.build(data.design.n_columns(), data.intercept, moments)
+}
+
 impl Job<'_> {
-    /// Calls `work` with a solver that reads `gram` if there is one, and otherwise the rows.
-    fn with_solver<T>(
+    fn grid_values(
         &self,
         data: Data,
         gram: Option<GramSums>,
-        spec: &PenaltySpec,
-        warm: impl FnOnce(&dyn Penalty) -> Result<Option<(Point, f64)>>,
-        work: impl FnOnce(Newton) -> Result<T>,
-    ) -> Result<T> {
-        // Only the rows tell a constant column from one whose squares underflow.
-        let usable = |sums: &GramDiagonal| sums.moments.iter().all(|moment| moment[1] > 0.0);
-        let moments = || {
-            gram.as_ref().map(GramSums::diagonal).filter(usable).map_or_else(|| data.moments(), Ok)
+        penalty: &dyn Penalty,
+        grid: Grid,
+    ) -> Result<Vec<f64>> {
+        let mut sums: Box<dyn Sums> = match (grid, gram) {
+            (Grid::Given(alphas), _) => return Ok(alphas.to_vec()),
+            (_, Some(gram)) => Box::new(gram),
+            (_, None) => Box::new(RowSums::new(data, self.monitor)?),
         };
-        let penalty = spec.build(data.design.n_columns(), data.intercept, moments)?;
-        let warm = warm(&*penalty)?;
-        let mut sums: Box<dyn Sums> = match gram {
-            Some(gram) => Box::new(gram),
-            None => Box::new(RowSums::new(data, self.monitor)?),
-        };
-        work(Newton::new(&mut *sums, &*penalty, warm, self.settings, self.monitor)?)
+        Ok(grid.alphas(&Newton::new(&mut *sums, penalty, None, self.settings, self.monitor)?))
     }
 
     pub(super) fn alphas(
@@ -96,73 +100,98 @@ impl Job<'_> {
         spec: &PenaltySpec,
         grid: Grid,
     ) -> Result<Vec<f64>> {
-        match grid {
-            Grid::Given(alphas) => Ok(alphas.to_vec()),
-            Grid::Automatic { .. } => {
-                self.with_solver(data, gram, spec, |_| Ok(None), |solver| Ok(grid.alphas(&solver)))
-            }
-        }
+        let penalty = build_penalty(data, gram.as_ref(), spec)?;
+        self.grid_values(data, gram, &*penalty, grid)
     }
 
     fn solve(
         &self,
-        data: Data,
-        gram: Option<GramSums>,
-        spec: &PenaltySpec,
+        sums: &mut dyn Sums,
+        penalty: &dyn Penalty,
         grid: Grid,
         start: Option<Point>,
         retire: Retire,
     ) -> Result<Path> {
-        let warm = |penalty: &dyn Penalty| {
-            let Grid::Given(&[first, ref rest @ ..]) = grid else { return Ok(None) };
-            let start = match start {
-                None if rest.is_empty() => start_from_sample(data, penalty, first, self.monitor)?,
-                start => start,
-            };
-            Ok(start.map(|point| (point, first)))
+        let warm = match grid {
+            Grid::Given(&[first, ..]) => start.map(|point| (point, first)),
+            _ => None,
         };
-        self.with_solver(data, gram, spec, warm, |solver| {
-            let alphas = grid.alphas(&solver);
-            Ok(Path { solutions: solver.solve(&alphas, retire)?, alphas })
-        })
+        let solver = Newton::new(sums, penalty, warm, self.settings, self.monitor)?;
+        let alphas = grid.alphas(&solver);
+        Ok(Path { solutions: solver.solve(&alphas, retire)?, alphas })
+    }
+
+    fn on_rows(
+        &self,
+        data: Data,
+        penalty: &dyn Penalty,
+        grid: Grid,
+        start: Option<Point>,
+        retire: Retire,
+    ) -> Result<Path> {
+        let start = match (start, grid) {
+            (None, Grid::Given(&[alpha])) => start_from_sample(data, penalty, alpha, self.monitor)?,
+            (start, _) => start,
+        };
+        self.solve(&mut RowSums::new(data, self.monitor)?, penalty, grid, start, retire)
     }
 
     /// `gram` is that of these rows, if the caller has it.
+    ///
+    /// A Gram or kernel matrix holds only half the digits of X. The rows take over from the first
+    /// alpha that needs more, as an unpenalised fit always does.
     pub(super) fn path(
         &self,
         data: Data,
-        gram: Option<GramSums>,
+        mut gram: Option<GramSums>,
         spec: &PenaltySpec,
         grid: Grid,
-        start: Option<Point>,
+        mut start: Option<Point>,
         retire: Retire,
     ) -> Result<Path> {
-        // Unpenalised fits need all the digits, and only the rows have them.
-        let unpenalised = spec.l1_ratio.is_none() || matches!(grid, Grid::Given([0.0, ..]));
         let mut finish = |index: usize, solution: &mut Solution| {
             retire(index, solution);
             self.monitor.advance(1);
         };
-        if unpenalised || (gram.is_none() && !gram_pays(&data, grid.count())) {
-            return self.solve(data, None, spec, grid, start, &mut finish);
+        let penalised = spec.l1_ratio.is_some() && !matches!(grid, Grid::Given([0.0, ..]));
+        if gram.is_none() && penalised && gram_pays(&data, grid.count()) {
+            gram = GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.pop();
         }
-        let gram = match gram {
-            Some(gram) => gram,
-            None => GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.remove(0),
+        let penalty = &*build_penalty(data, gram.as_ref(), spec)?;
+        if !penalised {
+            return self.on_rows(data, penalty, grid, start, &mut finish);
+        }
+
+        let (mut solutions, mut doubtful) = (Vec::new(), None);
+        let mut take = |mut solution: Solution| {
+            if solution.stop == Stop::Stalled {
+                doubtful = Some(solution.to_point(data.design.n_columns()));
+            } else {
+                finish(solutions.len(), &mut solution);
+                solutions.push(solution);
+            }
+            doubtful.is_none()
         };
-        let mut path = self.solve(data, Some(gram), spec, grid, start, &mut |_, _| ())?;
-        let needs_rows =
-            |k: &usize| path.solutions[*k].stop == Stop::Stalled || path.alphas[*k] == 0.0;
-        if let Some(first) = (0..path.alphas.len()).find(needs_rows) {
-            let start = (path.alphas[first] > 0.0)
-                .then(|| path.solutions[first].to_point(data.design.n_columns()));
-            let rest = Grid::Given(&path.alphas[first..]);
-            path.solutions.truncate(first);
-            path.solutions
-                .extend(self.solve(data, None, spec, rest, start, &mut |_, _| ())?.solutions);
+        let positive = |alphas: &[f64]| alphas.partition_point(|&alpha| alpha > 0.0);
+        let alphas = if let Some(mut gram) = gram {
+            let path = self.solve(&mut gram, penalty, grid, start.take(), &mut |_, _| ())?;
+            path.solutions.into_iter().take(positive(&path.alphas)).all(take);
+            path.alphas
+        } else if let Some(kernel) = Kernel::new(data, penalty, grid.count(), self.monitor)? {
+            let alphas = self.grid_values(data, None, penalty, grid)?;
+            kernel.solve(&alphas[..positive(&alphas)], self.settings, self.monitor, &mut take)?;
+            alphas
+        } else {
+            return self.on_rows(data, penalty, grid, start, &mut finish);
+        };
+        if let (done, rest @ [first, ..]) = alphas.split_at(solutions.len()) {
+            let start = doubtful.filter(|_| *first > 0.0);
+            let mut finish = |index, solution: &mut Solution| finish(done.len() + index, solution);
+            solutions.extend(
+                self.on_rows(data, penalty, Grid::Given(rest), start, &mut finish)?.solutions,
+            );
         }
-        path.solutions.iter_mut().enumerate().for_each(|(index, solution)| finish(index, solution));
-        Ok(path)
+        Ok(Path { alphas, solutions })
     }
 }
 

@@ -4,7 +4,7 @@
 use crate::design::Costs;
 use crate::prox::Penalty;
 use crate::runtime::{Error, Monitor, Result};
-use crate::solvers::{Data, Newton, Point, RowSums, Settings};
+use crate::solvers::{Data, Newton, Point, RowSums, Settings, Subset};
 
 /// With fewer rows for each column, the sample's optimum is too far from the whole data's.
 const ROWS_A_COLUMN: usize = 20;
@@ -38,21 +38,8 @@ pub fn start_from_sample(
     if rows.len() < FEWEST_ROWS / 2 {
         return Ok(None);
     }
-    let take = |values: &[f64]| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>();
-    let (targets, mut weights, offsets) =
-        (take(data.targets), take(data.weights), data.offsets.map(take));
-    let total: f64 = weights.iter().sum();
-    weights.iter_mut().for_each(|weight| *weight /= total);
-    let design = data.design.take_rows(&rows)?;
-    let sample = Data {
-        design: &*design,
-        targets: &targets,
-        weights: &weights,
-        offsets: offsets.as_deref(),
-        ..data
-    };
-
-    let mut sums = RowSums::new(sample, monitor)?;
+    let (design, sample) = (data.design.take_rows(&rows)?, Subset::new(data, &rows));
+    let mut sums = RowSums::new(sample.data(&*design), monitor)?;
     match Newton::new(&mut sums, penalty, None, ROUGHLY, monitor)
         .and_then(|solver| solver.solve(&[alpha], &mut |_, _| ()))
     {

@@ -12,100 +12,147 @@ use crate::runtime::Result;
 
 /// A step that will not be the last is good enough once a gain is this share of the mean one.
 const FORCING: f64 = 0.6;
-const MOST_ITERATIONS: usize = 2000;
+
+/// Minimises slope . delta + delta' A delta / 2, given A times each direction in turn.
+pub struct Recurrence {
+    preconditioner: Vec<f64>,
+    pub delta: Vec<f64>,
+    /// The slope at `delta`.
+    slope: Vec<f64>,
+    pub direction: Vec<f64>,
+    /// The slope's squared length under the preconditioner, at the start and after each step.
+    sizes: Vec<f64>,
+}
+
+impl Recurrence {
+    pub fn new(slope: Vec<f64>, preconditioner: Vec<f64>) -> Self {
+        let zeros = vec![0.0; slope.len()];
+        let mut solver = Self {
+            preconditioner,
+            delta: zeros.clone(),
+            slope,
+            direction: zeros,
+            sizes: Vec::new(),
+        };
+        solver.turn();
+        solver
+    }
+
+    pub fn steps(&self) -> usize {
+        self.sizes.len() - 1
+    }
+
+    fn size(&self) -> f64 {
+        self.sizes[self.steps()]
+    }
+
+    /// The slope's size over its first; NaN if that was 0.
+    pub fn fall(&self) -> f64 {
+        self.size() / self.sizes[0]
+    }
+
+    /// The next conjugate direction.
+    fn turn(&mut self) {
+        let size = weighted_square(&self.slope, &self.preconditioner);
+        let keep = self.sizes.last().map_or(0.0, |last| size / last);
+        self.sizes.push(size);
+        let scaled =
+            self.slope.iter().zip(&self.preconditioner).map(|(slope, scale)| slope * scale);
+        self.direction
+            .iter_mut()
+            .zip(scaled)
+            .for_each(|(entry, scaled)| *entry = keep * *entry - scaled);
+    }
+
+    /// Returns the step's gain, or `None` if the direction has no curvature.
+    pub fn advance(&mut self, product: &[f64]) -> Option<f64> {
+        let size = self.size();
+        let step = Some(size / dot(&self.direction, product))
+            .filter(|step| step.is_finite() && *step > 0.0)?;
+        add_scaled(&mut self.delta, step, &self.direction);
+        add_scaled(&mut self.slope, step, product);
+        self.turn();
+        Some(0.5 * step * size)
+    }
+}
 
 struct Iteration<'a> {
     problem: &'a Subproblem<'a>,
-    preconditioner: Vec<f64>,
-    delta: Vec<f64>,
-    /// The model's slope at `delta`.
-    slope: Vec<f64>,
-    direction: Vec<f64>,
-    /// The slope's squared length under the preconditioner, now and at the start.
-    size: f64,
-    first_size: f64,
+    solver: Recurrence,
     decrease: f64,
     done: bool,
 }
 
 impl<'a> Iteration<'a> {
-    fn new(problem: &'a Subproblem<'a>, wide: bool) -> Self {
+    fn new(problem: &'a Subproblem<'a>, unscaled: bool) -> Self {
         let inverse = |(j, &diagonal): (usize, &f64)| match problem.term(j).l2 {
             0.0 if diagonal == 0.0 => 0.0,
             // Unscaled iterates stay in the span of the rows, so they reach the least norm.
-            0.0 if wide => 1.0,
+            0.0 if unscaled => 1.0,
             // The whole diagonal would spread the many eigenvalues that equal l2.
             l2 => 1.0 / (l2 + 0.5 * diagonal),
         };
-        let len = problem.start.len();
-        let mut iteration = Self {
-            problem,
-            preconditioner: problem.hessian.diagonal.iter().enumerate().map(inverse).collect(),
-            delta: vec![0.0; len],
-            slope: problem.smooth_slope(),
-            direction: vec![0.0; len],
-            size: f64::INFINITY,
-            first_size: 0.0,
-            decrease: 0.0,
-            done: false,
-        };
-        iteration.turn();
-        iteration.first_size = iteration.size;
-        iteration.done = iteration.size == 0.0;
-        iteration
+        let preconditioner = problem.hessian.diagonal.iter().enumerate().map(inverse).collect();
+        let solver = Recurrence::new(problem.smooth_slope(), preconditioner);
+        Self { problem, done: solver.size() == 0.0, solver, decrease: 0.0 }
     }
 
-    /// The next conjugate direction.
-    fn turn(&mut self) {
-        let scaled =
-            || self.slope.iter().zip(&self.preconditioner).map(|(slope, scale)| slope * scale);
-        let size = weighted_square(&self.slope, &self.preconditioner);
-        let keep = size / std::mem::replace(&mut self.size, size);
-        self.direction
-            .iter_mut()
-            .zip(scaled())
-            .for_each(|(entry, scaled)| *entry = keep * *entry - scaled);
-    }
-
-    fn advance(&mut self, product: &[f64], count: usize) {
-        let step = self.size / dot(&self.direction, product);
-        if !(step.is_finite() && step > 0.0) {
-            self.done = true;
-            return;
-        }
-        let gain = 0.5 * step * self.size;
-        self.decrease += gain;
-        add_scaled(&mut self.delta, step, &self.direction);
-        add_scaled(&mut self.slope, step, product);
-        self.turn();
-        let problem = self.problem;
-        self.done = if self.decrease > problem.last_step_below {
-            count as f64 * gain <= FORCING * self.decrease
-        } else {
+    fn advance(&mut self, product: &[f64]) {
+        let (gain, target) = (self.solver.advance(product), self.problem.gap_target);
+        self.decrease += gain.unwrap_or(0.0);
+        self.done = match gain {
+            None => true,
+            Some(gain) if self.is_rough() => {
+                self.solver.steps() as f64 * gain <= FORCING * self.decrease
+            }
             // Past a fall of 1e-14, the slope that the recurrence tracks is rounding noise.
-            self.size <= 1e-28 * self.first_size
-                || (self.size <= 2.0 * problem.gap_target && self.gap() <= problem.gap_target)
+            _ => {
+                self.solver.fall() <= 1e-28
+                    || (self.solver.size() <= 4.0 * target && self.gap() <= target)
+            }
         };
+    }
+
+    fn is_rough(&self) -> bool {
+        self.decrease > self.problem.last_step_below
+    }
+
+    /// How many passes a precise solve will take in all, at the rate of the later half.
+    fn foreseen_passes(&self) -> f64 {
+        if self.done || self.is_rough() {
+            return 0.0;
+        }
+        let steps = self.solver.steps();
+        let gained = 2.0 * (self.solver.sizes[steps / 2] / self.solver.size()).ln().max(1e-3);
+        steps as f64 * (1.0 + (self.gap() / self.problem.gap_target).ln() / gained)
     }
 
     fn gap(&self) -> f64 {
         let curvature = |j: usize| {
             self.problem.term(j).l2.max(self.problem.hessian.softness[j]).max(f64::MIN_POSITIVE)
         };
-        self.slope.iter().enumerate().map(|(j, slope)| 0.5 * slope * (slope / curvature(j))).sum()
+        self.solver
+            .slope
+            .iter()
+            .enumerate()
+            .map(|(j, slope)| 0.5 * slope * (slope / curvature(j)))
+            .sum()
     }
 }
 
+/// With `can_give_up`, it stops, and reports all passes as spent, once it sees that they will not do.
 pub fn solve(
     problems: &[Subproblem],
     sums: &dyn Sums,
     most_passes: usize,
+    can_give_up: bool,
 ) -> Result<Vec<InnerSolution>> {
-    let wide = problems[0].start.len() >= sums.n_rows();
+    let len = problems[0].start.len();
+    let unscaled = len >= sums.n_rows() && (0..len).all(|j| problems[0].term(j).l2 == 0.0);
     let mut iterations: Vec<Iteration> =
-        problems.iter().map(|problem| Iteration::new(problem, wide)).collect();
+        problems.iter().map(|problem| Iteration::new(problem, unscaled)).collect();
     let mut passes = 0;
-    while passes < most_passes.min(MOST_ITERATIONS) {
+    while passes < most_passes {
         let running: Vec<&mut Iteration> =
             iterations.iter_mut().filter(|iteration| !iteration.done).collect();
         if running.is_empty() {
@@ -113,15 +160,21 @@ pub fn solve(
         }
         passes += 1;
         let products =
-            products_on_data(running.iter().map(|it| (it.problem, &it.direction)), sums)?;
+            products_on_data(running.iter().map(|it| (it.problem, &it.solver.direction)), sums)?;
         running
             .into_iter()
             .zip(products)
-            .for_each(|(iteration, product)| iteration.advance(&product, passes));
+            .for_each(|(iteration, product)| iteration.advance(&product.coef));
+        if can_give_up
+            && passes >= 12
+            && iterations.iter().any(|it| it.foreseen_passes() > (passes + most_passes) as f64)
+        {
+            passes = most_passes;
+        }
     }
     // The passes are shared, so they count once.
     let finish = |it: Iteration| {
-        InnerSolution::after(it.problem, it.delta, it.decrease, std::mem::take(&mut passes))
+        InnerSolution::after(it.problem, it.solver.delta, it.decrease, std::mem::take(&mut passes))
     };
     Ok(iterations.into_iter().map(finish).collect())
 }

@@ -3,12 +3,12 @@
 //! Friedman, Hastie and Tibshirani (2010), "Regularization paths for generalized linear models via
 //! coordinate descent"; Bertrand and Massias (2021), "Anderson acceleration of coordinate descent".
 
+use super::conjugate_gradient::Recurrence;
 use super::face::Face;
-use super::hessian::Hessian;
 use super::model::{InnerSolution, Subproblem};
-use crate::design::Columns;
+use super::quadratic::Quadratic;
 use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
-use crate::kernels::{add_scaled, dot};
+use crate::kernels::dot;
 use crate::runtime::{Monitor, Result};
 
 /// Sweeps between extrapolations.
@@ -16,87 +16,6 @@ const MEMORY: usize = 5;
 const MOST_CYCLES: usize = 300;
 /// A step that will not be the last is good enough once a cycle adds this share to its gain.
 const FORCING: f64 = 0.02;
-
-/// The smooth part of the model, tracked as the coefficients move by delta from the start.
-pub trait Quadratic: Clone {
-    /// (H delta)_j.
-    fn product(&self, j: usize) -> f64;
-    fn shift(&mut self, j: usize, by: f64);
-    /// delta' H delta.
-    fn energy(&self, delta: &[f64]) -> f64;
-}
-
-/// Keeps H delta, from the matrix.
-#[derive(Clone)]
-pub struct ByMatrix<'a> {
-    hessian: &'a Hessian,
-    product: Vec<f64>,
-}
-
-impl<'a> ByMatrix<'a> {
-    pub fn new(hessian: &'a Hessian) -> Self {
-        Self { hessian, product: vec![0.0; hessian.len()] }
-    }
-}
-
-impl Quadratic for ByMatrix<'_> {
-    #[inline]
-    fn product(&self, j: usize) -> f64 {
-        self.product[j]
-    }
-
-    #[inline]
-    fn shift(&mut self, j: usize, by: f64) {
-        add_scaled(&mut self.product, by, self.hessian.row(j));
-    }
-
-    fn energy(&self, delta: &[f64]) -> f64 {
-        dot(delta, &self.product)
-    }
-}
-
-/// Keeps D X delta, from the columns.
-#[derive(Clone)]
-pub struct ByColumns<'a> {
-    hessian: &'a Hessian,
-    columns: &'a dyn Columns,
-    places: &'a [usize],
-    curvatures: &'a [f64],
-    rows: Vec<f64>,
-    /// means . delta.
-    level: f64,
-}
-
-impl<'a> ByColumns<'a> {
-    pub fn new(
-        hessian: &'a Hessian,
-        columns: &'a dyn Columns,
-        places: &'a [usize],
-        curvatures: &'a [f64],
-    ) -> Self {
-        Self { hessian, columns, places, curvatures, rows: vec![0.0; curvatures.len()], level: 0.0 }
-    }
-}
-
-impl Quadratic for ByColumns<'_> {
-    fn product(&self, j: usize) -> f64 {
-        if self.hessian.diagonal[j] == 0.0 {
-            return 0.0;
-        }
-        self.columns.dot(self.places[j], &self.rows)
-            - self.hessian.means[j] * self.hessian.total * self.level
-    }
-
-    fn shift(&mut self, j: usize, by: f64) {
-        self.columns.add_weighted(self.places[j], by, self.curvatures, &mut self.rows);
-        self.level += by * self.hessian.means[j];
-    }
-
-    fn energy(&self, _: &[f64]) -> f64 {
-        let rows = self.rows.iter().zip(self.curvatures).filter(|(_, d)| **d > 0.0);
-        rows.map(|(row, d)| d * (row / d - self.level).powi(2)).sum()
-    }
-}
 
 #[derive(Clone)]
 pub struct Descent<'a, Q> {
@@ -187,15 +106,54 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         mix.iter_mut().zip(&norms).for_each(|(share, norm)| *share *= norms[0] / norm);
         let total: f64 = mix.iter().sum();
 
-        let mut trial = self.clone();
-        for (i, &j) in free.iter().enumerate() {
-            let jump = (0..MEMORY).map(|k| mix[k] / total * (iterates[k + 1][i] - self.w[j])).sum();
-            trial.set(j, self.problem.term(j).slide(self.w[j], jump));
+        self.try_slide(free, |i| {
+            (0..MEMORY).map(|k| mix[k] / total * (iterates[k + 1][i] - iterates[MEMORY][i])).sum()
+        });
+        Ok(())
+    }
+
+    /// Conjugate gradients on the free coordinates, then the best point on the way there, with
+    /// each stopping at its kink. Returns the number of iterations.
+    fn conjugate_steps(&mut self, most: usize, monitor: &Monitor) -> Result<usize> {
+        let (problem, free) = (self.problem, self.partition().1);
+        let scale = |&j: &usize| {
+            Some((problem.hessian.diagonal[j] + problem.term(j).l2).recip())
+                .filter(|scale| scale.is_finite())
+        };
+        let slope =
+            free.iter().map(|&j| self.gradient(j) + problem.term(j).slope(self.w[j])).collect();
+        let mut solver =
+            Recurrence::new(slope, free.iter().map(|j| scale(j).unwrap_or(0.0)).collect());
+        while solver.steps() < most && solver.fall() > 1e-8 {
+            monitor.check()?;
+            let mut moved = self.quadratic.cleared();
+            free.iter().zip(&solver.direction).for_each(|(&j, &by)| moved.shift(j, by));
+            let product: Vec<f64> = free
+                .iter()
+                .zip(&solver.direction)
+                .map(|(&j, by)| moved.product(j) + problem.term(j).l2 * by)
+                .collect();
+            if solver.advance(&product).is_none() {
+                break;
+            }
         }
-        if trial.decrease() > self.decrease() {
+        let moved = [1.0, 0.3, 0.1, 0.01]
+            .into_iter()
+            .position(|share| self.try_slide(&free, |i| share * solver.delta[i]));
+        Ok(solver.steps() + moved.unwrap_or(3) + 1)
+    }
+
+    /// Moves the i-th of `free` by `jump(i)`, or to its kink, if that lowers the model.
+    fn try_slide(&mut self, free: &[usize], jump: impl Fn(usize) -> f64) -> bool {
+        let mut trial = self.clone();
+        free.iter()
+            .enumerate()
+            .for_each(|(i, &j)| trial.set(j, self.problem.term(j).slide(self.w[j], jump(i))));
+        let better = trial.decrease() > self.decrease();
+        if better {
             *self = trial;
         }
-        Ok(())
+        better
     }
 
     /// Solves the subproblem, or stops after about `most_sweeps`. With a `face`, it takes exact steps as
@@ -226,6 +184,10 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
             } else {
                 self.sweep_and_extrapolate(&free)?;
                 sweeps += MEMORY + 2;
+                // Sweeps crawl on strongly correlated columns, so a long solve splits its time.
+                if face.is_none() && sweeps > 2 * (MEMORY + 2) {
+                    sweeps += self.conjugate_steps((sweeps / 2).min(200), monitor)?;
+                }
             }
             kinks = self.partition().0;
             let before = std::mem::replace(&mut decrease, self.decrease());

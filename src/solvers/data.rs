@@ -78,6 +78,35 @@ impl Data<'_> {
     }
 }
 
+/// The per-row values of some rows.
+pub struct Subset<'a> {
+    whole: Data<'a>,
+    targets: Vec<f64>,
+    weights: Vec<f64>,
+    offsets: Option<Vec<f64>>,
+}
+
+impl<'a> Subset<'a> {
+    pub fn new(whole: Data<'a>, rows: &[usize]) -> Self {
+        let take = |values: &[f64]| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>();
+        let mut weights = take(whole.weights);
+        let total: f64 = weights.iter().sum();
+        weights.iter_mut().for_each(|weight| *weight /= total);
+        Self { whole, targets: take(whole.targets), weights, offsets: whole.offsets.map(take) }
+    }
+
+    /// The problem on these rows, whose X is `design`.
+    pub fn data<'b>(&'b self, design: &'b dyn Design) -> Data<'b> {
+        Data {
+            design,
+            targets: &self.targets,
+            weights: &self.weights,
+            offsets: self.offsets.as_deref(),
+            ..self.whole
+        }
+    }
+}
+
 /// Adds the intercepts and the block's offsets to `z`.
 pub(super) fn add_intercepts(
     z: &mut [f64],

@@ -10,10 +10,10 @@ use super::model::{InnerSolution, Subproblem};
 use super::sums::{Point, Sums};
 use crate::kernels::cholesky::Cholesky;
 use crate::kernels::{LANES, add_scaled, dot, matrix};
-use crate::runtime::{Result, filled};
+use crate::runtime::{Error, Result, filled};
 
-/// Above this, a pivot still has about five correct digits.
-const TRUSTED_PIVOT: f64 = 1e-10;
+/// A Gram matrix summed over millions of rows still knows an eigenvalue above this.
+const TRUSTED_CURVATURE: f64 = 1e-9;
 /// Curvature below this, on columns of unit length, is the rounding of X itself: a singular value
 /// of 3e-13.
 const ABSENT_CURVATURE: f64 = 1e-25;
@@ -46,13 +46,15 @@ impl Inverse {
                 .for_each(|(out, &j)| *out = row[j] * scale * scales[j]);
             column[0] = 1.0;
         };
-        let factorise =
-            |members: &[usize]| Cholesky::new(members.len(), |k, column| fill(members, k, column));
+        let factorise = |members: &[usize]| {
+            let factor = Cholesky::new(members.len(), |k, column| fill(members, k, column))?;
+            Ok::<_, Error>(
+                factor.filter(|factor| factor.smallest_eigenvalue() >= TRUSTED_CURVATURE),
+            )
+        };
 
         let curved: Vec<usize> = (0..hessian.len()).filter(|&j| scales[j] > 0.0).collect();
-        if let Some(factor) =
-            factorise(&curved)?.filter(|factor| factor.smallest_pivot() >= TRUSTED_PIVOT)
-        {
+        if let Some(factor) = factorise(&curved)? {
             return Ok(Self {
                 scales,
                 trusted: curved,
@@ -64,12 +66,23 @@ impl Inverse {
         let size = curved.len();
         let mut square = filled(0.0, size * size)?;
         (0..size).for_each(|k| fill(&curved, k, &mut square[k * size + k..(k + 1) * size]));
-        let order = matrix::independent_columns(&mut square, size, TRUSTED_PIVOT)?;
+        let pivots = matrix::pivots(&mut square, size)?;
         drop(square);
-        let trusted: Vec<usize> = order.iter().map(|&k| curved[k]).collect();
+        // The longest run of pivots whose factor can be trusted; an empty one always can.
+        let mut floor = TRUSTED_CURVATURE;
+        let (trusted, factor) = loop {
+            floor *= 30.0;
+            let trusted: Vec<usize> = pivots
+                .iter()
+                .take_while(|pivot| pivot.1 >= floor)
+                .map(|pivot| curved[pivot.0])
+                .collect();
+            if let Some(factor) = factorise(&trusted)? {
+                break (trusted, factor);
+            }
+        };
         let doubtful: Vec<usize> =
             curved.iter().copied().filter(|j| !trusted.contains(j)).collect();
-        let factor = factorise(&trusted)?.ok_or_else(matrix::not_finite)?;
         let mut inverse = Self { scales, trusted, factor, weak: Vec::new(), absent: Vec::new() };
         inverse.examine(&doubtful, problem, sums)?;
         Ok(inverse)
@@ -97,10 +110,9 @@ impl Inverse {
             };
             let mut group: Vec<Vec<f64>> = group.iter().map(residual).collect();
             let errors = products_on_data(repeat(problem).zip(&group), sums)?;
-            group
-                .iter_mut()
-                .zip(&errors)
-                .for_each(|(direction, error)| self.subtract_trusted_solution(direction, error));
+            group.iter_mut().zip(&errors).for_each(|(direction, error)| {
+                self.subtract_trusted_solution(direction, &error.coef)
+            });
             products.extend(products_on_data(repeat(problem).zip(&group), sums)?);
             directions.extend(group);
         }
@@ -113,22 +125,28 @@ impl Inverse {
                 direction.iter().enumerate().map(|(j, entry)| entry.abs() * length(j)).sum();
             ABSENT_CURVATURE.max((16.0 * f64::EPSILON * size).powi(2))
         };
+        let curvature = |direction: &[f64], own: &Point, other: &Point| {
+            dot(direction, &other.coef)
+                - own.intercept * other.intercept / hessian.total * f64::from(sums.has_intercept())
+        };
         let (mut absent, mut real) = (Vec::new(), Vec::new());
         for (direction, product) in directions.into_iter().zip(products) {
-            if dot(&direction, &product) <= noise(&direction) {
+            if curvature(&direction, &product, &product) <= noise(&direction) {
                 absent.push(direction)
             } else {
                 real.push((direction, product))
             }
         }
         let curvatures: Vec<f64> =
-            real.iter().flat_map(|a| real.iter().map(|b| dot(&a.0, &b.1))).collect();
-        for (curvature, mix) in matrix::eigenpairs(&curvatures, real.len())? {
+            real.iter().flat_map(|a| real.iter().map(|b| curvature(&a.0, &a.1, &b.1))).collect();
+        let pairs = matrix::eigenpairs(&curvatures, real.len())?;
+        let resolution = 16.0 * f64::EPSILON * pairs.last().map_or(0.0, |largest| largest.0);
+        for (curvature, mix) in pairs {
             let mut direction = vec![0.0; size];
             mix.iter()
                 .zip(&real)
                 .for_each(|(&share, part)| add_scaled(&mut direction, share, &part.0));
-            if curvature <= noise(&direction) {
+            if curvature <= noise(&direction).max(resolution) {
                 absent.push(direction);
             } else {
                 self.weak.push(direction.iter().map(|entry| entry / curvature.sqrt()).collect());
@@ -162,21 +180,22 @@ impl Inverse {
     }
 }
 
-/// (H + l2) times each direction, under its own problem's l2, by a pass over the data.
+/// (H + l2) times each direction, under its own problem's l2, by a pass over the data. Beside
+/// each is the intercept's entry, which only the rounding of the means keeps from 0.
 pub fn products_on_data<'a>(
     pairs: impl Iterator<Item = (&'a Subproblem<'a>, &'a Vec<f64>)> + Clone,
     sums: &dyn Sums,
-) -> Result<Vec<Vec<f64>>> {
+) -> Result<Vec<Point>> {
     let moves: Vec<_> = pairs
         .clone()
         .map(|(problem, direction)| (&direction[..], problem.hessian.level_shift(direction)))
         .collect();
     let with_l2 = |(product, (problem, direction)): (Point, (&Subproblem, &Vec<f64>))| {
-        let mut product = problem.hessian.centred(product);
+        let (intercept, mut product) = (product.intercept, problem.hessian.centred(product));
         for ((out, entry), term) in product.iter_mut().zip(direction).zip(problem.terms) {
             *out += problem.alpha * term.l2 * entry;
         }
-        product
+        Point { coef: product, intercept }
     };
     Ok(sums.curvature_products(&moves)?.into_iter().zip(pairs).map(with_l2).collect())
 }

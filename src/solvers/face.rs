@@ -3,8 +3,9 @@
 //! This is the primal active-set method (Nocedal and Wright, "Numerical Optimization", 16.5). Its
 //! factor outlives each solve, since the next alpha's face differs by a few coordinates.
 
-use super::coordinate::{Descent, Quadratic};
+use super::coordinate::Descent;
 use super::model::Subproblem;
+use super::quadratic::Quadratic;
 use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
 use crate::kernels::matrix::not_finite;
 use crate::runtime::{Monitor, Result};

@@ -75,7 +75,7 @@ impl Hessian {
         )?;
         // Room to grow again without a copy; untouched pages cost nothing.
         let more = if size * size > self.matrix.capacity() {
-            (3 * size / 2).max(1024).pow(2) - known * known
+            (3 * size / 2).max(720).pow(2) - known * known
         } else {
             0
         };

@@ -4,6 +4,8 @@ use super::sums::{Evaluation, Point};
 
 /// A Newton step that gains d leaves about this times d^2 / mean(l''), with a safety margin.
 const NEWTON_ERROR: f64 = 10.0;
+/// Gains that shrink by less than this a step are not those of Newton's method near a minimum.
+pub const SLOW_RATE: f64 = 0.25;
 /// Certificates in a row that may fail without progress.
 const PATIENCE: usize = 4;
 
@@ -23,17 +25,33 @@ pub struct Solution {
     pub coef: Vec<f64>,
     pub columns: Vec<usize>,
     pub intercept: f64,
-    /// A bound on (F - F*) / max(F, 1e-6 F0).
+    /// A bound on (F - F*) / `scale`.
     pub gap: f64,
+    /// max(F, 1e-6 F0).
+    pub scale: f64,
     pub stop: Stop,
     pub iterations: usize,
 }
 
 impl Solution {
-    pub fn new(point: &Point, columns: &[usize], gap: f64, stop: Stop, iterations: usize) -> Self {
+    /// A converged solution with no coefficients.
+    pub fn at_intercept(intercept: f64, scale: f64) -> Self {
+        Self {
+            coef: Vec::new(),
+            columns: Vec::new(),
+            intercept,
+            gap: 0.0,
+            scale,
+            stop: Stop::Converged,
+            iterations: 1,
+        }
+    }
+
+    /// The same report, for a point whose coefficients belong to `columns`.
+    pub fn moved_to(&self, point: &Point, columns: &[usize]) -> Self {
         let entries = columns.iter().zip(&point.coef).filter(|(_, w)| **w != 0.0);
         let (columns, coef) = entries.map(|(&j, &w)| (j, w)).unzip();
-        Self { coef, columns, intercept: point.intercept, gap, stop, iterations }
+        Self { coef, columns, intercept: point.intercept, ..*self }
     }
 
     pub fn scatter(&self, zeros: &mut [f64]) {

@@ -13,11 +13,12 @@ mod hessian;
 mod lane;
 mod model;
 mod newton;
+mod quadratic;
 mod row_sums;
 mod sums;
 mod working_set;
 
-pub use data::Data;
+pub use data::{Data, Subset};
 pub use gram_sums::GramSums;
 pub use lane::{Solution, Stop};
 pub use newton::{Newton, Settings};

@@ -1,10 +1,11 @@
 //! The quadratic model of the loss on the working set, and the choice of how to minimise it.
 
 use super::conjugate_gradient;
-use super::coordinate::{ByColumns, ByMatrix, Descent};
+use super::coordinate::Descent;
 use super::direct::Inverse;
 use super::face::Face;
 use super::hessian::Hessian;
+use super::quadratic::{ByColumns, ByMatrix};
 use super::sums::Sums;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Monitor, Result, parallel};
@@ -13,6 +14,11 @@ use crate::runtime::{Monitor, Result, parallel};
 const LARGEST_MATRIX: usize = 4096;
 /// The passes that an iterative solver takes for one alpha on well-conditioned data.
 const TYPICAL_PASSES: f64 = 30.0;
+
+/// After this many, a right answer matters more than the memory that the matrix takes.
+const HOPELESS_PASSES: f64 = 2000.0;
+/// For each step of `max_iter`, the iterative solvers get this many passes on average.
+const PASSES_A_STEP: usize = 100;
 
 /// Minimise gradient . delta + delta' H delta / 2 + alpha P(start + delta).
 pub struct Subproblem<'a> {
@@ -84,6 +90,8 @@ pub struct Method {
     /// The size of a Gram matrix that fits in the workspace.
     roomy_size: usize,
     passes_spent: usize,
+    /// The passes that this block of alphas may still take in all.
+    budget: usize,
     face: Face,
     inverses: Vec<(f64, Inverse)>,
 }
@@ -91,6 +99,15 @@ pub struct Method {
 impl Method {
     pub fn new(needs_matrix: bool, roomy_size: usize) -> Self {
         Self { needs_matrix, roomy_size, ..Self::default() }
+    }
+
+    /// Starts a block's budget, so that a hopeless problem ends in time.
+    pub fn allow_passes(&mut self, lanes: usize, max_iter: usize) {
+        self.budget = lanes.saturating_mul(max_iter).saturating_mul(PASSES_A_STEP);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.budget == 0
     }
 
     /// Whether the problem is smooth and unpenalised.
@@ -115,7 +132,8 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
-        size <= LARGEST_MATRIX && size <= (self.roomy_size + self.work.known / 8).max(sums.n_rows())
+        size <= LARGEST_MATRIX
+            && size <= (self.roomy_size + self.work.known / 16).max(sums.n_rows())
     }
 
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
@@ -134,11 +152,14 @@ impl Method {
 
     /// The passes that iterating may still take before the matrix is the better bet.
     fn passes_left(&self, sums: &dyn Sums) -> usize {
-        match self.can_afford_matrix(sums) {
-            true => (self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES) as usize)
-                .saturating_sub(self.passes_spent),
-            false => usize::MAX,
-        }
+        let allowance = match self.can_afford_matrix(sums) {
+            true => self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES),
+            false if self.work.columns <= LARGEST_MATRIX => {
+                (self.matrix_passes(sums) + HOPELESS_PASSES) * self.work.lanes as f64
+            }
+            false => f64::INFINITY,
+        };
+        (allowance as usize).saturating_sub(self.passes_spent)
     }
 
     /// Switches to the matrix if iterating has used up its allowance, and tells whether it did.
@@ -166,11 +187,16 @@ impl Method {
         sums: &dyn Sums,
         monitor: &Monitor,
     ) -> Result<Vec<InnerSolution>> {
-        let most_passes = self.passes_left(sums).max(1);
+        let most_passes = self.passes_left(sums).min(self.budget / problems.len()).max(1);
         let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
             (None, true) => self.solve_directly(problems, sums, monitor)?,
             (None, false) => self.descend_on_matrix(problems, monitor)?,
-            (Some(_), true) => conjugate_gradient::solve(problems, sums, most_passes)?,
+            (Some(_), true) => conjugate_gradient::solve(
+                problems,
+                sums,
+                most_passes,
+                self.can_afford_matrix(sums),
+            )?,
             (Some(rows), false) => {
                 let (columns, places, curvatures) = rows.columns()?;
                 parallel::try_map(problems.iter().collect(), |problem| {
@@ -179,7 +205,11 @@ impl Method {
                 })?
             }
         };
-        self.passes_spent += solutions.iter().map(|solution| solution.passes).sum::<usize>();
+        if !self.uses_matrix {
+            let passes: usize = solutions.iter().map(|solution| solution.passes).sum();
+            self.passes_spent += passes;
+            self.budget = self.budget.saturating_sub(passes);
+        }
         Ok(solutions)
     }
 
@@ -189,23 +219,21 @@ impl Method {
         sums: &dyn Sums,
         monitor: &Monitor,
     ) -> Result<Vec<InnerSolution>> {
-        self.inverses.retain(|(alpha, _)| problems.iter().any(|problem| problem.alpha == *alpha));
-        let find = |inverses: &[(f64, Inverse)], alpha: f64| {
-            inverses.iter().position(|known| known.0 == alpha)
-        };
-        let missing = problems
-            .iter()
-            .filter(|problem| find(&self.inverses, problem.alpha).is_none())
-            .collect();
-        let fresh = parallel::try_map(missing, |problem| {
+        let mut known = std::mem::take(&mut self.inverses);
+        let mut kept =
+            |alpha: f64| Some(known.swap_remove(known.iter().position(|kept| kept.0 == alpha)?).1);
+        let tasks: Vec<_> = problems.iter().map(|problem| (problem, kept(problem.alpha))).collect();
+        let keep = problems.len() == 1
+            || (!sums.is_quadratic()
+                && problems.len() * self.work.columns.pow(2) <= 2 * self.roomy_size.pow(2));
+        let results = parallel::try_map(tasks, |(problem, inverse)| {
             monitor.check()?;
-            Ok((problem.alpha, Inverse::new(problem, sums)?))
+            let inverse = inverse.map_or_else(|| Inverse::new(problem, sums), Ok)?;
+            Ok((inverse.solve(problem), keep.then_some((problem.alpha, inverse))))
         })?;
-        self.inverses.extend(fresh);
-        let solve = |problem: &Subproblem| {
-            Some(self.inverses[find(&self.inverses, problem.alpha)?].1.solve(problem))
-        };
-        Ok(problems.iter().filter_map(solve).collect())
+        let (solutions, inverses): (_, Vec<_>) = results.into_iter().unzip();
+        self.inverses = inverses.into_iter().flatten().collect();
+        Ok(solutions)
     }
 
     fn descend_on_matrix(

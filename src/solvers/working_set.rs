@@ -24,6 +24,8 @@ pub struct Growth {
     pub least: usize,
     /// The largest set that can have a Gram matrix, which is worth a few more rounds.
     pub roomy_size: usize,
+    /// A lasso has no more non-zeros than rows, so its set stops growing fast there.
+    pub rows: usize,
 }
 
 /// The columns to work on, as a mask, and whether any that should move are missing.
@@ -39,6 +41,9 @@ pub fn select(
     let terms = penalty.terms();
     let active = needed.iter().filter(|&&needed| needed).count();
     let mut room = growth.least.max(LEAST_GROWTH).max(active);
+    if active <= growth.rows && terms.iter().all(|term| term.l2 == 0.0) {
+        room = room.min(growth.rows - active + LEAST_GROWTH);
+    }
     if active + 2 * LEAST_GROWTH <= growth.roomy_size {
         room = room.min(growth.roomy_size - LEAST_GROWTH - active);
     }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats, is_integer
+from .._checks import Floats, is_integer, vector
 from .._cv import _GLMCV
 from .._path import GLMPath
 
@@ -40,6 +40,7 @@ def plot_path(
     ax: "Axes | None" = None,
     *,
     feature_names: Sequence[str] | None = None,
+    scales: Any = None,
     max_labels: int = 10,
 ) -> "Axes":
     """Draws each coefficient against alpha, and returns the axes.
@@ -51,8 +52,11 @@ def plot_path(
     ax : matplotlib axes, optional
     feature_names : list of str, optional
         By default the columns of the frame that was fitted, or "x0", "x1" and so on.
+    scales : array of shape (n_features,), optional
+        Multiplies the coefficients. The columns' deviations make raw ones comparable.
     max_labels : int
-        This many coefficients, the largest, get a colour and a name. The others are grey.
+        This many coefficients get a colour and a name: the largest at the chosen alpha, if there
+        is one, then the largest anywhere. The others are grey.
     """
     from matplotlib.collections import LineCollection
 
@@ -69,17 +73,20 @@ def plot_path(
         raise ValueError(f"feature_names has {len(names)} names for {path.coefs.shape[1]} features")
 
     order = np.argsort(path.alphas)
-    alphas, sizes = path.alphas[order], np.abs(path.coefs).max(axis=0)
-    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    factors = vector(1.0 if scales is None else scales, "scales", path.coefs.shape[1])
+    alphas, coefs = path.alphas[order], path.coefs[order] * factors
+    sizes = np.abs(coefs).max(axis=0)
+    chosen = sizes if model is None else np.abs(model.coef_.ravel() * factors)
+    ranked = np.lexsort([-sizes, -chosen])[: np.count_nonzero(sizes)]
     ax = _alpha_axes(ax, alphas)
-    others = [np.column_stack([alphas, path.coefs[order, j]]) for j in ranked[max_labels:]]
+    others = [np.column_stack([alphas, coefs[:, j]]) for j in ranked[max_labels:]]
     ax.add_collection(LineCollection(others, colors="0.75", linewidths=0.7))
     lines = [
-        ax.plot(alphas, path.coefs[order, j], label=f"x{j}" if names is None else str(names[j]))[0]
+        ax.plot(alphas, coefs[:, j], label=f"x{j}" if names is None else str(names[j]))[0]
         for j in ranked[:max_labels]
     ]
     ax.autoscale_view()
-    ax.set_ylabel("coefficient")
+    ax.set_ylabel("coefficient" if scales is None else "coefficient x scale")
     lines += [] if model is None else _mark_choices(ax, model)
     if lines:
         # Names are set afterwards, as plain text: matplotlib gives "_" and "$" a meaning.
@@ -110,7 +117,9 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
         rows = np.flatnonzero(results["l1_ratio"] == ratio)
         rows = rows[np.argsort(results["alpha"][rows])]
         ax.errorbar(
-            *(results[key][rows] for key in ("alpha", "mean_test_score", "sem_test_score")),
+            results["alpha"][rows],
+            results["mean_test_score"][rows],
+            results["sem_test_score"][rows],
             fmt=".-",
             markersize=4,
             elinewidth=0.6,
@@ -118,6 +127,6 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
         )
     _mark_choices(ax, model)
     name = model.scoring if isinstance(model.scoring, str) else "score"
-    ax.set_ylabel(f"held-out {'minus deviance' if model.scoring is None else name}")
+    ax.set_ylabel(f"held-out {'score (-deviance)' if model.scoring is None else name}")
     ax.legend()
     return ax

@@ -4,15 +4,19 @@
 //! construction, so the gap is of second order in the error, as F - F* is. The usual rescaled
 //! residual gives a gap of first order, and so needs twice the digits.
 
-use super::round::OBJECTIVE_NOISE;
+use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Origin, Standing};
-use crate::kernels::LANES;
+use crate::design::Batch;
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::runtime::{Result, parallel};
 use crate::solvers::lane::{Lane, Solution, Step, Stop};
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
 use crate::solvers::working_set::select;
-use std::ops::Range;
+
+/// With more columns than this missing, the gap is not worth computing.
+const MOST_TOLERABLE_VIOLATORS: usize = 8;
+/// From this many columns on, the lanes are examined on several threads.
+const PARALLEL_COLUMNS: usize = 4000;
 
 pub(super) struct Outcome {
     /// A step raised its objective, and was not taken.
@@ -21,30 +25,63 @@ pub(super) struct Outcome {
     pub gradients_exact: bool,
 }
 
+/// What a lane's dual point shows.
+struct Finding {
+    /// F - D at the step's target.
+    gap: f64,
+    /// Whether no column outside the working set should move.
+    complete: bool,
+}
+
 impl Newton<'_> {
-    /// F - D at the step's target. `violators` are the columns outside the working set that should move.
-    fn gap(
+    /// X' t on the working set, with t's mean.
+    fn dual_gradient(&self, gradients: &Batch, lane: usize, intercept: f64) -> Point {
+        Point {
+            coef: self.set.columns.iter().map(|&j| gradients.get(lane, j)).collect(),
+            intercept,
+        }
+    }
+
+    fn entry_strengths(&self, gradients: &Batch, lane: usize) -> Vec<f64> {
+        self.penalty.entry_strengths(&gradients.lane(lane).collect::<Vec<_>>())
+    }
+
+    fn examine(
         &self,
         alpha: f64,
         step: &Step,
         sums: &DualSums,
-        gradient: &Point,
-        violators: &[usize],
-    ) -> f64 {
-        let intercept_gain = self.hessian.intercept_step(gradient.intercept).1;
-        let mut inside = self.set.narrow(gradient);
-        inside.intercept *= f64::from(self.sums.has_intercept());
-        let (mut w, mut slopes, mut softness) =
-            (step.target.coef.clone(), self.hessian.centred(inside), self.hessian.softness.clone());
-        slopes.extend(violators.iter().map(|&j| gradient.coef[j]));
-        w.resize(slopes.len(), 0.0);
-        softness.resize(slopes.len(), 0.0);
-        let extended = (!violators.is_empty())
-            .then(|| self.penalty.restricted(&[&self.set.columns, violators].concat()));
+        (gradients, lane): (&Batch, usize),
+        is_final: bool,
+    ) -> Finding {
+        let mut violators = Vec::new();
+        if self.set.columns.len() < self.penalty.terms().len() {
+            let mut strengths = self.entry_strengths(gradients, lane);
+            self.set.columns.iter().for_each(|&j| strengths[j] = 0.0);
+            violators.extend((0..strengths.len()).filter(|&j| strengths[j] > alpha));
+        }
+        let complete = violators.is_empty();
+        if violators.len() > MOST_TOLERABLE_VIOLATORS && !is_final {
+            return Finding { gap: f64::INFINITY, complete };
+        }
+        let mut slopes =
+            self.hessian.centred(self.dual_gradient(gradients, lane, sums.intercept_gradient));
+        slopes.extend(violators.iter().map(|&j| gradients.get(lane, j)));
+        let padded = |values: &[f64]| [values, &vec![0.0; violators.len()]].concat();
+        let extended = (!complete)
+            .then(|| self.penalty.restricted(&[&self.set.columns[..], &violators].concat()));
         let penalty = extended.as_ref().unwrap_or(&self.set.penalty);
-        sums.loss_gap.abs()
-            + intercept_gain / NOISE_CURVATURE
-            + penalty.gap(alpha, &w, &slopes, &softness, sums.loss)
+        let penalty_gap = penalty.gap(
+            alpha,
+            &padded(&step.target.coef),
+            &slopes,
+            &padded(&self.hessian.softness),
+            sums.loss,
+        );
+        // The intercept is charged as any unpenalised coefficient is.
+        let intercept_gap =
+            self.hessian.intercept_step(sums.intercept_gradient).1 / NOISE_CURVATURE;
+        Finding { gap: sums.loss_gap.abs() + intercept_gap + penalty_gap, complete }
     }
 
     /// Takes each lane's step and checks it on all columns. Finished lanes move to `solutions`;
@@ -57,12 +94,11 @@ impl Newton<'_> {
         fresh: bool,
         solutions: &mut [Option<Solution>],
     ) -> Result<Outcome> {
-        let len = self.penalty.terms().len();
-        let escapes = |alpha: f64| {
-            self.set.penalty.terms().iter().any(|term| term.scaled(alpha).can_escape())
-        };
-        let watch_boundary =
-            !self.sums.is_quadratic() && (self.intercept_escapes || escapes(lanes[0].alpha));
+        let (len, tol, is_final) =
+            (self.penalty.terms().len(), self.settings.tol, self.is_spent(round));
+        let escapes =
+            self.set.penalty.terms().iter().any(|term| term.scaled(lanes[0].alpha).can_escape());
+        let watch_boundary = !self.sums.is_quadratic() && (self.intercept_escapes || escapes);
         let moves: Vec<Move> = lanes
             .iter()
             .zip(&steps)
@@ -70,92 +106,59 @@ impl Newton<'_> {
             .collect();
         let (all_sums, gradients) = self.sums.dual_sums(&moves, watch_boundary)?;
 
-        let mut inside = vec![false; len];
-        self.set.columns.iter().for_each(|&j| inside[j] = true);
-        let (mut urges, mut unfinished) = (Vec::new(), Vec::new());
-        let mut remainders = Vec::new();
-        let (mut overshot, mut incomplete) = (false, false);
         let examine = |k: usize| {
-            let gradient = Point {
-                coef: gradients.lane(k).collect(),
-                intercept: all_sums[k].intercept_gradient,
-            };
-            let strengths = if self.set.columns.len() < len {
-                self.penalty.entry_strengths(&gradient.coef)
-            } else {
-                Vec::new()
-            };
-            let violators: Vec<usize> = (0..strengths.len())
-                .filter(|&j| strengths[j] > lanes[k].alpha && !inside[j])
-                .collect();
-            let hopeless = violators.len() > LANES && round < self.settings.max_iter;
-            let gap = if hopeless {
-                f64::INFINITY
-            } else {
-                self.gap(lanes[k].alpha, &steps[k], &all_sums[k], &gradient, &violators)
-            };
-            (gradient, strengths, violators, gap)
+            self.examine(lanes[k].alpha, &steps[k], &all_sums[k], (&gradients, k), is_final)
         };
-        let groups = parallel::split(0..LANES * LANES, 4.0 * (len * lanes.len()) as f64, LANES);
-        let group = |group: Range<usize>| {
-            (group.start / LANES..lanes.len().min(group.end / LANES))
-                .map(examine)
-                .collect::<Vec<_>>()
+        let findings = match len >= PARALLEL_COLUMNS {
+            true => parallel::map((0..lanes.len()).collect(), examine),
+            false => (0..lanes.len()).map(examine).collect(),
         };
-        let findings: Vec<_> = parallel::map(groups, group).into_iter().flatten().collect();
-        drop(gradients);
-        for (((mut lane, step), sums), (gradient, strengths, violators, mut gap)) in
-            lanes.drain(..).zip(steps).zip(all_sums).zip(findings)
-        {
+        if fresh && round == 1 && lanes.len() > 1 {
+            let complete = findings.iter().zip(&steps).filter(|(finding, _)| finding.complete);
+            self.learn_sharing_rate(
+                &complete.map(|(finding, step)| (finding.gap, step.decrease)).collect::<Vec<_>>(),
+            );
+        }
+
+        let (mut unfinished, mut overshot, mut incomplete) = (Vec::new(), false, false);
+        for (k, (mut lane, step)) in lanes.drain(..).zip(steps).enumerate() {
+            let (sums, Finding { gap, complete }) = (&all_sums[k], &findings[k]);
             let objective = sums.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
-            // The objective itself is rounded too coarsely to veto the last digits of an exact step.
+            // The objective is rounded too coarsely to veto the last digits of an exact step.
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
-                || (self.sums.is_quadratic() && gap < objective);
+                || (self.sums.is_quadratic() && *gap < objective);
             if taken {
-                lane.evaluation = Evaluation {
-                    loss: sums.loss,
-                    gradient: self.set.narrow(&gradient),
-                    ..lane.evaluation
-                };
+                let gradient = self.dual_gradient(&gradients, k, sums.intercept_gradient);
+                lane.evaluation = Evaluation { loss: sums.loss, gradient, ..lane.evaluation };
                 (lane.point, lane.objective, lane.last_step) =
                     (step.target, objective, Some((step.decrease, fresh)));
             }
-            if fresh && violators.is_empty() && solutions.len() > 1 && round == 1 {
-                remainders.push((gap, step.decrease));
-            }
             // The dual point 0 is always feasible, and its gap is F.
-            gap = gap.min(lane.objective) / self.scale(lane.objective);
+            let scale = self.scale(lane.objective);
+            let gap = gap.min(lane.objective) / scale;
 
-            let stop = if gap <= self.settings.tol || violators.is_empty() && !self.set.provisional
-            {
-                lane.judge(gap, self.settings.tol, sums.near_boundary)
-            } else {
-                None
-            };
-            let Some(stop) = stop.or((round >= self.settings.max_iter).then_some(Stop::MaxIter))
-            else {
-                overshot |= !taken;
-                incomplete |= !violators.is_empty() || self.set.provisional;
-                urges.resize(len, 0.0f64);
-                urges
-                    .iter_mut()
-                    .zip(strengths)
-                    .for_each(|(urge, strength)| *urge = urge.max(strength / lane.alpha));
-                unfinished.push((lane, gradient));
+            let settled = *complete && !self.set.provisional;
+            let verdict =
+                if settled || gap <= tol { lane.judge(gap, tol, sums.near_boundary) } else { None };
+            let Some(stop) = verdict.or(is_final.then_some(Stop::MaxIter)) else {
+                (overshot, incomplete) = (overshot || !taken, incomplete || !settled);
+                unfinished.push((lane, k));
                 continue;
             };
             // A small gap means nothing while the minimiser may not exist.
-            let gap =
-                if stop == Stop::NoMinimiser || (sums.near_boundary && gap <= self.settings.tol) {
-                    f64::INFINITY
-                } else {
-                    gap
-                };
-            solutions[lane.index] =
-                Some(Solution::new(&lane.point, &self.set.columns, gap, stop, round));
+            let unproven = stop == Stop::NoMinimiser || (sums.near_boundary && gap <= tol);
+            let gap = if unproven { f64::INFINITY } else { gap };
+            let report =
+                Solution { gap, stop, iterations: round, ..Solution::at_intercept(0.0, scale) };
+            solutions[lane.index] = Some(report.moved_to(&lane.point, &self.set.columns));
             if lane.index + 1 == solutions.len() {
-                let gradient =
-                    if taken { gradient } else { self.set.widen(&lane.evaluation.gradient, len) };
+                let gradient = match taken {
+                    true => Point {
+                        coef: gradients.lane(k).collect(),
+                        intercept: sums.intercept_gradient,
+                    },
+                    false => self.set.widen(&lane.evaluation.gradient, len),
+                };
                 let evaluation = Evaluation { gradient, ..lane.evaluation };
                 self.origin = Origin {
                     alpha: lane.alpha,
@@ -165,9 +168,8 @@ impl Newton<'_> {
             }
         }
 
-        self.learn_sharing_rate(&remainders);
         if incomplete {
-            self.grow(&mut unfinished, &urges)?;
+            self.grow(&mut unfinished, &gradients)?;
         } else if !(unfinished.is_empty() || self.sums.is_quadratic()) {
             self.standing = Standing::Useless;
         }
@@ -178,22 +180,37 @@ impl Newton<'_> {
         })
     }
 
-    /// Admits the most urgent columns. Each lane comes with its gradient over all columns.
-    fn grow(&mut self, lanes: &mut [(Lane, Point)], urges: &[f64]) -> Result<()> {
-        let points: Vec<Point> =
-            lanes.iter().map(|(lane, _)| self.set.widen(&lane.point, urges.len())).collect();
-        let needed =
-            (0..urges.len()).map(|j| points.iter().any(|point| point.coef[j] != 0.0)).collect();
+    /// Admits the most urgent columns. Each lane comes with its place in `gradients`.
+    fn grow(&mut self, lanes: &mut [(Lane, usize)], gradients: &Batch) -> Result<()> {
+        let len = self.penalty.terms().len();
+        let (mut needed, mut urges) = (vec![false; len], vec![0.0f64; len]);
+        for (lane, k) in lanes.iter() {
+            self.set
+                .columns
+                .iter()
+                .zip(&lane.point.coef)
+                .for_each(|(&j, &w)| needed[j] |= w != 0.0);
+            urges
+                .iter_mut()
+                .zip(self.entry_strengths(gradients, *k))
+                .for_each(|(urge, strength)| *urge = urge.max(strength / lane.alpha));
+        }
         let alpha = lanes[0].0.alpha;
-        let (mut chosen, provisional) = select(self.penalty, alpha, needed, urges, self.growth);
+        let (mut chosen, provisional) = select(self.penalty, alpha, needed, &urges, self.growth);
         // Near the end the set only grows, so that it cannot cycle.
         if !self.set.provisional {
             self.set.columns.iter().for_each(|&j| chosen[j] = true);
         }
+        let former = self.set.columns.clone();
         self.refocus(chosen, provisional, alpha, lanes.len())?;
-        for ((lane, gradient), point) in lanes.iter_mut().zip(points) {
-            (lane.point, lane.evaluation.gradient, lane.last_step) =
-                (self.set.narrow(&point), self.set.narrow(gradient), None);
+        let mut full = Point { coef: urges, intercept: 0.0 };
+        for (lane, k) in lanes {
+            full.coef.fill(0.0);
+            former.iter().zip(&lane.point.coef).for_each(|(&j, &w)| full.coef[j] = w);
+            lane.point.coef = self.set.narrow(&full).coef;
+            lane.evaluation.gradient =
+                self.dual_gradient(gradients, *k, lane.evaluation.gradient.intercept);
+            lane.last_step = None;
         }
         Ok(())
     }

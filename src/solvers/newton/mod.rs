@@ -5,8 +5,10 @@
 //! Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
 
 mod certificate;
+mod line_search;
 mod path;
 mod round;
+mod upkeep;
 
 use super::hessian::Hessian;
 use super::lane::Solution;

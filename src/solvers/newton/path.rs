@@ -4,7 +4,7 @@ use super::{Newton, Origin, Settings, Standing};
 use crate::kernels::LANES;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
-use crate::solvers::lane::{Lane, Solution, Step, Stop};
+use crate::solvers::lane::{Lane, Solution, Step};
 use crate::solvers::model::Method;
 use crate::solvers::sums::{Point, Sums};
 use crate::solvers::working_set::{Growth, WorkingSet, select};
@@ -17,8 +17,8 @@ const FAR_INTERCEPT: f64 = 40.0;
 const HISTORY: usize = LANES / 2 + 1;
 /// Until a block has measured it.
 const FIRST_SHARING_RATE: f64 = 0.03;
-/// Floats (3 MiB) that a buffer may hold however small X is.
-const LEAST_WORKSPACE: usize = 400_000;
+/// Floats (2.8 MB) that a buffer may hold however small X is.
+const LEAST_WORKSPACE: usize = 350_000;
 /// The vectors over the working set that an alpha holds at its peak.
 const VECTORS_A_LANE: usize = 12;
 const TINY_PASS_NS: f64 = 2500.0;
@@ -88,7 +88,7 @@ impl<'a> Newton<'a> {
         let (tiny, workspace) = (costs.pass <= TINY_PASS_NS, costs.workspace.max(LEAST_WORKSPACE));
         // The Gram matrix of this many columns costs a fraction of the pass that checks them.
         let least = (4.0 * (costs.pass / sums.n_rows() as f64).sqrt()) as usize;
-        let growth = Growth { least, roomy_size: workspace.isqrt() };
+        let growth = Growth { least, roomy_size: workspace.isqrt(), rows: sums.n_rows() };
         Self {
             tiny,
             growth,
@@ -117,7 +117,10 @@ impl<'a> Newton<'a> {
         let at_zero =
             terms.iter().all(|term| term.rest() == 0.0 && (term.is_penalised() || term.is_fixed()));
         self.at_rest = Some(if at_zero && !self.intercept_escapes {
-            Solution::new(&self.origin.point, &[], 0.0, Stop::Converged, 1)
+            Solution::at_intercept(
+                self.origin.point.intercept,
+                self.scale(self.origin.evaluation.loss),
+            )
         } else {
             let limit = self.penalty.at_infinity();
             let origin = self.origin.clone();
@@ -193,6 +196,7 @@ impl<'a> Newton<'a> {
         let needed = self.origin.point.coef.iter().map(|&w| w != 0.0).collect();
         let urges = self.foreseen_urges(lowest);
         // Along a path the urges are a good guide, and few columns join at a time.
+        self.method.allow_passes(alphas.len(), self.settings.max_iter);
         let least = if history.len() > 1 { self.growth.least / 2 } else { self.growth.least };
         let (chosen, provisional) =
             select(self.penalty, lowest, needed, &urges, Growth { least, ..self.growth });

@@ -1,119 +1,23 @@
-//! The Newton iteration of a block: keep or renew the Hessian, solve the models, search the lines.
+//! The Newton iteration of a block: solve the models, then take the steps or certify them.
 
+use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Standing};
-use crate::kernels::add_scaled;
 use crate::runtime::Result;
-use crate::solvers::hessian::Hessian;
-use crate::solvers::lane::{Lane, Solution, Step};
-use crate::solvers::model::{InnerSolution, Subproblem, Workload};
+use crate::solvers::lane::{Lane, SLOW_RATE, Solution, Step};
+use crate::solvers::model::{InnerSolution, Subproblem};
 use crate::solvers::sums::Point;
-use crate::solvers::working_set::WorkingSet;
 
 /// The relative gap to which a provisional working set is solved.
 const ROUGH_TOL: f64 = 3e-3;
 /// Unpenalised fits go on to this, which leaves their coefficients at rounding level.
 const POLISHED_TOL: f64 = 1e-22;
-/// Relative changes of the objective below this may be rounding.
-pub(super) const OBJECTIVE_NOISE: f64 = 1e-10;
-
 impl Newton<'_> {
     pub(super) fn scale(&self, objective: f64) -> f64 {
         objective.max(self.floor)
     }
 
-    /// Makes `chosen` the working set, unless the present one serves.
-    pub(super) fn refocus(
-        &mut self,
-        chosen: Vec<bool>,
-        provisional: bool,
-        alpha: f64,
-        lanes: usize,
-    ) -> Result<()> {
-        let dear = self.sums.is_quadratic()
-            || self.method.matrix_cost(self.sums) > 3.0 * self.round_cost(lanes);
-        let reusable = matches!(self.standing, Standing::Usable) && dear;
-        if !reusable {
-            self.standing = Standing::Useless;
-        }
-        if self.set.columns.is_empty() || !self.set.serves(&chosen) {
-            let (kept, mut columns) = self.set.successor(chosen);
-            if reusable && self.method.uses_matrix {
-                self.standing = Standing::Partial(kept);
-            } else {
-                self.standing = Standing::Useless;
-                columns.sort_unstable();
-            }
-            if matches!(self.standing, Standing::Useless) {
-                self.discard_hessian();
-            }
-            self.sums.focus(&columns)?;
-            self.set = WorkingSet::new(self.penalty, columns);
-        }
-        self.set.provisional = provisional;
-
-        let terms = self.set.penalty.terms();
-        let smooth = terms.iter().all(|term| term.scaled(alpha).is_smooth());
-        let unpenalised = !terms.iter().any(|term| term.scaled(alpha).is_penalised());
-        let known = match &self.standing {
-            Standing::Partial(kept) => kept.len(),
-            Standing::Usable if self.method.uses_matrix => terms.len(),
-            _ => 0,
-        };
-        let used_matrix = self.method.uses_matrix;
-        let work = Workload {
-            columns: terms.len(),
-            smooth,
-            unpenalised,
-            lanes,
-            alphas_left: self.alphas_left,
-            known,
-        };
-        self.method.choose(work, self.sums);
-        if self.method.uses_matrix != used_matrix {
-            self.standing = Standing::Useless;
-        }
-        Ok(())
-    }
-
-    fn discard_hessian(&mut self) {
-        self.hessian = Hessian::default();
-        self.method.forget_factors();
-    }
-
-    /// Nanoseconds for one more round: a pass, the loss of each row, and the inner solves.
-    fn round_cost(&self, lanes: usize) -> f64 {
-        let pass = self.sums.costs().pass * if lanes > 1 { 1.5 } else { 1.0 };
-        pass + lanes as f64
-            * (2.0 * self.sums.n_rows() as f64 + 0.5 * (self.set.columns.len() as f64).powi(2))
-    }
-
-    /// Makes the Hessian usable, and tells whether it is from this round's points.
-    fn prepare_hessian(&mut self) -> Result<bool> {
-        let quadratic = self.sums.is_quadratic();
-        if self.method.reconsider(self.sums) || !(quadratic || self.method.uses_matrix) {
-            self.standing = Standing::Useless;
-        }
-        match std::mem::replace(&mut self.standing, Standing::Usable) {
-            Standing::Usable => Ok(quadratic),
-            Standing::Partial(kept) if !kept.is_empty() => {
-                let grows = kept.len() < self.set.columns.len();
-                self.hessian
-                    .reshape(&kept, grows.then(|| self.sums.gram(kept.len())).transpose()?)?;
-                self.method.renumber(&kept);
-                Ok(quadratic)
-            }
-            _ => {
-                self.discard_hessian();
-                self.sums.anchor();
-                self.hessian = match self.sums.rows().filter(|_| !self.method.uses_matrix) {
-                    Some(rows) => {
-                        Hessian::from_diagonal(rows.diagonal()?, self.sums.has_intercept())?
-                    }
-                    None => Hessian::from_gram(self.sums.gram(0)?, self.sums.has_intercept())?,
-                };
-                Ok(true)
-            }
-        }
+    pub(super) fn is_spent(&self, round: usize) -> bool {
+        round >= self.settings.max_iter || self.method.is_spent()
     }
 
     /// The gap that the lane's last step should leave.
@@ -124,7 +28,7 @@ impl Newton<'_> {
     }
 
     /// The predicted gap at which the lane's certificate is tried.
-    fn aim(&self, lane: &Lane) -> f64 {
+    pub(super) fn aim(&self, lane: &Lane) -> f64 {
         let polished = if self.method.is_polishing() || (self.tiny && !self.set.provisional) {
             POLISHED_TOL * self.scale(lane.objective)
         } else {
@@ -133,7 +37,7 @@ impl Newton<'_> {
         (lane.caution * self.target(lane)).min(polished)
     }
 
-    fn spread(&self, lanes: &[Lane]) -> f64 {
+    pub(super) fn spread(&self, lanes: &[Lane]) -> f64 {
         if lanes.len() > 1 { self.sharing_rate } else { 0.0 }
     }
 
@@ -190,32 +94,6 @@ impl Newton<'_> {
         Ok(solutions.into_iter().enumerate().map(step).collect())
     }
 
-    /// Whether a new Hessian would save more rounds than it costs.
-    fn should_renew(&self, lanes: &[Lane], steps: &[Step]) -> bool {
-        let (mut stale_rounds, mut fresh_rounds) = (0.0f64, 0.0f64);
-        for (lane, step) in
-            lanes.iter().zip(steps).filter(|(lane, step)| step.decrease > self.aim(lane))
-        {
-            let stale = lane.stale_rate(step.decrease);
-            if lane.observed_rate(step.decrease).is_some_and(|rate| rate > 0.25) && stale >= 1.0 {
-                return true;
-            }
-            let rounds =
-                |rate: f64| ((self.aim(lane) / step.decrease).ln() / rate.min(0.5).ln()).ceil();
-            stale_rounds = stale_rounds.max(rounds(stale));
-            fresh_rounds = fresh_rounds
-                .max(rounds(lane.fresh_rate(step.decrease, self.spread(lanes)).min(stale / 4.0)));
-        }
-        let crawling = lanes.iter().zip(steps).any(|(lane, step)| {
-            step.decrease > self.aim(lane)
-                && lane.stale_rate(step.decrease) > 0.3
-                && lane.last_step.is_some_and(|last| !last.1)
-        });
-        crawling
-            || (stale_rounds - fresh_rounds) * self.round_cost(lanes.len())
-                > self.method.matrix_cost(self.sums)
-    }
-
     /// Whether the step should end within the tolerance, or nothing more can be had.
     fn is_last(&self, lane: &Lane, step: &Step, fresh: bool, spread: f64) -> bool {
         let observed = lane.observed_rate(step.decrease);
@@ -227,66 +105,8 @@ impl Newton<'_> {
         };
         let at_noise = fresh
             && step.decrease <= OBJECTIVE_NOISE * self.scale(lane.objective)
-            && observed.is_some_and(|rate| rate > 0.25);
+            && observed.is_some_and(|rate| rate > SLOW_RATE);
         (step.precise && rate * step.decrease <= self.aim(lane)) || at_noise
-    }
-
-    /// Moves each lane along its step, backtracking until the objective falls enough.
-    pub(super) fn search(
-        &mut self,
-        lanes: &mut [Lane],
-        steps: &[Step],
-        watched: usize,
-        fresh: bool,
-    ) -> Result<()> {
-        let mut shares = vec![1.0; lanes.len()];
-        loop {
-            let trial = |((lane, step), &share): ((&Lane, &Step), &f64)| {
-                if share == 1.0 {
-                    return step.target.clone();
-                }
-                let mut point = lane.point.clone();
-                if share > 0.0 {
-                    add_scaled(&mut point.coef, share, &step.delta.coef);
-                    point.intercept += share * step.delta.intercept;
-                }
-                point
-            };
-            let points: Vec<Point> = lanes.iter().zip(steps).zip(&shares).map(trial).collect();
-            let evaluations = self.sums.evaluate(&points.iter().collect::<Vec<_>>(), watched)?;
-            let objective = |k: usize| {
-                evaluations[k].loss + lanes[k].alpha * self.set.penalty.value(&points[k].coef)
-            };
-            let objectives: Vec<f64> = (0..lanes.len()).map(objective).collect();
-
-            let mut settled = true;
-            for (k, share) in shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0) {
-                let (rise, promised) =
-                    (objectives[k] - lanes[k].objective, *share * steps[k].decrease);
-                if rise <= OBJECTIVE_NOISE * self.scale(lanes[k].objective) - 1e-4 * promised {
-                    continue;
-                }
-                settled = false;
-                // The minimum of a parabola through both ends, kept in a safe range.
-                *share *= (promised / (rise + 2.0 * promised)).max(0.1).min(0.5);
-                if promised == 0.0 || *share < 1e-300 {
-                    *share = 0.0;
-                }
-            }
-            if !settled {
-                continue;
-            }
-            for (k, (point, evaluation)) in points.into_iter().zip(evaluations).enumerate() {
-                let lane = &mut lanes[k];
-                (lane.point, lane.evaluation, lane.objective) = (point, evaluation, objectives[k]);
-                lane.last_step = (shares[k] == 1.0 && steps[k].decrease > 0.0)
-                    .then_some((steps[k].decrease, fresh));
-                if shares[k] < 1.0 && !self.sums.is_quadratic() {
-                    self.standing = Standing::Useless;
-                }
-            }
-            return Ok(());
-        }
     }
 
     /// Iterates until every lane has a solution, and returns them in order.
@@ -315,7 +135,7 @@ impl Newton<'_> {
                     .iter()
                     .zip(&steps)
                     .all(|(lane, step)| self.is_last(lane, step, fresh, spread));
-            if !ready && round < self.settings.max_iter {
+            if !ready && !self.is_spent(round) {
                 // The next Hessian should suit the lane that has furthest to go.
                 let distance = |k: usize| steps[k].decrease / self.aim(&lanes[k]);
                 let watched = (0..lanes.len()).max_by(|&a, &b| distance(a).total_cmp(&distance(b)));

@@ -1,0 +1,129 @@
+//! Keeping the working set and its Hessian current, at the least cost.
+
+use super::{Newton, Standing};
+use crate::runtime::Result;
+use crate::solvers::hessian::Hessian;
+use crate::solvers::lane::{Lane, SLOW_RATE, Step};
+use crate::solvers::model::Workload;
+use crate::solvers::working_set::WorkingSet;
+
+/// A Hessian that costs more rounds than this is extended to new columns, not built anew.
+const DEAR_HESSIAN_ROUNDS: f64 = 3.0;
+
+impl Newton<'_> {
+    /// Makes `chosen` the working set, unless the present one serves.
+    pub(super) fn refocus(
+        &mut self,
+        chosen: Vec<bool>,
+        provisional: bool,
+        alpha: f64,
+        lanes: usize,
+    ) -> Result<()> {
+        let dear = self.sums.is_quadratic()
+            || self.method.matrix_cost(self.sums) > DEAR_HESSIAN_ROUNDS * self.round_cost(lanes);
+        let reusable = matches!(self.standing, Standing::Usable) && dear;
+        if !reusable {
+            self.standing = Standing::Useless;
+        }
+        if self.set.columns.is_empty() || !self.set.serves(&chosen) {
+            let (kept, mut columns) = self.set.successor(chosen);
+            if reusable && self.method.uses_matrix {
+                self.standing = Standing::Partial(kept);
+            } else {
+                self.standing = Standing::Useless;
+                columns.sort_unstable();
+            }
+            if matches!(self.standing, Standing::Useless) {
+                self.discard_hessian();
+            }
+            self.sums.focus(&columns)?;
+            self.set = WorkingSet::new(self.penalty, columns);
+        }
+        self.set.provisional = provisional;
+
+        let terms = self.set.penalty.terms();
+        let smooth = terms.iter().all(|term| term.scaled(alpha).is_smooth());
+        let unpenalised = !terms.iter().any(|term| term.scaled(alpha).is_penalised());
+        let known = match &self.standing {
+            Standing::Partial(kept) => kept.len(),
+            Standing::Usable if self.method.uses_matrix => terms.len(),
+            _ => 0,
+        };
+        let used_matrix = self.method.uses_matrix;
+        let work = Workload {
+            columns: terms.len(),
+            smooth,
+            unpenalised,
+            lanes,
+            alphas_left: self.alphas_left,
+            known,
+        };
+        self.method.choose(work, self.sums);
+        if self.method.uses_matrix != used_matrix {
+            self.standing = Standing::Useless;
+        }
+        Ok(())
+    }
+
+    fn discard_hessian(&mut self) {
+        self.hessian = Hessian::default();
+        self.method.forget_factors();
+    }
+
+    /// Nanoseconds for one more round: a pass, the loss of each row, and the inner solves.
+    fn round_cost(&self, lanes: usize) -> f64 {
+        let pass = self.sums.costs().pass * if lanes > 1 { 1.5 } else { 1.0 };
+        pass + lanes as f64
+            * (2.0 * self.sums.n_rows() as f64 + 0.5 * (self.set.columns.len() as f64).powi(2))
+    }
+
+    /// Makes the Hessian usable, and tells whether it is from this round's points.
+    pub(super) fn prepare_hessian(&mut self) -> Result<bool> {
+        let quadratic = self.sums.is_quadratic();
+        if self.method.reconsider(self.sums) || !(quadratic || self.method.uses_matrix) {
+            self.standing = Standing::Useless;
+        }
+        match std::mem::replace(&mut self.standing, Standing::Usable) {
+            Standing::Usable => Ok(quadratic),
+            Standing::Partial(kept) if !kept.is_empty() => {
+                let grows = kept.len() < self.set.columns.len();
+                self.hessian
+                    .reshape(&kept, grows.then(|| self.sums.gram(kept.len())).transpose()?)?;
+                self.method.renumber(&kept);
+                Ok(quadratic)
+            }
+            _ => {
+                self.discard_hessian();
+                self.sums.anchor();
+                self.hessian = match self.sums.rows().filter(|_| !self.method.uses_matrix) {
+                    Some(rows) => {
+                        Hessian::from_diagonal(rows.diagonal()?, self.sums.has_intercept())?
+                    }
+                    None => Hessian::from_gram(self.sums.gram(0)?, self.sums.has_intercept())?,
+                };
+                Ok(true)
+            }
+        }
+    }
+
+    /// Whether a new Hessian would save more rounds than it costs.
+    pub(super) fn should_renew(&self, lanes: &[Lane], steps: &[Step]) -> bool {
+        let (mut stale_rounds, mut fresh_rounds) = (0.0f64, 0.0f64);
+        for (lane, step) in
+            lanes.iter().zip(steps).filter(|(lane, step)| step.decrease > self.aim(lane))
+        {
+            // At such a rate no estimate of the rounds can be trusted.
+            if lane.observed_rate(step.decrease).is_some_and(|rate| rate > SLOW_RATE) {
+                return true;
+            }
+            let rounds =
+                |rate: f64| ((self.aim(lane) / step.decrease).ln() / rate.min(0.5).ln()).ceil();
+            let stale = lane.stale_rate(step.decrease);
+            stale_rounds = stale_rounds.max(rounds(stale));
+            fresh_rounds = fresh_rounds
+                .max(rounds(lane.fresh_rate(step.decrease, self.spread(lanes)).min(stale / 4.0)));
+        }
+        (stale_rounds - fresh_rounds) * self.round_cost(lanes.len())
+            > self.method.matrix_cost(self.sums)
+    }
+}
