@@ -83,11 +83,18 @@ def run_case(case, peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
+    parser.add_argument(
+        "groups", nargs="*", help=f"any of {', '.join(GROUPS)}, online; by default all"
+    )
     parser.add_argument("--case", default="", help="only cases whose name has this text")
     parser.add_argument("--peer", action="append", choices=list(RACERS)[1:], help="only this peer")
     arguments = parser.parse_args()
-    for group in arguments.groups or GROUPS:
+    for group in arguments.groups or [*GROUPS, "online"]:
+        if group == "online":
+            import online
+
+            online.main()
+            continue
         print(f"\n| {group} | rustglm, ms | fastest peer | ms | ratio |\n|---|--:|---|--:|--:|")
         ratios = []
         for case in (case for case in GROUPS[group] if arguments.case in case.name):

@@ -16,6 +16,10 @@ pub mod prox;
 // Algorithms that minimise one objective.
 pub mod solvers;
 
+// Learners that take one row at a time, and the files that feed them.
+pub mod io;
+pub mod online;
+
 // Paths, folds and scores.
 pub mod search;
 

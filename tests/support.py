@@ -137,3 +137,10 @@ class Objective:
         found, minimum = self(w, b), self.minimum()
         assert gap <= tol
         assert -1e-6 <= (found - minimum) / found <= gap + 1e-13
+
+
+def l1_projection(w, radius):
+    """By sorting."""
+    sizes = np.sort(np.abs(w))[::-1]
+    threshold = max(0, np.max((np.cumsum(sizes) - radius) / np.arange(1, len(w) + 1)))
+    return np.sign(w) * np.maximum(np.abs(w) - threshold, 0)

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import rustglm as rg
 from matplotlib import pyplot
-from rustglm.plot import plot_cv, plot_path
+from rustglm.plot import plot_cv, plot_learning_curve, plot_path
 from sklearn.exceptions import NotFittedError
-from support import sample
+from support import data_file, sample
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +54,15 @@ def test_plot_cv_has_error_bars_for_each_ratio_and_both_choices():
     assert {f"best: {model.alpha_best_:.3g}", f"1se: {model.alpha_1se_:.3g}"} < set(legend_of(ax))
 
 
+@pytest.mark.parametrize("xscale", ["log", "linear"])
+def test_plot_learning_curve_has_the_mean_in_its_band(xscale):
+    curve = rg.LearningCurve(np.array([1, 10]), np.array([[0.5, 0.75], [0.75, 1]]))
+    ax = plot_learning_curve(curve, plot_learning_curve(curve), xscale=xscale, label="_$x")
+    assert (ax.get_xscale(), legend_of(ax)) == (xscale, ["_$x"])
+    assert ax.lines[0].get_ydata().tolist() == [0.625, 0.875]
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {0.5, 0.75, 1}
+
+
 @pytest.mark.parametrize("plot", [plot_cv, plot_path])
 def test_plots_refuse_what_they_cannot_draw(plot):
     with pytest.raises(NotFittedError):
@@ -70,3 +79,11 @@ def test_the_quickstart(tmp_path, monkeypatch, capsys):
         "quickstart_cv.png",
         "quickstart_path.png",
     ]
+
+
+def test_the_online_study(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["", str(data_file("binary/adult").resolve())])
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(Path(__file__).parents[1] / "examples" / "online_adult.py")
+    assert capsys.readouterr().out.count("test accuracy 0.8") >= 4
+    assert (tmp_path / "online_adult.png").exists()

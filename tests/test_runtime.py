@@ -224,3 +224,17 @@ def test_folds_do_not_copy_x(shape, call):
 def test_memory_is_not_quadratic(setup, penalty):
     call = f"rg.GLMClassifier(penalty='{penalty}', standardize=True).fit(X, y > 0)"
     assert peak_over_input(setup, call) <= 25
+
+
+@linux
+def test_a_stream_needs_constant_memory(tmp_path):
+    line = "1 " + " ".join(f"{j}:0.25" for j in range(0, 900, 30)) + "\n"
+    with open(tmp_path / "rows", "w") as file:
+        file.writelines([line * 10_000] * 100)
+    source = f"""
+        before = status("VmRSS")
+        model = rg.OnlineSVMClassifier().fit_stream(rg.io.stream_svmlight("{tmp_path}/rows"))
+        assert model.n_samples_seen_ == 10**6
+        print(status("VmHWM") - before)
+    """
+    assert 1024 * int(run(source)) < len(line) * 10**6 / 3

@@ -12,6 +12,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import sample
 
 
+def order_dependent_checks(estimator):
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    is_online = hasattr(estimator, "fit_stream")
+    return dict.fromkeys(names, "one long step is not several short ones") if is_online else {}
+
+
 @parametrize_with_checks(
     [
         rg.GLMClassifier(),
@@ -21,7 +27,13 @@ from support import sample
         rg.GLMRegressor(loss="poisson", alpha=0.01),
         rg.GLMClassifierCV(),
         rg.GLMRegressorCV(),
-    ]
+        rg.OnlineSVMClassifier(),
+        rg.OnlineLogisticRegressionClassifier(),
+        rg.OnlineGLMClassifier(),
+        rg.OnlineGLMRegressor(),
+        rg.OnlineSearchCV(rg.OnlineGLMClassifier(), {"average": [False, True]}, cv=2),
+    ],
+    expected_failed_checks=order_dependent_checks,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

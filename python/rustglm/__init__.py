@@ -1,8 +1,18 @@
 """Penalised generalized linear models, fitted to a certified optimum."""
 
+from . import io, prox
 from ._cv import GLMClassifierCV, GLMRegressorCV
 from ._glm import GLMClassifier, GLMRegressor
+from ._online.curve import LearningCurve, online_learning_curve
+from ._online.estimators import (
+    OnlineGLMClassifier,
+    OnlineGLMRegressor,
+    OnlineLogisticRegressionClassifier,
+    OnlineSVMClassifier,
+)
+from ._online.search import OnlineSearchCV
 from ._path import GLMPath, glm_path
+from ._storage import load
 
 __all__ = [
     "GLMClassifier",
@@ -10,5 +20,15 @@ __all__ = [
     "GLMPath",
     "GLMRegressor",
     "GLMRegressorCV",
+    "LearningCurve",
+    "OnlineGLMClassifier",
+    "OnlineGLMRegressor",
+    "OnlineLogisticRegressionClassifier",
+    "OnlineSVMClassifier",
+    "OnlineSearchCV",
     "glm_path",
+    "io",
+    "load",
+    "online_learning_curve",
+    "prox",
 ]

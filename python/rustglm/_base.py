@@ -13,9 +13,22 @@ from ._checks import Floats, flag
 from ._losses import LOSSES, loss_names
 from ._matrix import as_matrix
 from ._problem import Problem, Start
+from ._storage import Saveable
 
 
-class LinearModel(BaseEstimator):
+class Estimator(Saveable, BaseEstimator):
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Takes the `locals()` of a constructor."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearModel(Estimator):
     _losses: ClassVar[list[str]]
     loss: str
     n_jobs: int | None
@@ -30,11 +43,6 @@ class LinearModel(BaseEstimator):
     __metadata_request__fit: ClassVar = {"offset": True}
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Takes the `locals()` of a constructor."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
 
     def _warm_start(self, n_features: int) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
@@ -74,11 +82,6 @@ class LinearModel(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class Classifier(ClassifierMixin, LinearModel):

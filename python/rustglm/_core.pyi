@@ -1,16 +1,30 @@
 from collections.abc import Sequence
-from typing import final
+from os import PathLike
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._checks import Floats, Indices
 from ._matrix import Matrix
+from ._online.state import Settings
 from ._penalty import Alphas, Penalty
 from ._problem import Problem, Start
 from ._runtime import Runtime
 
-__all__ = ["Path", "available_cores", "check_sparse", "cross_validate", "fit_path", "predict"]
+__all__ = [
+    "Learners",
+    "Path",
+    "SvmlightReader",
+    "available_cores",
+    "check_sparse",
+    "cross_validate",
+    "fit_path",
+    "predict",
+    "project",
+    "score",
+    "train",
+]
 
 @final
 class Path:
@@ -51,3 +65,45 @@ def cross_validate(
     metric: str | None,
     runtime: Runtime,
 ) -> list[Path]: ...
+def score(
+    problem: Problem,
+    models: tuple[Floats, list[float]],
+    test: Indices,
+    number: int,
+    metric: str,
+    runtime: Runtime,
+) -> list[float]: ...
+def project(norm: int, radius: float, w: Floats, out: Floats) -> bool: ...
+
+@final
+class Learners:
+    def __new__(cls, settings: Settings, labels: list[float], width: int) -> Self: ...
+    def __len__(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def intercepts(self) -> list[float]: ...
+    @property
+    def progressive_loss(self) -> float: ...
+    def widen(self, width: int) -> None: ...
+    def coefs(self, out: Floats) -> None: ...
+    def decide(self, matrix: Matrix) -> Floats: ...
+    def state(self) -> list[tuple[list[float], list[Floats]]]: ...
+    def restore(self, state: list[tuple[list[float], list[Floats]]]) -> None: ...
+
+def train(
+    tasks: Sequence[tuple[Sequence[Learners], Indices | None]],
+    rows: tuple[Matrix, Floats, Floats | None],
+    atomic: bool,
+    validate: bool,
+    runtime: Runtime,
+) -> None: ...
+
+@final
+class SvmlightReader:
+    def __new__(
+        cls, path: str | PathLike[str], base: int, limit: int, block_bytes: int
+    ) -> Self: ...
+    def read(
+        self, whole: bool, runtime: Runtime
+    ) -> tuple[Floats, Floats, NDArray[np.uint32], Indices, int]: ...

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from . import _core, _predict
 from ._checks import Floats
 from ._convergence import warn_unless_converged
-from ._losses import LOSSES
+from ._losses import loss_names
 from ._matrix import as_matrix
 from ._penalty import Places, make_grid, make_penalty
 from ._problem import Problem, Start, make_problem
 from ._runtime import Runtime, progress, thread_count
+from ._storage import Saveable
 
 
 def start_at(path: _core.Path, index: int, n_features: int) -> Start:
@@ -31,7 +32,7 @@ def column_names(X: Any) -> NDArray[np.object_] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class GLMPath:
+class GLMPath(Saveable):
     """One model for each alpha. Every array, and every prediction, has the alphas first.
 
     Attributes
@@ -154,7 +155,7 @@ def glm_path(
         than columns, else 1e-2; for a ridge, a thousandth of that.
     """
     options = SimpleNamespace(**locals())
-    problem = make_problem(options, list(LOSSES), X, y, sample_weight, offset)
+    problem = make_problem(options, loss_names(), X, y, sample_weight, offset)
     checked_penalty = make_penalty(options, l1_ratio, problem.matrix.shape[1])
     grid, places = make_grid(options, checked_penalty, problem.matrix.shape)
     threads = thread_count(n_jobs, problem.matrix.values.size * len(places))

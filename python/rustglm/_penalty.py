@@ -21,7 +21,7 @@ from ._checks import (
 MOST_ALPHAS = 100_000
 
 #: Each penalty's share of L1; the elastic net's is the default of `l1_ratio`.
-_L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
+L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
 
 #: Values that never rise, or a count and the last over the first.
 Alphas = Floats | tuple[int, float]
@@ -51,7 +51,7 @@ def _bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
 
 def make_penalty(options: Any, l1_ratio: Any, n_features: int) -> Penalty:
     """`options` has the estimators' penalty options as attributes."""
-    name = one_of(options.penalty, "penalty", _L1_RATIOS)
+    name = one_of(options.penalty, "penalty", L1_RATIOS)
     ignored = {
         "l1_ratio": l1_ratio is not None and name != "elasticnet",
         "penalty_factor": options.penalty_factor is not None and name == "none",
@@ -68,7 +68,7 @@ def make_penalty(options: Any, l1_ratio: Any, n_features: int) -> Penalty:
         if bounds is not None:
             clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))
             refuse_where(clash, factors, "penalty_factor", "must be finite where bounds exclude 0")
-    ratio = _L1_RATIOS[name] if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
+    ratio = L1_RATIOS[name] if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
     return Penalty(ratio, factors, bounds, flag(options.standardize, "standardize"))
 
 

@@ -14,7 +14,7 @@ _LEAST_PARALLEL_WORK = 100_000
 
 class Runtime(NamedTuple):
     threads: int
-    #: Called with the number of alphas that the call has solved so far.
+    #: Called with the fits or rows that the call has done so far.
     progress: Callable[[int], None] | None = None
 
 
@@ -51,9 +51,14 @@ class Progress:
 
         return show
 
+    def add(self, done: int) -> None:
+        """Counts work whose total is unknown."""
+        if self._bar is not None:
+            self._bar.update(done)
+
 
 @contextmanager
-def progress(verbose: Any) -> Iterator[Progress]:
+def progress(verbose: Any, unit: str = "fit") -> Iterator[Progress]:
     if not (isinstance(verbose, bool) or (is_integer(verbose) and verbose >= 0)):
         raise ValueError(f"verbose must be True or False; got {verbose!r}")
     if not verbose:
@@ -61,5 +66,5 @@ def progress(verbose: Any) -> Iterator[Progress]:
         return
     from tqdm import tqdm
 
-    with tqdm(total=0, desc="rustglm", unit="fit", miniters=0) as bar:
+    with tqdm(total=0, desc="rustglm", unit=unit, miniters=0) as bar:
         yield Progress(bar)

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from . import _core
 from ._base import LinearModel
+from ._checks import Indices
 from ._path import start_at
 from ._problem import Problem
 from ._splits import Split
@@ -29,6 +30,8 @@ def core_metric(scoring: Any, problem: Problem) -> str | None:
         return "deviance"
     if not isinstance(scoring, str):
         return None
+    if scoring == "neg_log_loss" and problem.loss == "hinge":
+        return None
     if scoring == f"neg_mean_{problem.loss}_deviance":
         return "deviance"
     if problem.classes is None and scoring in _CLASSIFICATION_METRICS:
@@ -38,7 +41,7 @@ def core_metric(scoring: Any, problem: Problem) -> str | None:
 
 
 class Scorer:
-    """Calls a scikit-learn scorer on a plain estimator that holds one fold's solution."""
+    """Calls a scikit-learn scorer on held-out rows."""
 
     def __init__(self, scoring: Any, X: Any, problem: Problem, *, weighted: bool) -> None:
         from sklearn.metrics import get_scorer
@@ -54,29 +57,33 @@ class Scorer:
         if weighted and not (open_ended or "sample_weight" in parameters):
             raise ValueError("scoring must take sample_weight, since fit was given weights")
 
-    def scores(
-        self, path: _core.Path, split: Split, fold: int, model_for: Callable[[float], LinearModel]
-    ) -> list[float]:
-        problem, rows = self._problem, split.test
-        is_frame = hasattr(self._X, "columns")
+    def test_data(self, rows: Indices) -> tuple[Any, Any, dict[str, Any]]:
+        """X, y and the scorer's keywords."""
+        problem, is_frame = self._problem, hasattr(self._X, "columns")
         X = _safe_indexing(self._X, rows.view(np.intp)) if is_frame else problem.matrix.rows(rows)
         y: Any = problem.targets[rows]
         if problem.classes is not None:
-            y = problem.classes[(y > 0).astype(np.intp)]
-        extra = {"sample_weight": problem.sample_weights[rows]} if self._weighted else {}
+            y = problem.classes[np.maximum(y, 0).astype(np.intp)]
+        return X, y, {"sample_weight": problem.sample_weights[rows]} if self._weighted else {}
 
-        scores = []
+    def score(self, model: Any, test: tuple[Any, Any, dict[str, Any]], place: str) -> float:
+        try:
+            score = self._call(model, test[0], test[1], **test[2])
+        except Exception as error:
+            error.add_note(f"Raised by scoring(estimator, X, y) on {place}.")
+            raise
+        if not (isinstance(score, Real) and np.isfinite(float(score))):
+            raise ValueError(f"scoring must return a finite number; {place} gave {score!r}")
+        return float(score)
+
+    def scores(
+        self, path: _core.Path, split: Split, fold: int, model_for: Callable[[float], LinearModel]
+    ) -> list[float]:
+        """Of each of a fold's solutions, held by a plain estimator."""
+        problem, test, scores = self._problem, self.test_data(split.test), []
         for index, alpha in enumerate(path.alphas):
             model = model_for(alpha)
-            model._set_model(X, problem, *start_at(path, index, problem.matrix.shape[1]))
-            model._bound_offset = None if problem.offsets is None else problem.offsets[rows]
-            place = f"fold {fold}, alpha {alpha:g}"
-            try:
-                score = self._call(model, X, y, **extra)
-            except Exception as error:
-                error.add_note(f"Raised by scoring(estimator, X, y) on {place}.")
-                raise
-            if not (isinstance(score, Real) and np.isfinite(float(score))):
-                raise ValueError(f"scoring must return a finite number; {place} gave {score!r}")
-            scores.append(float(score))
+            model._set_model(test[0], problem, *start_at(path, index, problem.matrix.shape[1]))
+            model._bound_offset = None if problem.offsets is None else problem.offsets[split.test]
+            scores.append(self.score(model, test, f"fold {fold}, alpha {alpha:g}"))
         return scores

@@ -1,6 +1,7 @@
 """The folds of a search, drawn once so that every alpha sees the same ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def _pairs(cv: Any, X: Any, y: Any, groups: Any, problem: Problem) -> Iterable[A
         stratified = "Stratified" if problem.classes is not None else ""
         grouped = "Group" if groups is not None else ""
         cv = getattr(model_selection, f"{stratified}{grouped}KFold")(count)
-        X = y = problem.targets > 0
+        X = y = problem.targets.astype(np.intp) if stratified else problem.targets
     if isinstance(cv, Iterable) and not isinstance(cv, str) and not hasattr(cv, "split"):
         return cv
     if isinstance(cv, str | type) or not hasattr(cv, "split"):
@@ -51,20 +52,35 @@ def _rows(rows: Any, name: str, n: int) -> Indices:
     return np.require(indices, np.intp, ["C", "A"]).view(np.uintp)
 
 
-def make_splits(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split]:
-    n, splits = len(problem.targets), []
-    for number, pair in enumerate(_pairs(options.cv, X, y, groups, problem)):
-        try:
+@contextmanager
+def _naming_fold(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"cv, fold {number}: {error}") from None
+
+
+def split_rows(
+    cv: Any, X: Any, y: Any, groups: Any, problem: Problem
+) -> list[tuple[Indices, Indices]]:
+    n, pairs = len(problem.targets), []
+    for number, pair in enumerate(_pairs(cv, X, y, groups, problem)):
+        with _naming_fold(number):
             if not (hasattr(pair, "__len__") and len(pair) == 2):
                 raise ValueError("it is not a (train, test) pair")
-            train, test = _rows(pair[0], "training", n), _rows(pair[1], "test", n)
-            factors = 1.0, 1.0
-            if problem.classes is not None:
-                rows = problem.targets[train], problem.sample_weights[train]
-                factors = class_weights(options.class_weight, problem.classes, *rows)
-        except ValueError as error:
-            raise ValueError(f"cv, fold {number}: {error}") from None
-        splits.append(Split(train, test, factors))
-    if not splits:
+            pairs.append((_rows(pair[0], "training", n), _rows(pair[1], "test", n)))
+    if not pairs:
         raise ValueError("cv gave no splits; a generator can be used only once")
+    return pairs
+
+
+def make_splits(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split]:
+    splits = []
+    for number, (train, test) in enumerate(split_rows(options.cv, X, y, groups, problem)):
+        factors = 1.0, 1.0
+        if problem.classes is not None:
+            rows = problem.targets[train], problem.sample_weights[train]
+            with _naming_fold(number):
+                factors = class_weights(options.class_weight, problem.classes, *rows)
+        splits.append(Split(train, test, factors))
     return splits

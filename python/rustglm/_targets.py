@@ -1,11 +1,11 @@
 """Targets, class labels and the weights of rows."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from ._checks import Floats, non_negative, number, refuse_where, vector
@@ -31,28 +31,50 @@ def _is_missing(label: Any) -> bool:
     return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
 
 
-def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
-    """The two sorted classes, and y as -1 and +1."""
+def refuse_missing_labels(y: NDArray[Any]) -> None:
     if y.dtype.kind == "f":
         refuse_where(~np.isfinite(y), y, "y", "must not contain NaN or infinity")
     elif y.dtype.kind in "OMm":
         refuse_where(np.fromiter(map(_is_missing, y), bool), y, "y", "must have no missing label")
+
+
+def _distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
+    refuse_missing_labels(y)
     # Two comparisons find two classes, where np.unique would sort all rows.
     differs = y != y[0]
     other = int(differs.argmax())
-    if not differs[other]:
-        raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
-    if (differs & (y != y[other])).any():
-        check_classification_targets(y)
-        raise ValueError(
-            f"Only binary classification is supported. y has {len(np.unique(y))} classes"
-        )
+    more = (differs & (y != y[other])).any()
     try:
-        classes = np.sort(y[[0, other]])
+        classes = np.unique(y if more else y[[0, other]])
     except TypeError:
-        raise ValueError(f"y mixes label types: {y[0]!r} and {y[other]!r}") from None
-    sign = 1.0 if classes[0] == y[0] else -1.0
-    return classes, differs * (2 * sign) - sign
+        raise ValueError("y mixes label types, such as numbers and strings") from None
+    if classes.dtype == object and all(isinstance(label, Real) for label in classes):
+        classes = np.array(classes.tolist())
+    if more and classes.dtype.kind == "f" and (classes % 1).any():
+        raise ValueError("Unknown label type: y is continuous, and a classifier needs classes")
+    if more and not several:
+        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes")
+    return classes
+
+
+def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+    """The two sorted classes, and y as -1 and +1."""
+    classes = _distinct_labels(y, several=False)
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
+    return classes, (y == classes[1]) * 2.0 - 1.0
+
+
+def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
+    """An online classifier's classes, from its first rows unless they are `given`."""
+    if given is not None and (np.ndim(given) != 1 or len(set(given)) < 2):
+        raise ValueError(f"classes must list at least two labels; got {given!r}")
+    classes = _distinct_labels(y if given is None else np.asarray(given), several=several)
+    if len(classes) > 1:
+        return classes
+    if classes.dtype.kind in "if" and abs(classes[0]) == 1:
+        return np.array([-1, 1], classes.dtype)
+    raise ValueError(f"y has only one class, {y[0]}; give classes= to partial_fit or fit_stream")
 
 
 def sample_weights(sample_weight: Any, length: int) -> Floats:

@@ -1,12 +1,14 @@
 //! Paths and cross-validation.
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods};
+use numpy::{
+    PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use super::call::Runtime;
 use super::matrix::require;
 use super::problem::{Alphas, Floats, Penalty, Problem, slice_of};
-use crate::search::{self, Candidate, Fold, Job, Metric, Search, Validated};
+use crate::search::{self, Candidate, Fold, HeldOut, Job, Metric, Search, Validated};
 use crate::solvers::{Point, Solution, Stop};
 
 /// Solutions in the order of falling alpha. Coefficients stay sparse until they are asked for.
@@ -151,4 +153,32 @@ pub fn cross_validate(
         })
     })?;
     Ok(paths.into_iter().map(Path).collect())
+}
+
+/// The score of each row of `coefs` on the `test` rows, which messages call fold `number`.
+#[pyfunction]
+pub fn score(
+    py: Python,
+    problem: Problem,
+    models: (PyReadonlyArray2<f64>, Vec<f64>),
+    test: PyReadonlyArray1<usize>,
+    number: usize,
+    metric: &str,
+    runtime: Runtime,
+) -> PyResult<Vec<f64>> {
+    let (view, d, (coefs, intercepts)) = (problem.view()?, problem.matrix.shape.1, &models);
+    require(coefs.is_c_contiguous() && d > 0 && coefs.shape() == [intercepts.len(), d], "coefs")?;
+    let (coefs, test, metric) = (coefs.as_slice()?, test.as_slice()?, Metric::by_name(metric)?);
+    runtime.run(py, |monitor| {
+        let columns: Vec<usize> = (0..d).collect();
+        let solution = |(coef, &intercept): (&[f64], &f64)| {
+            Solution::at_intercept(intercept, 1.0)
+                .moved_to(&Point { coef: coef.to_vec(), intercept }, &columns)
+        };
+        let solutions: Vec<Solution> = coefs.chunks(d).zip(intercepts).map(solution).collect();
+        view.with_data(|data| {
+            Fold { train: test, test, class_weights: [1.0; 2] }.check(number, data.weights)?;
+            HeldOut::new(data, metric, test, data.weights, number)?.scores(&solutions, monitor)
+        })
+    })
 }

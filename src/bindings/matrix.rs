@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::call::Runtime;
 use crate::design::{self, Batch, Csr, Dense, Design, Pattern};
 use crate::kernels::{LANES, Real};
-use crate::runtime::{Error, Result, filled};
+use crate::runtime::{Result, filled};
 
 #[derive(FromPyObject)]
 enum Floats<'py> {
@@ -130,11 +130,6 @@ pub fn predict(
                     .for_each(|(out, row)| *out = row[lane]);
             }
         }
-        // A NaN or an infinity in X reaches its row's prediction, whatever the coefficient.
-        if out.iter().any(|z| !z.is_finite()) {
-            design.check_finite()?;
-            return Err(Error::Invalid("a prediction overflows float64: rescale X".into()));
-        }
-        Ok(())
+        design.check_predictions(out)
     })
 }

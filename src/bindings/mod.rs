@@ -3,7 +3,9 @@
 
 mod call;
 mod fit;
+mod io;
 mod matrix;
+mod online;
 mod problem;
 
 use pyo3::prelude::*;
@@ -13,7 +15,9 @@ mod core {
     #[pymodule_export]
     use super::call::available_cores;
     #[pymodule_export]
-    use super::fit::{Path, cross_validate, fit_path};
+    use super::fit::{Path, cross_validate, fit_path, score};
     #[pymodule_export]
     use super::matrix::{check_sparse, predict};
+    #[pymodule_export]
+    use super::{io::SvmlightReader, online::Learners, online::project, online::train};
 }

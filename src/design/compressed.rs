@@ -53,8 +53,4 @@ impl<'a> Pattern<'a> {
         };
         falls == self.starts.windows(2).filter(starts_with_fall).count()
     }
-
-    pub(super) fn n_lines(&self) -> usize {
-        self.starts.len() - 1
-    }
 }

@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
-use super::{BORDER, Columns, Costs, Design, GramRequest, is_run};
+use super::{BORDER, Columns, Costs, Design, GramRequest, Tile, TileStore, is_run};
 use crate::kernels::lines::{Lines, prefetch};
-use crate::kernels::{Buffer, Real, dot, matrix, vectorised};
+use crate::kernels::{Buffer, LANES, Real, dot, matrix, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
 /// A copy of columns may always take this much, or an eighth of the matrix if that is more.
@@ -26,7 +26,7 @@ pub struct Dense<'a, T: Real> {
     n_rows: usize,
     n_columns: usize,
     row_major: bool,
-    /// In Fortran order, the columns of `values` that make up this matrix, if not all.
+    /// The lines of `values` that make up this matrix, if not all.
     picks: Option<Vec<usize>>,
     by_columns: OnceLock<Box<Dense<'static, T>>>,
 }
@@ -72,18 +72,33 @@ impl<'a, T: Real> Dense<'a, T> {
         &self.values[self.picks.as_ref().map_or(index, |picks| picks[index]) * len..][..len]
     }
 
+    /// A view of some lines; the caller sets their count.
+    fn picked(&self, lines: &[usize]) -> Dense<'_, T> {
+        let picks = lines
+            .iter()
+            .map(|&line| self.picks.as_ref().map_or(line, |picks| picks[line]))
+            .collect();
+        Dense {
+            values: Cow::Borrowed(&self.values),
+            picks: Some(picks),
+            by_columns: OnceLock::new(),
+            ..*self
+        }
+    }
+
     /// From C order to Fortran order.
     fn copy_columns(&self, columns: &[usize]) -> Result<Dense<'static, T>> {
-        let (n, d, values_in) = (self.n_rows, self.n_columns, &*self.values);
+        let n = self.n_rows;
         let len = n * columns.len();
         let mut values = filled(T::default(), len)?;
         let tasks = parallel::split(0..columns.len(), 3.0 * len as f64, 8);
         parallel::map(parallel::with_outputs(tasks, n, &mut values), |(part, out)| {
             // A few rows at a time, so that their pages stay in the address cache.
             for rows in parallel::blocks(0..n, 16) {
+                let lines: Vec<&[T]> = rows.clone().map(|i| self.line(i)).collect();
                 for (&j, out) in columns[part.clone()].iter().zip(out.chunks_exact_mut(n)) {
-                    for (i, out) in rows.clone().zip(&mut out[rows.clone()]) {
-                        *out = values_in[i * d + j];
+                    for (line, out) in lines.iter().zip(&mut out[rows.clone()]) {
+                        *out = line[j];
                     }
                 }
             }
@@ -277,6 +292,37 @@ impl<T: Real> Design for Dense<'_, T> {
         gram.map(Some)
     }
 
+    fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s> {
+        let d = self.n_columns;
+        if let Some(values) = T::as_wide(&self.values)
+            .filter(|_| self.row_major && self.picks.is_none() && is_run(rows))
+        {
+            return Tile::Dense(&values[rows[0] * d..][..rows.len() * d]);
+        }
+        store.values.resize(rows.len() * d, 0.0);
+        vectorised!(_ => if self.row_major {
+            for &i in rows {
+                (0..d.min(256)).step_by(LANES).for_each(|at| prefetch(self.line(i), at, 0));
+            }
+            for (&i, out) in rows.iter().zip(store.values.chunks_exact_mut(d)) {
+                out.iter_mut().zip(self.line(i)).for_each(|(out, &x)| *out = x.into());
+            }
+        } else {
+            for (j, line) in (0..d).map(|j| (j, self.line(j))) {
+                rows.iter().enumerate().for_each(|(k, &i)| store.values[k * d + j] = line[i].into());
+            }
+        });
+        Tile::Dense(&store.values)
+    }
+
+    fn tile_rows(&self) -> usize {
+        if self.row_major { 1 } else { 32 }
+    }
+
+    fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>> {
+        self.row_major.then(|| Box::new(Dense { n_rows: rows.len(), ..self.picked(rows) }) as _)
+    }
+
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>> {
         let mut values = reserved(rows.len() * self.n_columns)?;
         if self.row_major {
@@ -291,16 +337,7 @@ impl<T: Real> Design for Dense<'_, T> {
 
     fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design + '_>>> {
         if !self.row_major {
-            let picks =
-                columns.iter().map(|&j| self.picks.as_ref().map_or(j, |picks| picks[j])).collect();
-            let (values, n_columns) = (Cow::Borrowed(&*self.values), columns.len());
-            return Ok(Some(Box::new(Dense {
-                values,
-                n_columns,
-                picks: Some(picks),
-                by_columns: OnceLock::new(),
-                ..*self
-            })));
+            return Ok(Some(Box::new(Dense { n_columns: columns.len(), ..self.picked(columns) })));
         }
         let len = self.n_rows * columns.len();
         let small = len * size_of::<T>() <= SMALL_COPY_BYTES && 2 * columns.len() <= self.n_columns;
@@ -335,19 +372,14 @@ impl<T: Real> Columns for Dense<'_, T> {
         if !self.row_major {
             return dot(self.line(column), r);
         }
-        self.values[column..]
-            .iter()
-            .step_by(self.n_columns)
-            .zip(r)
-            .map(|(&x, r)| x.into() * r)
-            .sum()
+        r.iter().enumerate().map(|(i, r)| self.line(i)[column].into() * r).sum()
     }
 
     fn add_weighted(&self, column: usize, scale: f64, weights: &[f64], r: &mut [f64]) {
         let rows = r.iter_mut().zip(weights);
         if self.row_major {
-            let xs = self.values[column..].iter().step_by(self.n_columns);
-            rows.zip(xs).for_each(|((r, weight), &x)| *r += scale * weight * x.into());
+            rows.enumerate()
+                .for_each(|(i, (r, weight))| *r += scale * weight * self.line(i)[column].into());
         } else {
             vectorised!(_ => for ((r, weight), &x) in rows.zip(self.line(column)) {
                 *r += scale * weight * x.into();

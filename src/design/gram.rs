@@ -37,8 +37,8 @@ pub fn gram(design: &dyn Design, request: &GramRequest, monitor: &Monitor) -> Re
     let (width, from) = (request.width(), request.from);
     let len = (width - from) * width;
     let cost = design.costs().pass + design.costs().gram_entry * len as f64 / 2.0;
-    // Each task has a result of its own, so together they stay well below the size of X.
-    let most = (design.stored() / (16 * len.max(1))).clamp(1, 32);
+    // Each task has a result of its own, which must be small beside X and beside its work.
+    let most = (design.costs().workspace.min(cost as usize / 8) / len.max(1)).clamp(1, 32);
     let tasks = parallel::split(0..design.n_rows(), cost, most);
     let mut total = parallel::sum_of_parts(tasks, len, |rows, out| {
         design.add_gram(rows, request, out, monitor)

@@ -10,6 +10,7 @@ mod sparse;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 use std::ops::Range;
 
@@ -20,6 +21,7 @@ pub use moments::{centre_of, centred_square, column_moments};
 pub use predict::predict;
 pub use sparse::Csr;
 pub use sweep::{Batch, Block, Sweep};
+pub use tile::{Tile, TileStore};
 
 use crate::runtime::{Error, Monitor, Result};
 
@@ -100,6 +102,17 @@ pub trait Design: Send + Sync {
         Ok(None)
     }
 
+    /// These rows, lent where they are stored that way and otherwise copied to `store`.
+    fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s>;
+
+    /// The fewest rows for which [`Self::tile`] is efficient.
+    fn tile_rows(&self) -> usize {
+        1
+    }
+
+    /// These rows without a copy, where the layout allows.
+    fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>>;
+
     /// A copy of these rows.
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>>;
 
@@ -111,6 +124,15 @@ pub trait Design: Send + Sync {
 
     /// The row and column of an entry that is NaN or infinite.
     fn find_non_finite(&self) -> Option<(usize, usize)>;
+
+    /// A NaN or an infinity in X reaches its row's prediction, whatever the coefficient.
+    fn check_predictions(&self, predictions: &[f64]) -> Result<()> {
+        if predictions.iter().all(|z| z.is_finite()) {
+            return Ok(());
+        }
+        self.check_finite()?;
+        Err(Error::Invalid("a prediction overflows float64: rescale X".into()))
+    }
 
     fn check_finite(&self) -> Result<()> {
         self.find_non_finite().map_or(Ok(()), |(row, column)| {

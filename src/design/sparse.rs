@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
-use super::{BORDER, Columns, Costs, Design, GramRequest, Pattern};
+use super::{BORDER, Columns, Costs, Design, GramRequest, Pattern, Tile, TileStore, is_run};
 use crate::kernels::Real;
 use crate::kernels::sparse::{SparseLines, add_pairs};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
@@ -19,6 +19,9 @@ const PAIR_NS: f64 = 0.7;
 pub struct Csr<'a, T: Real> {
     pattern: Pattern<'a>,
     values: Cow<'a, [T]>,
+    /// Where each row starts and ends, for a view of some of the pattern's rows.
+    spans: Option<[Vec<usize>; 2]>,
+    stored: usize,
     /// The sum of the rows' squared lengths.
     pairs: f64,
     transposed: OnceLock<Result<Box<Csr<'static, T>>>>,
@@ -26,8 +29,33 @@ pub struct Csr<'a, T: Real> {
 
 impl<'a, T: Real> Csr<'a, T> {
     pub fn new(pattern: Pattern<'a>, values: impl Into<Cow<'a, [T]>>) -> Self {
-        let pairs = pattern.starts.windows(2).map(|row| ((row[1] - row[0]) as f64).powi(2)).sum();
-        Self { pattern, values: values.into(), pairs, transposed: OnceLock::new() }
+        Self::with_spans(pattern, values.into(), None)
+    }
+
+    fn with_spans(
+        pattern: Pattern<'a>,
+        values: Cow<'a, [T]>,
+        spans: Option<[Vec<usize>; 2]>,
+    ) -> Self {
+        let matrix =
+            Self { pattern, values, spans, stored: 0, pairs: 0.0, transposed: OnceLock::new() };
+        let [starts, ends] = matrix.spans();
+        let lengths = || starts.iter().zip(ends).map(|(start, end)| end - start);
+        Self {
+            stored: lengths().sum(),
+            pairs: lengths().map(|len| len * len).sum::<usize>() as f64,
+            ..matrix
+        }
+    }
+
+    #[inline(always)]
+    fn spans(&self) -> [&[usize]; 2] {
+        match &self.spans {
+            Some([starts, ends]) => [starts, ends],
+            None => {
+                [&self.pattern.starts[..self.pattern.starts.len() - 1], &self.pattern.starts[1..]]
+            }
+        }
     }
 
     fn owned(
@@ -41,9 +69,9 @@ impl<'a, T: Real> Csr<'a, T> {
 
     #[inline(always)]
     fn lines(&self, first: usize) -> SparseLines<'_, T> {
-        let Pattern { starts, indices, width } = &self.pattern;
+        let (Pattern { indices, width, .. }, [starts, ends]) = (&self.pattern, self.spans());
         // SAFETY: the invariant of `Pattern`.
-        unsafe { SparseLines::new(&starts[first..], indices, &self.values, *width) }
+        unsafe { SparseLines::new(&starts[first..], &ends[first..], indices, &self.values, *width) }
     }
 
     #[inline(always)]
@@ -60,7 +88,7 @@ impl<'a, T: Real> Csr<'a, T> {
 
     fn transpose(&self) -> Result<Box<Csr<'static, T>>> {
         let mut starts = filled(0, self.n_columns() + 1)?;
-        self.pattern.indices.iter().for_each(|&j| starts[j as usize + 1] += 1);
+        (0..self.n_rows()).flat_map(|row| self.entries(row)).for_each(|(j, _)| starts[j + 1] += 1);
         (0..self.n_columns()).for_each(|j| starts[j + 1] += starts[j]);
         let mut next = starts.clone();
         let (mut indices, mut values) =
@@ -116,7 +144,7 @@ impl<'a, T: Real> Csr<'a, T> {
 
 impl<T: Real> Design for Csr<'_, T> {
     fn n_rows(&self) -> usize {
-        self.pattern.n_lines()
+        self.spans()[0].len()
     }
 
     fn n_columns(&self) -> usize {
@@ -124,7 +152,7 @@ impl<T: Real> Design for Csr<'_, T> {
     }
 
     fn stored(&self) -> usize {
-        self.pattern.indices.len()
+        self.stored
     }
 
     fn costs(&self) -> Costs {
@@ -229,6 +257,40 @@ impl<T: Real> Design for Csr<'_, T> {
         })
     }
 
+    fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s> {
+        let Pattern { starts, indices, width } = &self.pattern;
+        let (starts, indices, values) =
+            match T::as_wide(&self.values).filter(|_| self.spans.is_none() && is_run(rows)) {
+                Some(values) => (&starts[rows[0]..=rows[0] + rows.len()], &indices[..], values),
+                None => {
+                    store.starts.clear();
+                    store.indices.clear();
+                    store.values.clear();
+                    store.starts.push(0);
+                    for (indices, values) in rows.iter().map(|&row| self.lines(0).line(row)) {
+                        store.indices.extend_from_slice(indices);
+                        store.values.extend(values.iter().map(|&value| value.into()));
+                        store.starts.push(store.indices.len());
+                    }
+                    (&store.starts[..], &store.indices[..], &store.values[..])
+                }
+            };
+        // SAFETY: the indices are those of the pattern, or copies of them.
+        let lines = unsafe { SparseLines::new(starts, &starts[1..], indices, values, *width) };
+        Tile::Sparse(lines, &values[starts[0]..starts[rows.len()]])
+    }
+
+    fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>> {
+        let spans = self.spans().map(|bounds| rows.iter().map(|&row| bounds[row]).collect());
+        let Pattern { starts, indices, width } = &self.pattern;
+        let pattern = Pattern {
+            starts: Cow::Borrowed(starts),
+            indices: Cow::Borrowed(indices),
+            width: *width,
+        };
+        Some(Box::new(Csr::with_spans(pattern, Cow::Borrowed(&*self.values), Some(spans))))
+    }
+
     fn take_rows(&self, rows: &[usize]) -> Result<Box<dyn Design>> {
         let lines = self.lines(0);
         let stored = rows.iter().map(|&row| lines.line(row).0.len()).sum();
@@ -265,18 +327,18 @@ impl<T: Real> Design for Csr<'_, T> {
         parallel::map(
             tasks.into_iter().zip(outs).collect(),
             |(rows, ((_, indices), (_, values)))| {
-                let entries = self.pattern.starts[rows.start]..self.pattern.starts[rows.end];
                 let mut kept = 0;
-                // Writes every entry and keeps the wanted ones, since a branch would mispredict.
-                for (&column, &value) in
-                    self.pattern.indices[entries.clone()].iter().zip(&self.values[entries])
-                {
-                    if kept == indices.len() {
-                        break;
+                let wanted = |row: &usize| starts[*row] < starts[row + 1];
+                for row in rows.clone().filter(wanted) {
+                    let end = starts[row + 1] - starts[rows.start];
+                    // Writes every entry and keeps the wanted ones, since a branch would mispredict.
+                    for (column, value) in lines.entries(row) {
+                        (indices[kept], values[kept]) = (positions[column], value);
+                        kept += usize::from(positions[column] != ABSENT);
+                        if kept == end {
+                            break;
+                        }
                     }
-                    let position = positions[column as usize];
-                    (indices[kept], values[kept]) = (position, value);
-                    kept += usize::from(position != ABSENT);
                 }
             },
         );
@@ -289,11 +351,10 @@ impl<T: Real> Design for Csr<'_, T> {
     }
 
     fn find_non_finite(&self) -> Option<(usize, usize)> {
-        let k = self.values[..self.stored()].iter().position(|&x| !x.into().is_finite())?;
-        Some((
-            self.pattern.starts.partition_point(|&start| start <= k) - 1,
-            self.pattern.indices[k] as usize,
-        ))
+        let in_row = |row| {
+            self.entries(row).find(|entry| !entry.1.into().is_finite()).map(|entry| (row, entry.0))
+        };
+        (0..self.n_rows()).find_map(in_row)
     }
 }
 

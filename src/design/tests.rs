@@ -87,6 +87,9 @@ proptest! {
         table.each_layout(|design| {
             check_products(design, count, |i, j| table.at(i, j));
             check_products(&*design.take_rows(&rows).unwrap(), count, |i, j| table.at(rows[i], j));
+            if let Some(view) = design.view_rows(&rows) {
+                check_products(&*view, count, |i, j| table.at(rows[i], j));
+            }
             if let Some(narrow) = design.take_columns(&columns).unwrap() {
                 check_products(&*narrow, count, |i, j| table.at(i, columns[j]));
             }

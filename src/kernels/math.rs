@@ -34,17 +34,23 @@ const ATANH_SERIES: [f64; 12] = {
     series
 };
 
-/// Horner's rule on the even and the odd terms side by side, which halves the latency.
+/// Estrin's scheme: neighbouring terms pair up, so the latency grows as the logarithm of N,
+/// which is 12 or 14.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: Vector<S>, series: &[f64; N]) -> Vector<S> {
-    let square = x * x;
-    let mut even = splat(x.simd, series[N - 2]);
-    let mut odd = splat(x.simd, series[N - 1]);
-    for k in (0..N / 2 - 1).rev() {
-        even = even.mul_add(square, series[2 * k]);
-        odd = odd.mul_add(square, series[2 * k + 1]);
+    let mut pairs = [splat(x.simd, 0.0); 7];
+    for k in 0..N / 2 {
+        pairs[k] = x.mul_add(series[2 * k + 1], series[2 * k]);
     }
-    odd.mul_add(x, even)
+    let square = x * x;
+    let fourth = square * square;
+    let mut high = pairs[5].mul_add(square, pairs[4]);
+    if N > 12 {
+        high = pairs[6].mul_add(fourth, high);
+    }
+    let low =
+        pairs[3].mul_add(square, pairs[2]).mul_add(fourth, pairs[1].mul_add(square, pairs[0]));
+    high.mul_add(fourth * fourth, low)
 }
 
 /// e^x, for |x| <= 708.

@@ -20,7 +20,8 @@ use fearless_simd::Level;
 pub use buffer::Buffer;
 pub use real::Real;
 pub use vector::{
-    add_scaled, dot, load, load_padded, splat, store, store_partial, weighted_square,
+    add_scaled, add_scaled_with, dot, dot_with, load, load_padded, splat, store, store_partial,
+    weighted_square,
 };
 
 /// Entries in a vector, and so the most coefficient vectors that share a pass over the data.

@@ -3,9 +3,18 @@
 pub trait Real: Copy + Default + Send + Sync + Into<f64> + 'static {
     /// `values` as `f64`: themselves, or converted into `scratch`.
     fn widened<'a>(values: &'a [Self], scratch: &'a mut [f64]) -> &'a [f64];
+
+    /// `values`, if they are `f64` already.
+    fn as_wide(_values: &[Self]) -> Option<&[f64]> {
+        None
+    }
 }
 
 impl Real for f64 {
+    fn as_wide(values: &[f64]) -> Option<&[f64]> {
+        Some(values)
+    }
+
     #[inline(always)]
     fn widened<'a>(values: &'a [f64], _: &'a mut [f64]) -> &'a [f64] {
         values

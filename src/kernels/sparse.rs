@@ -4,10 +4,11 @@ use fearless_simd::prelude::*;
 
 use super::{LANES, Real, load, splat, store, vectorised};
 
-/// Line `i` holds the entries `starts[i]..starts[i + 1]`.
+/// Line `i` holds the entries `starts[i]..ends[i]`.
 #[derive(Clone, Copy)]
 pub struct SparseLines<'a, T> {
     starts: &'a [usize],
+    ends: &'a [usize],
     indices: &'a [u32],
     values: &'a [T],
     width: usize,
@@ -19,16 +20,17 @@ impl<'a, T: Real> SparseLines<'a, T> {
     #[inline(always)]
     pub unsafe fn new(
         starts: &'a [usize],
+        ends: &'a [usize],
         indices: &'a [u32],
         values: &'a [T],
         width: usize,
     ) -> Self {
-        Self { starts, indices, values, width }
+        Self { starts, ends, indices, values, width }
     }
 
     #[inline(always)]
     pub fn line(&self, index: usize) -> (&'a [u32], &'a [T]) {
-        let entries = self.starts[index]..self.starts[index + 1];
+        let entries = self.starts[index]..self.ends[index];
         (&self.indices[entries.clone()], &self.values[entries])
     }
 

@@ -48,7 +48,7 @@ pub fn store_partial<S: Simd>(vector: Vector<S>, values: &mut [f64], at: usize) 
 // that straddles two recent stores would stall.
 
 #[inline(always)]
-pub(super) fn dot_with<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
+pub fn dot_with<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
     let b = &b[..a.len()];
     // Several sums hide the latency of the multiply-add.
     let mut sums = [splat(simd, 0.0); 4];
@@ -73,7 +73,7 @@ pub(super) fn dot_with<S: Simd, T: Real>(simd: S, a: &[T], b: &[f64]) -> f64 {
 }
 
 #[inline(always)]
-pub(super) fn add_scaled_with<S: Simd>(simd: S, out: &mut [f64], scale: f64, x: &[f64]) {
+pub fn add_scaled_with<S: Simd>(simd: S, out: &mut [f64], scale: f64, x: &[f64]) {
     let (x, whole_x) = x[..out.len()].as_rchunks::<LANES>();
     let (out, whole_out) = out.as_rchunks_mut::<LANES>();
     for (out, x) in out.iter_mut().zip(x) {

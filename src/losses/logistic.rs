@@ -12,14 +12,6 @@ const LARGEST_MARGIN: f64 = 400.0;
 pub struct Logistic;
 
 impl Loss for Logistic {
-    fn link(&self, mean: f64) -> f64 {
-        2.0 * mean.clamp(-1.0, 1.0).atanh()
-    }
-
-    fn mean(&self, z: f64) -> f64 {
-        (z / 2.0).tanh()
-    }
-
     fn recedes(&self, _: f64) -> bool {
         true
     }

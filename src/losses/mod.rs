@@ -1,6 +1,7 @@
 //! Losses l(y, z) of a target and a linear prediction. Each is written less its infimum over z,
 //! so that it is never negative. None of them sees X.
 
+mod hinge;
 mod logistic;
 mod poisson;
 mod squared;
@@ -9,10 +10,11 @@ mod tests;
 
 use fearless_simd::Simd;
 
-use crate::kernels::{LANES, Vector, load_padded, store_partial, vectorised};
+use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
 use crate::runtime::{Error, Result};
 
 const REGISTRY: &[(&str, &dyn Loss)] = &[
+    ("hinge", &hinge::Hinge),
     ("logistic", &logistic::Logistic),
     ("poisson", &poisson::Poisson),
     ("squared", &squared::Squared),
@@ -23,12 +25,22 @@ pub fn by_name(name: &str) -> Result<&'static dyn Loss> {
     found.map(|entry| entry.1).ok_or_else(|| Error::Invalid(format!("unknown loss {name:?}")))
 }
 
+/// The defaults suit a classifier whose z is the log-odds.
 pub trait Loss: Blocks + Sync {
     /// The constant prediction that suits targets of this mean. Infinite where none is best.
-    fn link(&self, mean: f64) -> f64;
+    fn link(&self, mean: f64) -> f64 {
+        2.0 * mean.clamp(-1.0, 1.0).atanh()
+    }
 
     /// The mean of the target at the prediction z.
-    fn mean(&self, z: f64) -> f64;
+    fn mean(&self, z: f64) -> f64 {
+        (z / 2.0).tanh()
+    }
+
+    /// Whether y is -1 or +1, and l' is bounded.
+    fn classifies(&self) -> bool {
+        true
+    }
 
     /// Whether l(y, .) falls for ever in one direction, so that no finite z minimises it.
     fn recedes(&self, y: f64) -> bool;
@@ -51,6 +63,12 @@ trait Pointwise {
 
 /// The formulas over slices of one length.
 pub trait Blocks {
+    /// l' and l'' of one row.
+    fn slopes(&self, y: f64, z: f64) -> [f64; 2];
+
+    /// Turns `z` into l'.
+    fn slopes_in_place(&self, y: &[f64], z: &mut [f64]);
+
     /// Turns `z` into l', and writes l and l''.
     fn derivatives(&self, y: &[f64], z: &mut [f64], value: &mut [f64], curvature: &mut [f64]);
 
@@ -59,6 +77,20 @@ pub trait Blocks {
 }
 
 impl<P: Pointwise> Blocks for P {
+    fn slopes(&self, y: f64, z: f64) -> [f64; 2] {
+        vectorised!(simd => {
+            let found = Pointwise::derivatives(self, splat(simd, y), splat(simd, z));
+            [found[1][0], found[2][0]]
+        })
+    }
+
+    fn slopes_in_place(&self, y: &[f64], z: &mut [f64]) {
+        vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+            let found = Pointwise::derivatives(self, load_padded(simd, y, at), load_padded(simd, z, at));
+            store_partial(found[1], z, at);
+        })
+    }
+
     fn derivatives(&self, y: &[f64], z: &mut [f64], value: &mut [f64], curvature: &mut [f64]) {
         vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
             let found = Pointwise::derivatives(self, load_padded(simd, y, at), load_padded(simd, z, at));

@@ -20,6 +20,10 @@ impl Loss for Poisson {
         z.exp()
     }
 
+    fn classifies(&self) -> bool {
+        false
+    }
+
     fn recedes(&self, y: f64) -> bool {
         y == 0.0
     }

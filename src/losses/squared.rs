@@ -16,6 +16,10 @@ impl Loss for Squared {
         z
     }
 
+    fn classifies(&self) -> bool {
+        false
+    }
+
     fn recedes(&self, _: f64) -> bool {
         false
     }

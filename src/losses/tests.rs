@@ -4,9 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 
-/// Targets that suit the loss: the two labels if its mean stays within them, else counts.
 fn target(loss: &dyn Loss, count: u8) -> f64 {
-    if loss.link(2.0).is_finite() { f64::from(count) } else { f64::from(count % 2) * 2.0 - 1.0 }
+    if !loss.classifies() { f64::from(count) } else { f64::from(count % 2) * 2.0 - 1.0 }
 }
 
 fn derivatives(loss: &dyn Loss, y: f64, z: f64) -> [f64; 3] {

@@ -1,8 +1,10 @@
 //! Penalties and constraints on the coefficients. None of them sees X.
 
+mod ball;
 mod elastic_net;
 mod term;
 
+pub use ball::{Ball, l1_threshold};
 pub use elastic_net::ElasticNet;
 pub use term::Term;
 

@@ -22,6 +22,14 @@ pub fn map<I: Send, T: Send>(items: Vec<I>, work: impl Fn(I) -> T + Sync + Send)
     }
 }
 
+/// Both results, computed side by side.
+pub fn join<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if rayon::current_thread_index().is_some() { rayon::join(a, b) } else { (a(), b()) }
+}
+
 /// As [`map`]; of several errors, the first in the items' order is returned.
 pub fn try_map<I: Send, T: Send>(
     items: Vec<I>,

@@ -5,7 +5,7 @@ use super::metric::{HeldOut, Metric};
 use super::path::{Grid, Job, Path, gram_pays};
 use super::spec::PenaltySpec;
 use crate::runtime::{Error, Result, parallel};
-use crate::solvers::{Data, GramSums, Point, Solution};
+use crate::solvers::{Data, GramSums, Point, Solution, Subset};
 
 pub struct Candidate<'a> {
     pub spec: PenaltySpec<'a>,
@@ -113,12 +113,19 @@ impl Search<'_> {
             .transpose()?;
         let weights = fold.training_weights(self.sample_weights, self.data.targets)?;
         let sums = grams.map(|grams| grams.of_rows(fold.train)).transpose()?;
-        let mut path = self
-            .job
-            .path(Data { weights: &weights, ..self.data }, sums, spec, grid, start, &mut |_, _| ())
-            .map_err(|error| match error {
-                Error::Invalid(cause) => in_fold(number, cause),
-                other => other,
+        let data = Data { weights: &weights, ..self.data };
+        // Where rows can be viewed in place, the passes need not visit the held-out ones.
+        let rows: Vec<usize> =
+            (0..weights.len()).filter(|&row| sums.is_none() && weights[row] > 0.0).collect();
+        let (view, subset) =
+            (data.design.view_rows(&rows).filter(|_| sums.is_none()), Subset::new(data, &rows));
+        let data = view.as_deref().map_or(data, |view| subset.data(view));
+        let mut path =
+            self.job.path(data, sums, spec, grid, start, &mut |_, _| ()).map_err(|error| {
+                match error {
+                    Error::Invalid(cause) => in_fold(number, cause),
+                    other => other,
+                }
             })?;
         let Some(held_out) = held_out else { return Ok(Validated { path, scores: Vec::new() }) };
 

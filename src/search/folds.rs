@@ -1,4 +1,4 @@
-//! Splits of the rows. A fold is a vector of weights over the one shared X, never a copy of it.
+//! Splits of the rows. A fold is a view of the one shared X, or weights over it, never a copy of it.
 
 use crate::runtime::{Error, Result, filled};
 
@@ -13,7 +13,7 @@ pub struct Fold<'a> {
 
 impl Fold<'_> {
     pub fn check(&self, number: usize, sample_weights: &[f64]) -> Result<()> {
-        for (rows, name) in [(self.train, "training"), (self.test, "test")] {
+        for (rows, name) in [(self.test, "test"), (self.train, "training")] {
             if rows.iter().any(|&row| row >= sample_weights.len()) {
                 return Err(in_fold(
                     number,

@@ -165,6 +165,9 @@ impl<'a> HeldOut<'a> {
             }
             let mut products = filled(0.0, self.rows.len() * coefs.lanes)?;
             predict(design, Some(&self.rows), &coefs, &mut products, monitor)?;
+            design
+                .check_predictions(&products)
+                .or_else(|error| self.data.design.check_finite().and(Err(error)))?;
             scores.extend(parallel::map(group.iter().enumerate().collect(), |(lane, solution)| {
                 let offset = |row: usize| self.data.offsets.map_or(0.0, |offsets| offsets[row]);
                 let rows = products.chunks_exact(coefs.lanes).zip(&self.rows);

@@ -10,6 +10,6 @@ mod spec;
 
 pub use cross_validation::{Candidate, Search, Validated};
 pub use folds::Fold;
-pub use metric::Metric;
+pub use metric::{HeldOut, Metric};
 pub use path::{Grid, Job, Path, fit_path};
 pub use spec::PenaltySpec;

@@ -262,7 +262,7 @@ impl Sums for RowSums<'_> {
             add_intercepts(u, lanes, &deltas.intercepts, None);
             let targets = data.spread_targets(rows, scratch);
             slope.copy_from_slice(z);
-            data.loss.derivatives(targets, slope, end, gap);
+            data.loss.slopes_in_place(targets, slope);
             vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
                 let bend = by_row(simd, curvatures, lanes, at) / by_row(simd, weights, lanes, at);
                 let step = load_padded(simd, u, at);

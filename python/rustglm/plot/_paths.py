@@ -9,16 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import Floats, is_integer, vector
 from .._cv import _GLMCV
 from .._path import GLMPath
+from ._axes import add_legend, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def _alpha_axes(ax: "Axes | None", alphas: Floats) -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(8, 4.5), layout="constrained")[1]
+    ax = axes_or_new(ax)
     if alphas.all():
         ax.set_xscale("log")
     else:
@@ -88,11 +86,7 @@ def plot_path(
     ax.autoscale_view()
     ax.set_ylabel("coefficient" if scales is None else "coefficient x scale")
     lines += [] if model is None else _mark_choices(ax, model)
-    if lines:
-        # Names are set afterwards, as plain text: matplotlib gives "_" and "$" a meaning.
-        legend = ax.legend(lines, ["name"] * len(lines), loc="upper left", bbox_to_anchor=(1, 1))
-        for text, line in zip(legend.get_texts(), lines, strict=True):
-            text.set(text=line.get_label(), parse_math=False, usetex=False)
+    add_legend(ax, lines, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

@@ -8,7 +8,7 @@ use crate::solvers::model::{InnerSolution, Subproblem};
 use crate::solvers::sums::Point;
 
 /// The relative gap to which a provisional working set is solved.
-const ROUGH_TOL: f64 = 3e-3;
+const ROUGH_TOL: f64 = 2e-2;
 /// Unpenalised fits go on to this, which leaves their coefficients at rounding level.
 const POLISHED_TOL: f64 = 1e-22;
 impl Newton<'_> {

@@ -1,0 +1,232 @@
+"""What all online estimators share: fitting in one go or in batches, and predicting."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _core
+from .._base import Estimator
+from .._checks import Floats, Indices, count, flag, non_negative, vector
+from .._matrix import Matrix, as_matrix
+from .._predict import linear_predictions
+from .._runtime import Runtime, progress, thread_count
+from .._targets import as_column, find_classes, sample_weights
+from .state import OnlineState, Settings
+
+
+class Rows(NamedTuple):
+    matrix: Matrix
+    targets: Floats
+    weights: Floats | None
+
+
+class OnlineModel(Estimator):
+    _classifies: ClassVar[bool]
+    #: The parameters that `_settings` reads.
+    _learning_parameters: ClassVar[tuple[str, ...]]
+    _state: OnlineState
+    n_epochs: int
+    shuffle: bool
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool
+
+    def _settings(self) -> Settings:
+        raise NotImplementedError
+
+    def _parameter_values(self) -> list[Any]:
+        return [getattr(self, name) for name in self._learning_parameters]
+
+    def _classes_of(self, y: NDArray[Any], given: Any) -> NDArray[Any] | None:
+        if self._classifies:
+            return find_classes(
+                y, given, several=self.__sklearn_tags__().classifier_tags.multi_class
+            )
+        if given is not None:
+            raise ValueError("classes has no effect on a regressor; leave it as None")
+        return None
+
+    def _begun(self, X: Any, width: int, classes: NDArray[Any] | None) -> Self:
+        """A copy that starts from w = 0. Until it is adopted, an error leaves this one whole."""
+        model = copy(self)
+        model._state = OnlineState(self._settings(), classes, width)
+        model.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns"):
+            validate_data(model, X, skip_check_array=True)
+        model.n_features_in_, model.n_samples_seen_ = width, 0
+        model._begun_with = self._parameter_values()
+        return model
+
+    def _adopt(self, model: Self) -> None:
+        self.__dict__.pop("feature_names_in_", None)
+        parameters = self.get_params(deep=False)
+        self._store_parameters({k: v for k, v in vars(model).items() if k not in parameters})
+
+    def _check_columns(self, X: Any, matrix: Matrix) -> None:
+        # validate_data takes longer than a step, so unnamed columns of the right count skip it.
+        named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
+        if named or matrix.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _epochs(self, rows: Indices | None, n: int) -> Iterator[Indices | None]:
+        """The order of each epoch of `fit` on these rows of n; None stands for all, as given."""
+        generator = check_random_state(self.random_state) if flag(self.shuffle, "shuffle") else None
+        for _ in range(count(self.n_epochs, "n_epochs")):
+            if generator is None:
+                yield rows
+            else:
+                order = generator.permutation(n if rows is None else len(rows)).astype(np.uintp)
+                yield order if rows is None else rows[order]
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Self, Rows]:
+        """A begun copy, and the checked data of a whole fit."""
+        matrix = as_matrix(X)
+        n, d = matrix.shape
+        y = as_column(y, n)
+        model = self._begun(X, d, self._classes_of(y, None))
+        weights = None if sample_weight is None else sample_weights(sample_weight, n)
+        return model, Rows(matrix, model._state.targets(y), weights)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from w = 0, in `n_epochs` passes. After an error, an earlier fit is as it was."""
+        model, rows = self._prepare(X, y, sample_weight)
+        with progress(self.verbose, "row") as bar:
+            train_epochs([([model], None)], rows, self.n_jobs, bar)
+        self._adopt(model)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Goes on with these rows, once and in order. A batch that is refused changes nothing.
+
+        The first batch fixes the width, and the classes unless `classes` gives them.
+        """
+        matrix = as_matrix(X)
+        y = as_column(y, matrix.shape[0])
+        if not hasattr(self, "_state"):
+            model = self._begun(X, matrix.shape[1], self._classes_of(y, classes))
+            train_batch([model], matrix, y, sample_weight, self.n_jobs)
+            self._adopt(model)
+            return self
+        if self._parameter_values() != self._begun_with:
+            raise ValueError("the parameters have changed since the first batch; call fit or clone")
+        if classes is not None and not np.array_equal(
+            np.unique(classes), np.asarray(self._state.classes)
+        ):
+            raise ValueError(f"classes={classes!r} differs from those of the first batch")
+        self._check_columns(X, matrix)
+        train_batch([self], matrix, y, sample_weight, self.n_jobs)
+        return self
+
+    def fit_stream(
+        self,
+        batches: Iterable[Any],
+        classes: Any = None,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_rows: int = 1_000_000,
+    ) -> Self:
+        """Learns from w = 0, in one pass over batches (X, y) or (X, y, sample_weight).
+
+        If a batch is refused, the model keeps what it learnt from those before it.
+
+        Parameters
+        ----------
+        classes : array, optional
+            Needed when the first batch lacks a class.
+        checkpoint : path, optional
+            The model is saved here after every `checkpoint_rows` rows, at a batch's end, and after
+            the last. If the file exists, the call resumes from it: give the same stream from its
+            start, and the rows that were already learnt are checked and skipped.
+        """
+        from .stream import Checkpoint, train_on_stream
+
+        saver = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_rows, self)
+        with progress(self.verbose, "row") as bar:
+            train_on_stream([self], batches, classes, self.n_jobs, bar, saver)
+        return self
+
+    def _scores(self, X: Any) -> Floats:
+        """X w + b, with a column for each learner."""
+        if not hasattr(self, "_state"):
+            check_is_fitted(self)
+        matrix, learners = as_matrix(X), self._state.learners
+        self._check_columns(X, matrix)
+        if matrix.values.size <= matrix.shape[1]:
+            return learners.decide(matrix).reshape(matrix.shape[0], -1)
+        coefs = self._state.coefs()
+        return linear_predictions(
+            matrix, coefs, learners.intercepts, None, needs_offset=False, n_jobs=self.n_jobs
+        ).T
+
+    @property
+    def coef_(self) -> Floats:
+        """A copy of the coefficients: a row for each learner of a classifier, else a vector."""
+        return self._state.coefs() if self._classifies else self.w
+
+    @property
+    def w(self) -> Floats:
+        """`coef_` as a vector, unless there are several classes."""
+        coefs = self._state.coefs()
+        return coefs[0] if len(coefs) == 1 else coefs
+
+    @property
+    def intercept_(self) -> Any:
+        intercepts = self._state.learners.intercepts
+        return np.array(intercepts) if self._classifies else intercepts[0]
+
+    @property
+    def progressive_loss_(self) -> float:
+        """The mean loss of the first pass's rows, each predicted just before it was learnt."""
+        return self._state.learners.progressive_loss
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+
+def train_batch(
+    models: Sequence[OnlineModel],
+    matrix: Matrix,
+    y: NDArray[Any],
+    sample_weight: Any,
+    n_jobs: int | None,
+    order: Indices | None = None,
+) -> None:
+    """All or nothing. The models share their classes, and each pass over the rows."""
+    n, learners = len(y), [model._state.learners for model in models]
+    if sample_weight is not None:
+        sample_weight = non_negative(vector(sample_weight, "sample_weight", n), "sample_weight")
+    rows = Rows(matrix, models[0]._state.targets(y), sample_weight)
+    threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
+    _core.train([(learners, order)], rows, True, True, Runtime(threads))
+    for model in models:
+        model.n_samples_seen_ += n if order is None else len(order)
+
+
+def train_epochs(
+    groups: Sequence[tuple[Sequence[OnlineModel], Indices | None]],
+    rows: Rows,
+    n_jobs: int | None,
+    bar: Any,
+) -> None:
+    """What `fit` does, for groups of begun models that share their rows and their shuffling."""
+    n = len(rows.targets)
+    running = [(models, models[0]._epochs(own, n)) for models, own in groups]
+    first = True
+    while tasks := [(models, order) for models, epochs in running for order in islice(epochs, 1)]:
+        work = [([model._state.learners for model in models], order) for models, order in tasks]
+        counts = [n if order is None else len(order) for _, order in tasks]
+        widths = [sum(map(len, learners)) for learners, _ in work]
+        threads = thread_count(n_jobs, rows.matrix.values.size * (sum(widths) - 1))
+        steps = sum(width * length for width, length in zip(widths, counts, strict=True))
+        _core.train(work, rows, False, first, Runtime(threads, bar.expect(steps)))
+        for (models, _), length in zip(tasks, counts, strict=True):
+            for model in models:
+                model.n_samples_seen_ += length
+        first = False

@@ -1,0 +1,90 @@
+"""Test scores as an online estimator sees more rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from .. import _core
+from .._checks import Floats, count, is_integer
+from .._runtime import Runtime, thread_count
+from .scoring import Judge
+from .search import require_online
+
+
+@dataclass(frozen=True, eq=False)
+class LearningCurve:
+    """`scores[k, i]` is the test score of shuffle k after `sizes[i]` rows."""
+
+    sizes: NDArray[np.int64]
+    scores: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return np.asarray(self.scores.mean(axis=0))
+
+    @property
+    def std(self) -> Floats:
+        return np.asarray(self.scores.std(axis=0))
+
+
+def _sizes(sizes: Any, n: int) -> NDArray[np.int64]:
+    if is_integer(sizes):
+        return np.unique(
+            np.geomspace(n, 1, count(sizes, "sizes", 100_000)).round().astype(np.int64)
+        )
+    if np.ndim(sizes) != 1 or not len(sizes):
+        raise ValueError(f"sizes must be a count, or a list of row counts; got {sizes!r}")
+    return np.unique([count(size, "each of sizes", n) for size in sizes])
+
+
+def online_learning_curve(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    X_test: Any,
+    y_test: Any,
+    sizes: Any = 30,
+    n_shuffles: int = 10,
+    *,
+    sample_weight: Any = None,
+    scoring: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> LearningCurve:
+    """Scores copies of `estimator` during one pass over each of `n_shuffles` shuffles of the rows.
+
+    Parameters
+    ----------
+    sizes : int or list of int
+        The row counts at which to score; or how many, evenly spaced in logarithm from 1 to all
+        rows. Counts that repeat are merged.
+    sample_weight : array, optional
+        For the training rows.
+    scoring : str or callable, optional
+        By default the estimator's `score`.
+    """
+    like, rows = require_online(estimator)._prepare(X, y, sample_weight)
+    if like.n_epochs != 1:
+        raise ValueError("a learning curve makes one pass, so the estimator's n_epochs must be 1")
+    (n, d), generator = rows.matrix.shape, check_random_state(random_state)
+    ends, judge = _sizes(sizes, n), Judge(scoring, like, X_test, y_test, None, n_jobs)
+    models = [
+        like._begun(X, d, like._state.classes) for _ in range(count(n_shuffles, "n_shuffles"))
+    ]
+    orders = [generator.permutation(n).astype(np.uintp) for _ in models]
+    test = np.arange(len(judge.problem.targets), dtype=np.uintp)
+
+    scores = []
+    for start, end in zip([0, *ends[:-1]], ends, strict=True):
+        tasks = [
+            ([m._state.learners], order[start:end]) for m, order in zip(models, orders, strict=True)
+        ]
+        threads = thread_count(
+            n_jobs, rows.matrix.values.size * int(end - start) // n * len(models)
+        )
+        _core.train(tasks, rows, False, True, Runtime(threads))
+        scores.append(judge.scores(models, test, 0))
+    return LearningCurve(ends, np.transpose(scores))

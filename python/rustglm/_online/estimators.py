@@ -1,0 +1,270 @@
+"""The online estimators."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from .. import _predict
+from .._checks import Floats, flag, number, one_of
+from .._losses import LOSSES, loss_names
+from .._penalty import L1_RATIOS
+from .base import OnlineModel
+from .state import Settings
+
+_BALLS = {"l1_ball": 1, "l2_ball": 2}
+
+
+class _Steps(OnlineModel):
+    step: float | str
+    fit_intercept: bool
+    average: bool
+
+    def _with_steps(
+        self, loss: str, l1: float, l2: float, ball: tuple[int, float] | None
+    ) -> Settings:
+        automatic = isinstance(self.step, str) and one_of(self.step, "step", ["auto"])
+        step = None if automatic else number(self.step, "step", 1e50, positive=True)
+        intercept, average = (
+            flag(self.fit_intercept, "fit_intercept"),
+            flag(self.average, "average"),
+        )
+        return Settings(loss, l1, l2, ball, step, intercept, average)
+
+
+class _OnlineGLM(_Steps):
+    _learning_parameters = (
+        "loss",
+        "penalty",
+        "alpha",
+        "l1_ratio",
+        "radius",
+        "step",
+        "fit_intercept",
+        "average",
+    )
+    loss: str
+    penalty: str
+    alpha: float | None
+    l1_ratio: float | None
+    radius: float | None
+
+    def _settings(self) -> Settings:
+        loss = one_of(self.loss, "loss", loss_names(classifies=self._classifies, online=True))
+        name = one_of(self.penalty, "penalty", [*L1_RATIOS, *_BALLS])
+        if name == "l2" and self.alpha is None and not self._classifies:
+            name = "none"
+        share = L1_RATIOS.get(name)
+        takes = {
+            "alpha": share is not None,
+            "l1_ratio": name == "elasticnet",
+            "radius": name in _BALLS,
+        }
+        for option, taken in takes.items():
+            if not taken and getattr(self, option) is not None:
+                raise ValueError(f"{option} has no effect with penalty={name!r}; leave it as None")
+            if taken and option != "l1_ratio" and getattr(self, option) is None:
+                raise ValueError(f"penalty={name!r} needs {option}; OnlineSearchCV can choose it")
+        if name in _BALLS:
+            return self._with_steps(loss, 0, 0, (_BALLS[name], _radius(self.radius)))
+        if share is None:
+            return self._with_steps(loss, 0, 0, None)
+        alpha = number(self.alpha, "alpha", 1e50)
+        share = share if self.l1_ratio is None else number(self.l1_ratio, "l1_ratio", 1)
+        return self._with_steps(loss, alpha * share, alpha * (1 - share), None)
+
+
+def _radius(radius: Any) -> float:
+    # No step reaches a ball beyond 1e150, and its square stays finite.
+    return min(number(radius, "radius", positive=True), 1e150)
+
+
+def _is_logistic(model: Any) -> bool:
+    return bool(model.loss == "logistic")
+
+
+class _OnlineClassifier(ClassifierMixin, OnlineModel):
+    _classifies = True
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        assert self._state.classes is not None
+        return self._state.classes
+
+    def decision_function(self, X: Any) -> Floats:
+        """The score of `classes_[1]`; with several classes, of each against the rest."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the highest score; the first in a tie."""
+        scores = self.decision_function(X)
+        return (
+            _predict.labels(scores, self.classes_)
+            if scores.ndim == 1
+            else self.classes_[scores.argmax(axis=1)]
+        )
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability. With several classes they are rescaled to sum to 1."""
+        scores = self.decision_function(X)
+        return (
+            _predict.probabilities(scores)
+            if scores.ndim == 1
+            else np.asarray(softmax(log_expit(scores), axis=1))
+        )
+
+
+class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
+    """A linear classifier that learns by stochastic gradient steps, one row at a time.
+
+    Over many epochs it approaches the minimum of ``mean loss + alpha * penalty``. With more than
+    two classes, each is learnt against the rest.
+
+    Parameters
+    ----------
+    loss : {"logistic", "hinge"}
+    penalty : {"none", "l1", "l2", "elasticnet", "l1_ball", "l2_ball"}
+    alpha, l1_ratio : float, optional
+        As in `GLMClassifier`. A penalty needs its alpha.
+    radius : float, optional
+        Of the ball, which needs it. The intercept is not constrained.
+    step : "auto" or float
+        "auto" adapts to each column, or under a ball to the rows' lengths. A number gives the
+        step ``step / sqrt(t)`` at the t-th row.
+    fit_intercept : bool
+    average : bool
+        Reports the mean of all iterates, not the last.
+    n_epochs, shuffle, random_state
+        The passes of `fit`, and their order. `partial_fit` and `fit_stream` never shuffle.
+    n_jobs : int, optional
+        Threads, over the classes. It never changes the result.
+    verbose : bool
+        Shows a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray
+    progressive_loss_ : float
+    n_samples_seen_ : int
+    """
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        penalty: str = "none",
+        alpha: float | None = None,
+        *,
+        l1_ratio: float | None = None,
+        radius: float | None = None,
+        step: float | str = "auto",
+        fit_intercept: bool = True,
+        average: bool = False,
+        n_epochs: int = 1,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
+    """A regression that learns by stochastic gradient steps, one row at a time.
+
+    `loss` is "squared" or "poisson". As in `GLMRegressor`, alpha is 0 by default under "l2".
+    The other options are those of `OnlineGLMClassifier`. A given `step` is cut on any row that
+    it would overshoot, so it cannot diverge.
+    """
+
+    _classifies = False
+
+    def __init__(
+        self,
+        loss: str = "squared",
+        penalty: str = "l2",
+        alpha: float | None = None,
+        *,
+        l1_ratio: float | None = None,
+        radius: float | None = None,
+        step: float | str = "auto",
+        fit_intercept: bool = True,
+        average: bool = False,
+        n_epochs: int = 1,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def predict(self, X: Any) -> Floats:
+        """The mean of y."""
+        return _predict.means(self._scores(X)[:, 0], self._state.settings.loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in LOSSES and LOSSES[self.loss].non_negative
+        return tags
+
+
+class _Classic(_OnlineClassifier, _Steps):
+    _learning_parameters = ("lbd", "step", "fit_intercept", "average")
+    lbd: float
+
+    def __init__(
+        self,
+        lbd: float = 1.0,
+        *,
+        step: float | str = 1.0,
+        fit_intercept: bool = False,
+        average: bool = False,
+        n_epochs: int = 1,
+        shuffle: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _lbd(self) -> float:
+        return max(number(self.lbd, "lbd", 1e50, positive=True), 1e-150)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class OnlineSVMClassifier(_Classic):
+    """The projected online SVM, for two classes coded -1 and +1.
+
+    At the t-th row, if ``y w.x < 1``, it adds ``y x / sqrt(t)`` to w and projects onto the L2 ball
+    of radius ``1 / sqrt(lbd)``. By default it makes one pass, in order and without an intercept.
+    The other options are those of `OnlineGLMClassifier`.
+    """
+
+    loss = "hinge"
+
+    def _settings(self) -> Settings:
+        return self._with_steps(self.loss, 0, 0, (2, _radius(1 / self._lbd() ** 0.5)))
+
+
+class OnlineLogisticRegressionClassifier(_Classic):
+    """Projected online logistic regression, for two classes coded -1 and +1.
+
+    At the t-th row it adds ``y x / (1 + exp(y w.x)) / sqrt(t)`` to w and projects onto the L1 ball
+    of radius ``1 / lbd**2``. By default it makes one pass, in order and without an intercept. The
+    other options are those of `OnlineGLMClassifier`.
+    """
+
+    loss = "logistic"
+
+    def _settings(self) -> Settings:
+        return self._with_steps(self.loss, 0, 0, (1, _radius(1 / self._lbd() ** 2)))

@@ -1,0 +1,203 @@
+"""Choosing an online estimator's parameters."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy, deepcopy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import Estimator
+from .._checks import Floats, count, non_negative
+from .._losses import LOSSES
+from .._runtime import progress
+from .._splits import split_rows
+from .base import OnlineModel, train_epochs
+from .scoring import Judge
+from .stream import train_on_stream
+
+#: Coefficients that one round of candidates may hold at a time; more go in several rounds.
+_MOST_COEFFICIENTS = 2**24
+
+
+def require_online(estimator: Any) -> OnlineModel:
+    if not isinstance(estimator, OnlineModel):
+        raise TypeError(f"estimator must be one of rustglm's online estimators; got {estimator!r}")
+    unfitted: OnlineModel = clone(estimator)
+    return unfitted
+
+
+def _best_has(method: str) -> Any:
+    return available_if(
+        lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), method)
+    )
+
+
+class OnlineSearchCV(MetaEstimatorMixin, Estimator):
+    """A grid or random search for an online estimator, with the scores of scikit-learn's.
+
+    All candidates and folds train in parallel, and those of a fold share each pass over the data.
+
+    Parameters
+    ----------
+    estimator : an online estimator
+    params : dict, or list of dicts
+        Each parameter's values; with `n_iter`, a SciPy distribution will do too.
+    cv : int, splitter or iterable of (train, test)
+        As in `GLMClassifierCV`.
+    n_iter : int, optional
+        Draws this many candidates, by `random_state`. By default the whole grid is tried.
+    scoring : str or callable, optional
+        By default the estimator's `score`.
+    n_jobs, verbose
+        As in `GLMClassifier`.
+
+    Attributes
+    ----------
+    best_params_, best_score_, best_index_, best_estimator_, cv_results_
+        As in ``GridSearchCV``, without the timings. The best estimator is fitted on all rows.
+    """
+
+    def __init__(
+        self,
+        estimator: OnlineModel,
+        params: Any,
+        cv: Any = 5,
+        n_iter: int | None = None,
+        random_state: Any = None,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator, self.params, self.cv, self.n_iter = estimator, params, cv, n_iter
+        self.random_state, self.scoring, self.n_jobs = random_state, scoring, n_jobs
+        self.verbose = verbose
+
+    def _candidates(self) -> tuple[list[dict[str, Any]], list[OnlineModel]]:
+        from sklearn.model_selection import ParameterGrid, ParameterSampler
+
+        base = require_online(self.estimator)
+        if self.n_iter is None:
+            settings = list(ParameterGrid(self.params))
+        else:
+            n_iter = count(self.n_iter, "n_iter")
+            settings = list(ParameterSampler(self.params, n_iter, random_state=self.random_state))
+        if not settings:
+            raise ValueError("params gives no candidate")
+        unknown = set().union(*settings) - vars(base).keys()
+        if unknown:
+            raise ValueError(f"params has {sorted(unknown)}, which {base!r} does not take")
+        candidates = [copy(base) for _ in settings]
+        for candidate, setting in zip(candidates, settings, strict=True):
+            candidate._store_parameters(setting)
+        return settings, candidates
+
+    def _choose(self, settings: list[dict[str, Any]], scores: Floats) -> tuple[int, dict[str, Any]]:
+        """`scores` has a row for each candidate."""
+        means = scores.mean(axis=1)
+        # Equal scores may differ in their last digits; the first of them wins.
+        ranks = 1 + np.searchsorted(np.sort(-means), -means - 1e-13 * np.abs(means))
+        names = dict.fromkeys(name for setting in settings for name in setting)
+        return int(ranks.argmin()), {
+            "params": settings,
+            **{f"param_{name}": [setting.get(name) for setting in settings] for name in names},
+            **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": ranks,
+        }
+
+    def _keep(self, index: int, results: dict[str, Any], best: OnlineModel) -> Self:
+        self.best_index_, self.cv_results_, self.best_estimator_ = index, results, best
+        self.best_params_ = results["params"][index]
+        self.best_score_ = float(results["mean_test_score"][index])
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Cross-validates every candidate, and fits the best on all rows."""
+        settings, candidates = self._candidates()
+        like, rows = candidates[0]._prepare(X, y, sample_weight)
+        if any(LOSSES[candidate._settings().loss].non_negative for candidate in candidates):
+            non_negative(rows.targets, "y")
+        judge = Judge(self.scoring, like, X, y, sample_weight, self.n_jobs)
+        splits = split_rows(self.cv, X, y, groups, judge.problem)
+        width, classes = rows.matrix.shape[1], like._state.classes
+        size = max(1, _MOST_COEFFICIENTS // (width * len(like._state.learners) * len(splits)))
+
+        scores = np.empty((len(candidates), len(splits)))
+        with progress(self.verbose, "row") as bar:
+            for first in range(0, len(candidates), size):
+                own = candidates[first : first + size]
+                by_fold = [[each._begun(X, width, classes) for each in own] for _ in splits]
+                alike = defaultdict(list)
+                for fold, models in enumerate(by_fold):
+                    for model in models:
+                        alike[fold, model.n_epochs, model.shuffle, model.random_state].append(model)
+                for models in alike.values():
+                    models[0].random_state = deepcopy(models[0].random_state)
+                tasks = [(models, splits[key[0]][0]) for key, models in alike.items()]
+                train_epochs(tasks, rows, self.n_jobs, bar)
+                for fold, models in enumerate(by_fold):
+                    scores[first : first + size, fold] = judge.scores(models, splits[fold][1], fold)
+        index, results = self._choose(settings, scores)
+        return self._keep(index, results, candidates[index].fit(X, y, sample_weight))
+
+    def fit_stream(self, batches: Iterable[Any], classes: Any = None) -> Self:
+        """Trains every candidate in one pass, and keeps the one of least progressive loss.
+
+        The scores are minus that loss. `cv` plays no part.
+        """
+        settings, candidates = self._candidates()
+        if self.scoring is not None:
+            raise ValueError("fit_stream scores by the loss; leave scoring as None")
+        if len({candidate._settings().loss for candidate in candidates}) > 1:
+            raise ValueError("fit_stream compares losses, so params must not vary the loss")
+        with progress(self.verbose, "row") as bar:
+            train_on_stream(candidates, batches, classes, self.n_jobs, bar)
+        scores = np.array([[-candidate.progressive_loss_] for candidate in candidates])
+        index, results = self._choose(settings, scores)
+        return self._keep(index, results, candidates[index])
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._best().predict(X)
+
+    @_best_has("predict_proba")
+    def predict_proba(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._best().predict_proba(X)
+
+    @_best_has("decision_function")
+    def decision_function(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._best().decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score of `best_estimator_`, by `scoring`."""
+        judge = Judge(self.scoring, self._best(), X, y, sample_weight, self.n_jobs)
+        return judge.scores(
+            [self._best()], np.arange(len(judge.problem.targets), dtype=np.uintp), 0
+        )[0]
+
+    @property
+    def classes_(self) -> Any:
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.best_estimator_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.best_estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        return self.estimator.__sklearn_tags__()

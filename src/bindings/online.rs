@@ -1,0 +1,222 @@
+//! Online learners, and the projections.
+
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::call::Runtime;
+use super::matrix::{Matrix, require};
+use super::problem::{Floats, slice_of};
+use crate::design::{Tile, TileStore};
+use crate::losses;
+use crate::online::{self, Config, Learner, Rows, Rule, Task};
+use crate::prox::Ball;
+
+fn ball(norm: u8, radius: f64) -> Ball {
+    if norm == 1 { Ball::L1(radius) } else { Ball::L2(radius) }
+}
+
+/// Writes to `out` the projection onto the ball of the L1 or L2 `norm`; false if `w` is not finite.
+#[pyfunction]
+pub fn project(
+    py: Python,
+    norm: u8,
+    radius: f64,
+    w: Floats,
+    mut out: PyReadwriteArray1<f64>,
+) -> PyResult<bool> {
+    let out = out.as_slice_mut()?;
+    let w = slice_of(&w, out.len(), "coeffs")?;
+    Ok(py.detach(|| ball(norm, radius).project(w, out)))
+}
+
+#[derive(FromPyObject)]
+pub struct Settings {
+    loss: String,
+    l1: f64,
+    l2: f64,
+    /// The norm, 1 or 2, and the radius.
+    ball: Option<(u8, f64)>,
+    step: Option<f64>,
+    fit_intercept: bool,
+    average: bool,
+}
+
+/// One learner, or one for each class against the rest.
+#[pyclass(module = "rustglm._core")]
+pub struct Learners {
+    each: Vec<Learner>,
+    /// The values that y may take; empty for a regression.
+    labels: Vec<f64>,
+}
+
+impl Learners {
+    fn check(&self, matrix: &Matrix, targets: &[f64]) -> PyResult<()> {
+        require(matrix.shape.1 == self.width(), "X")?;
+        let unknown = |y: &f64| {
+            !self.labels.is_empty()
+                && self.labels.iter().fold(true, |unknown, label| unknown & (label != y))
+        };
+        targets.iter().position(unknown).map_or(Ok(()), |row| {
+            Err(PyValueError::new_err(format!(
+                "y[{row}] is {}, which is not one of the classes",
+                targets[row]
+            )))
+        })
+    }
+}
+
+type State<'py> = (Vec<f64>, Vec<Bound<'py, PyArray1<f64>>>);
+
+#[pymethods]
+impl Learners {
+    #[new]
+    fn new(settings: Settings, labels: Vec<f64>, width: usize) -> PyResult<Self> {
+        let Settings { l1, l2, .. } = settings;
+        let rule = settings
+            .ball
+            .map_or(Rule::Penalty { l1, l2 }, |(norm, radius)| Rule::Ball(ball(norm, radius)));
+        let config = Config::new(
+            losses::by_name(&settings.loss)?,
+            rule,
+            settings.step,
+            settings.fit_intercept,
+            settings.average,
+        );
+        require(width > 0 && u32::try_from(width).is_ok(), "X")?;
+        let positives = match labels[..] {
+            [] => vec![None],
+            [_, second] => vec![Some(second)],
+            _ => labels.iter().copied().map(Some).collect(),
+        };
+        let each = positives.into_iter().map(|positive| Learner::new(config, positive, width));
+        Ok(Self { each: each.collect::<Result<_, _>>()?, labels })
+    }
+
+    fn __len__(&self) -> usize {
+        self.each.len()
+    }
+
+    #[getter]
+    fn width(&self) -> usize {
+        self.each[0].width()
+    }
+
+    #[getter]
+    fn intercepts(&self) -> Vec<f64> {
+        self.each.iter().map(Learner::intercept).collect()
+    }
+
+    #[getter]
+    fn progressive_loss(&self) -> f64 {
+        self.each.iter().map(Learner::progressive_loss).sum()
+    }
+
+    fn widen(&mut self, width: u32) -> PyResult<()> {
+        Ok(self.each.iter_mut().try_for_each(|learner| learner.widen(width as usize))?)
+    }
+
+    /// Writes a row of coefficients for each learner.
+    fn coefs(&self, mut out: PyReadwriteArray2<f64>) -> PyResult<()> {
+        require(out.is_c_contiguous() && out.shape() == [self.each.len(), self.width()], "out")?;
+        for (learner, out) in self.each.iter().zip(out.as_slice_mut()?.chunks_mut(self.width())) {
+            out.iter_mut().enumerate().for_each(|(j, out)| *out = learner.coefficient(j));
+        }
+        Ok(())
+    }
+
+    /// X w + b, the learners of each row together. It reads only the coefficients that X needs, so
+    /// it suits a few rows.
+    fn decide<'py>(&self, py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        self.check(&matrix, &[])?;
+        let (design, mut store) = (matrix.view()?.design()?, TileStore::default());
+        let mut scores = Vec::new();
+        for row in 0..design.n_rows() {
+            let tile = design.tile(&[row], &mut store);
+            scores.extend(self.each.iter().map(|learner| {
+                let term = |(j, x): (usize, f64)| x * learner.coefficient(j);
+                learner.intercept()
+                    + match tile {
+                        Tile::Dense(values) => {
+                            values.iter().copied().enumerate().map(term).sum::<f64>()
+                        }
+                        Tile::Sparse(lines, _) => lines.entries(0).map(term).sum(),
+                    }
+            }));
+        }
+        design.check_predictions(&scores)?;
+        Ok(scores.into_pyarray(py))
+    }
+
+    /// Each learner's numbers, and its arrays over the columns.
+    fn state<'py>(&mut self, py: Python<'py>) -> Vec<State<'py>> {
+        let export = |learner: &mut Learner| {
+            let (scalars, arrays) = learner.state();
+            (
+                scalars.into_iter().map(|scalar| *scalar).collect(),
+                arrays.into_iter().map(|array| array.to_pyarray(py)).collect(),
+            )
+        };
+        self.each.iter_mut().map(export).collect()
+    }
+
+    /// Gives new learners the `state` of earlier ones.
+    fn restore(&mut self, state: Vec<(Vec<f64>, Vec<Floats>)>) -> PyResult<()> {
+        require(state.len() == self.each.len(), "the saved state")?;
+        for (learner, (numbers, vectors)) in self.each.iter_mut().zip(state) {
+            let (scalars, arrays) = learner.state();
+            require(
+                (scalars.len(), arrays.len()) == (numbers.len(), vectors.len()),
+                "the saved state",
+            )?;
+            scalars.into_iter().zip(numbers).for_each(|(scalar, number)| *scalar = number);
+            for (array, vector) in arrays.into_iter().zip(&vectors) {
+                let len = array.len();
+                array.copy_from_slice(slice_of(vector, len, "the saved state")?);
+            }
+        }
+        Ok(())
+    }
+}
+
+type Order<'py> = Option<PyReadonlyArray1<'py, usize>>;
+
+/// Each task's learners take its rows in its order. With `atomic`, bad input changes nothing; with
+/// `validate`, the rows count towards the progressive validation loss.
+#[pyfunction]
+pub fn train(
+    py: Python,
+    mut tasks: Vec<(Vec<PyRefMut<Learners>>, Order)>,
+    rows: (Matrix, Floats, Option<Floats>),
+    atomic: bool,
+    validate: bool,
+    runtime: Runtime,
+) -> PyResult<()> {
+    let (matrix, targets, weights) = &rows;
+    let (view, n) = (matrix.view()?, matrix.shape.0);
+    let targets = slice_of(targets, n, "y")?;
+    let weights =
+        weights.as_ref().map(|weights| slice_of(weights, n, "sample_weight")).transpose()?;
+    let mut work = Vec::new();
+    for (models, order) in &mut tasks {
+        let order = order.as_ref().map(|order| order.as_slice()).transpose()?;
+        require(
+            order.is_none_or(|order| order.iter().all(|&row| row < n)),
+            "the order of the rows",
+        )?;
+        // The models of a call share their labels.
+        let unchecked = |k: usize| if work.is_empty() && k == 0 { targets } else { &[] };
+        models.iter().enumerate().try_for_each(|(k, model)| model.check(matrix, unchecked(k)))?;
+        work.push(Task {
+            learners: models.iter_mut().flat_map(|model| &mut model.each).collect(),
+            order,
+        });
+    }
+    runtime.run(py, |monitor| {
+        let design = view.design()?;
+        let data = Rows { design: &*design, targets, weights };
+        online::check_rows(data, atomic, monitor)?;
+        online::train(data, work, validate, monitor)
+    })
+}

@@ -1,0 +1,16 @@
+//! Learners that take one row at a time.
+//!
+//! All state changes as a function of the rows seen, never of where a batch ends, and reading it
+//! changes nothing. So any chunking, and any save and resume, gives the same bits.
+
+mod ball;
+mod l1_ball;
+mod l2_ball;
+mod learner;
+mod schedule;
+mod separable;
+mod support;
+mod train;
+
+pub use learner::{Config, Learner, Rule};
+pub use train::{Rows, Task, check_rows, train};

@@ -1,0 +1,121 @@
+//! Many learners over one X. Those of a group take each tile of rows while it is in the cache.
+
+use super::Learner;
+use crate::design::{Design, Tile, TileStore};
+use crate::runtime::{Error, Monitor, Result, parallel};
+
+/// Up to this, no step can overflow, so a batch that is accepted is learnt whole.
+const LARGEST_ENTRY: f64 = 1e50;
+/// Entries in a tile (16 KiB), which leaves the first cache room for a learner.
+const TILE_ENTRIES: usize = 2048;
+const LEARNERS_A_GROUP: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub design: &'a dyn Design,
+    pub targets: &'a [f64],
+    pub weights: Option<&'a [f64]>,
+}
+
+/// Learners, and the rows that they take, in order; `None` for all.
+pub struct Task<'a> {
+    pub learners: Vec<&'a mut Learner>,
+    pub order: Option<&'a [usize]>,
+}
+
+impl Rows<'_> {
+    /// Calls `visit` on each tile of the rows in `order`, once its entries are checked.
+    fn each_tile(
+        &self,
+        order: impl Iterator<Item = usize>,
+        monitor: &Monitor,
+        mut visit: impl FnMut(&[usize], Tile),
+    ) -> Result<()> {
+        let design = self.design;
+        let len = (TILE_ENTRIES * design.n_rows() / design.stored().max(1))
+            .clamp(design.tile_rows(), 256);
+        let (mut order, mut rows, mut store) = (order, Vec::new(), TileStore::default());
+        for count in 1usize.. {
+            rows.clear();
+            rows.extend(order.by_ref().take(len));
+            if rows.is_empty() {
+                break;
+            }
+            let tile = design.tile(&rows, &mut store);
+            if !tile.is_within(LARGEST_ENTRY) {
+                design.check_finite()?;
+                let row = rows
+                    .iter()
+                    .find(|&&row| !design.tile(&[row], &mut store).is_within(LARGEST_ENTRY));
+                return Err(too_large("X", row.copied().unwrap_or(0)));
+            }
+            visit(&rows, tile);
+            if count % 8 == 0 {
+                monitor.check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn too_large(name: &str, row: usize) -> Error {
+    Error::Invalid(format!(
+        "{name} must be finite and at most {LARGEST_ENTRY:e} in size; row {row} is not"
+    ))
+}
+
+/// Fails on anything that [`train`] would fail on. With `entries` false it leaves X to `train`,
+/// which may then fail halfway.
+pub fn check_rows(data: Rows, entries: bool, monitor: &Monitor) -> Result<()> {
+    for (name, values) in [("y", data.targets), ("sample_weight", data.weights.unwrap_or(&[]))] {
+        if let Some(row) =
+            values.iter().position(|value| value.is_nan() || value.abs() > LARGEST_ENTRY)
+        {
+            return Err(too_large(name, row));
+        }
+    }
+    if entries || data.weights.is_some_and(|weights| weights.contains(&0.0)) {
+        data.each_tile(0..data.design.n_rows(), monitor, |_, _| ())?;
+    }
+    Ok(())
+}
+
+/// With `validate`, the rows count towards each learner's progressive validation loss.
+pub fn train(data: Rows, tasks: Vec<Task>, validate: bool, monitor: &Monitor) -> Result<()> {
+    let total: usize = tasks.iter().map(|task| task.learners.len()).sum();
+    let size = (total / 8).clamp(1, LEARNERS_A_GROUP);
+    let mut groups = Vec::new();
+    for Task { mut learners, order } in tasks {
+        while !learners.is_empty() {
+            groups.push(Task {
+                learners: learners.split_off(learners.len().saturating_sub(size)),
+                order,
+            });
+        }
+    }
+    parallel::try_map(groups, |Task { mut learners, order }| {
+        let weight = |row: usize| data.weights.map_or(1.0, |weights| weights[row]);
+        let count = order.map_or(data.design.n_rows(), <[usize]>::len);
+        let rows =
+            (0..count).map(|k| order.map_or(k, |order| order[k])).filter(|&row| weight(row) > 0.0);
+        let (mut targets, mut weights, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        data.each_tile(rows, monitor, |rows, tile| {
+            weights.clear();
+            weights.extend(rows.iter().map(|&row| weight(row)));
+            let mut coded_for = None;
+            for learner in &mut learners {
+                let positive = learner.positive;
+                if coded_for.replace(positive) != Some(positive) {
+                    let code = |y: f64| {
+                        positive.map_or(y, |positive| 2.0 * f64::from(y == positive) - 1.0)
+                    };
+                    targets.clear();
+                    targets.extend(rows.iter().map(|&row| code(data.targets[row])));
+                }
+                learner.learn(tile, &targets, &weights, validate, &mut scratch);
+            }
+            monitor.advance(rows.len() * learners.len());
+        })
+    })?;
+    Ok(())
+}

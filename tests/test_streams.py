@@ -1,0 +1,138 @@
+"""fit_stream, checkpoints, searches and learning curves."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import rustglm as rg
+from scipy import sparse, stats
+from sklearn import model_selection as ms
+from sklearn.base import clone
+from sklearn.datasets import dump_svmlight_file, load_iris
+from support import sample, storages
+
+X, Y = sample("logistic", 900, 12, density=0.4)
+MODEL = rg.OnlineGLMClassifier(penalty="l1", alpha=1e-3, average=True, shuffle=False)
+EXPECTED = clone(MODEL).fit(X, Y).coef_
+
+
+def batches(size, y=Y, fail_at=None):
+    for start in range(0, 900, size):
+        if start == fail_at:
+            raise ConnectionError
+        yield X[start : start + size], y[start : start + size]
+
+
+@pytest.mark.parametrize("wrap", [pd.DataFrame, pa.table])
+def test_a_stream_of_frames_equals_one_fit(wrap, capsys):
+    frames = [
+        (wrap(dict(zip("abcdefghijkl", x.T, strict=True))), pa.array(y)) for x, y in batches(250)
+    ]
+    model = clone(MODEL).set_params(verbose=True).fit(X[:9], Y[:9])
+    model.fit_stream([(X[:0], Y[:0]), *frames])
+    np.testing.assert_array_equal(model.coef_, EXPECTED)
+    assert "900row" in capsys.readouterr().err
+
+
+def test_a_refused_batch_keeps_those_before_it():
+    model = clone(MODEL)
+    with pytest.raises(ValueError, match=r"batch 9: .*11 features"):
+        model.fit_stream([*batches(100), (X[:, 1:], Y)])
+    for stream, message in ([], "no rows"), ([X], "batch 0"), ([(X * np.nan, Y)], "NaN"):
+        with pytest.raises(ValueError, match=message):
+            model.fit_stream(stream)
+    np.testing.assert_array_equal(model.coef_, EXPECTED)
+
+
+def test_a_killed_job_resumes_at_the_right_row(tmp_path):
+    options = dict(checkpoint=tmp_path / "checkpoint", checkpoint_rows=150)
+    with pytest.raises(ConnectionError):
+        clone(MODEL).fit_stream(batches(100, fail_at=500), **options)
+    assert rg.load(options["checkpoint"]).n_samples_seen_ == 400
+    for model, stream, message in [
+        (clone(MODEL), batches(70, y=1 - Y), "other targets"),
+        (clone(MODEL), [(X[:50], Y[:50])], "more rows"),
+        (clone(MODEL).set_params(alpha=1), batches(70), "parameters"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit_stream(stream, **options)
+        assert not hasattr(model, "coef_")
+    for _ in range(2):
+        model = clone(MODEL).fit_stream(batches(70), **options)
+        np.testing.assert_array_equal(model.coef_, EXPECTED)
+        assert model.n_samples_seen_ == 900
+
+
+@pytest.mark.parametrize(
+    "model", [MODEL, rg.OnlineSVMClassifier(), rg.OnlineLogisticRegressionClassifier()]
+)
+def test_only_a_stream_of_files_widens_a_model(model, tmp_path):
+    growing, paths = np.tril(X, -300), [str(tmp_path / "a"), str(tmp_path / "b")]
+    dump_svmlight_file(growing[:305], Y[:305], paths[0])
+    dump_svmlight_file(growing[305:], Y[305:], paths[1])
+    stream = rg.io.stream_svmlight(paths, batch_bytes=300)
+    streamed = clone(model).fit_stream(stream)
+    np.testing.assert_allclose(streamed.coef_, clone(model).fit(growing, Y).coef_, atol=1e-10)
+    with pytest.raises(ValueError, match="features"):
+        clone(model).fit_stream(list(stream))
+    with pytest.raises(ValueError, match="features"):
+        streamed.partial_fit(sparse.csr_array((1, 13)), [1])
+
+
+@storages
+@pytest.mark.parametrize(
+    ("model", "grid", "scoring", "data"),
+    [
+        (rg.OnlineSVMClassifier(), {"lbd": [1e-6, 1e-5, 0.1, 1, 9]}, None, (X, Y)),
+        (rg.OnlineLogisticRegressionClassifier(), {"lbd": [0.1, 1]}, "roc_auc", (X, Y)),
+        (MODEL, {"shuffle": [False, True], "n_epochs": [1, 3]}, "neg_log_loss", (X, Y)),
+        (MODEL, {"loss": ["hinge", "logistic"]}, "f1", (X, Y)),
+        (rg.OnlineGLMClassifier(), {"step": ["auto", 0.1]}, None, load_iris(return_X_y=True)),
+        (rg.OnlineGLMRegressor("poisson"), {"step": ["auto", 0.1]}, None, sample("poisson", 300)),
+    ],
+)
+def test_a_search_has_grid_search_cvs_results(model, grid, scoring, data, store):
+    X, y = store(data[0]), data[1]
+    ours = rg.OnlineSearchCV(model, grid, cv=3, scoring=scoring).fit(X, y)
+    theirs = ms.GridSearchCV(model, grid, cv=3, scoring=scoring).fit(X, y)
+    for key in "split1_test_score", "mean_test_score", "std_test_score", "rank_test_score":
+        np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-12)
+    assert ours.best_params_ == theirs.best_params_
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    assert pd.DataFrame(ours.cv_results_).params.tolist() == theirs.cv_results_["params"]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_random_search_draws_what_scikit_learn_draws(n_jobs):
+    model, options = rg.OnlineSVMClassifier(), dict(cv=3, n_iter=30, random_state=1)
+    space = {"lbd": stats.uniform(0.01, 5), "average": [False, True]}
+    ours = rg.OnlineSearchCV(model, space, n_jobs=n_jobs, **options).fit(X, Y)
+    theirs = ms.RandomizedSearchCV(model, space, **options).fit(X, Y)
+    assert ours.best_params_ == theirs.best_params_
+    np.testing.assert_allclose(
+        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"]
+    )
+
+
+def test_a_search_on_a_stream_picks_the_least_progressive_loss():
+    alphas = [1, 1e-3, 0.1]
+    search = rg.OnlineSearchCV(MODEL, {"alpha": alphas}).fit_stream(batches(100))
+    losses = [clone(MODEL).set_params(alpha=a).fit(X, Y).progressive_loss_ for a in alphas]
+    assert (-search.cv_results_["mean_test_score"]).tolist() == losses
+    assert search.best_params_ == {"alpha": alphas[np.argmin(losses)]}
+    with pytest.raises(ValueError, match="vary the loss"):
+        rg.OnlineSearchCV(MODEL, {"loss": ["hinge", "logistic"]}).fit_stream(batches(100))
+    with pytest.raises(ValueError, match="lambda"):
+        rg.OnlineSearchCV(MODEL, {"lambda": [1]}).fit(X, Y)
+
+
+def test_a_learning_curve_equals_fits_on_prefixes():
+    model = rg.OnlineSVMClassifier(0.1)
+    curve = rg.online_learning_curve(model, X[:700], Y[:700], X[700:], Y[700:], 6, n_shuffles=2)
+    assert curve.sizes.tolist() == [1, 4, 14, 51, 189, 700]
+    generator = np.random.RandomState(0)
+    for scores in curve.scores:
+        order = generator.permutation(700)
+        fits = (clone(model).partial_fit(X[order[:k]], Y[order[:k]], [0, 1]) for k in curve.sizes)
+        np.testing.assert_allclose(scores, [fit.score(X[700:], Y[700:]) for fit in fits])
