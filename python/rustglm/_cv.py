@@ -57,7 +57,7 @@ class _Search:
             problem,
             list(zip(self._penalties, grids, starts, strict=True)),
             self._splits,
-            problem.sample_weights,
+            np.ascontiguousarray(problem.sample_weights),
             self._scoring if isinstance(self._scoring, str) else None,
             Runtime(threads, bar.expect(fits)),
         )

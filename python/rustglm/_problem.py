@@ -59,7 +59,7 @@ def make_problem(
         targets = vector(y, "y", n)
         if LOSSES[loss].non_negative:
             non_negative(targets, "y")
-    total = float(weights.sum())
+    total = float(n if weights is given and sample_weight is None else weights.sum())
     return Problem(
         matrix=matrix,
         loss=loss,

@@ -62,7 +62,8 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
     classes = _distinct_labels(y, several=False)
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
-    return classes, (y == classes[1]) * 2.0 - 1.0
+    signs = (y == classes[1]).view(np.int8) * np.int8(2) - np.int8(1)
+    return classes, signs.astype(np.float64)
 
 
 def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
@@ -79,7 +80,7 @@ def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
 
 def sample_weights(sample_weight: Any, length: int) -> Floats:
     if sample_weight is None:
-        return np.ones(length)
+        return np.broadcast_to(1.0, length)
     weights = non_negative(vector(sample_weight, "sample_weight", length), "sample_weight")
     with np.errstate(over="ignore"):
         total = weights.sum()

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::Design;
-use crate::kernels::{Buffer, matrix};
+use crate::kernels::gram::try_add_gram;
+use crate::kernels::{Buffer, LANES, matrix};
 use crate::runtime::{Monitor, Result, parallel};
 
 /// Two columns stand before the chosen ones: ones, and the target (zeros without one).
@@ -71,7 +72,7 @@ pub(super) fn add_gram_by_tiles(
     let width = request.width();
     // With few rows, the tile and the copies that the product makes would rival X in size.
     let tile_rows = (rows.len() / 8).clamp(64, TILE_ROWS.max(width / 4));
-    let mut storage = Buffer::zeros(tile_rows.min(rows.len()) * width)?;
+    let mut storage = Buffer::zeros(tile_rows.min(rows.len()) * width + LANES)?;
     let mut weighted_rows = rows.filter(|&row| request.weights[row] > 0.0);
     loop {
         let rows: Vec<usize> = weighted_rows.by_ref().take(tile_rows).collect();
@@ -87,7 +88,9 @@ pub(super) fn add_gram_by_tiles(
             tile[k * row_step + column_step] =
                 request.target.map_or(0.0, |target| scale * target[row]);
         }
-        matrix::add_gram(tile, width, row_major, request.from, out);
+        if !(row_major && try_add_gram(&storage, rows.len(), width, request.from, out)) {
+            matrix::add_gram(&storage[..rows.len() * width], width, row_major, request.from, out);
+        }
         monitor.check()?;
     }
 }
