@@ -1,6 +1,7 @@
 """Penalised generalized linear models, fitted to a certified optimum."""
 
 from . import io, prox
+from ._core import __version__
 from ._cv import GLMClassifierCV, GLMRegressorCV
 from ._glm import GLMClassifier, GLMRegressor
 from ._online.curve import LearningCurve, online_learning_curve
@@ -26,6 +27,7 @@ __all__ = [
     "OnlineLogisticRegressionClassifier",
     "OnlineSVMClassifier",
     "OnlineSearchCV",
+    "__version__",
     "glm_path",
     "io",
     "load",

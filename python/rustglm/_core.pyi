@@ -16,6 +16,7 @@ __all__ = [
     "Learners",
     "Path",
     "SvmlightReader",
+    "__version__",
     "available_cores",
     "check_sparse",
     "cross_validate",
@@ -25,6 +26,8 @@ __all__ = [
     "score",
     "train",
 ]
+
+__version__: str
 
 @final
 class Path:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,16 @@ class SvmlightStream:
                 yield sparse.csr_matrix(parts, shape=(len(labels), width)), labels
 
     def __iter__(self) -> Iterator[tuple[Any, Floats]]:
-        return self._batches(whole=False)
+        batches = self._batches(whole=False)
+        if self._runtime.threads == 1:
+            yield from batches
+            return
+        # The next batch is parsed while the caller learns from this one.
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(next, batches, None)
+            while (batch := ahead.result()) is not None:
+                ahead = reader.submit(next, batches, None)
+                yield batch
 
 
 def stream_svmlight(

@@ -13,6 +13,10 @@ use pyo3::prelude::*;
 #[pymodule(name = "_core")]
 mod core {
     #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
     use super::call::available_cores;
     #[pymodule_export]
     use super::fit::{Path, cross_validate, fit_path, score};

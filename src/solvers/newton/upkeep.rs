@@ -8,7 +8,7 @@ use crate::solvers::model::Workload;
 use crate::solvers::working_set::WorkingSet;
 
 /// A Hessian that costs more rounds than this is extended to new columns, not built anew.
-const DEAR_HESSIAN_ROUNDS: f64 = 3.0;
+const DEAR_HESSIAN_ROUNDS: f64 = 4.0;
 
 impl Newton<'_> {
     /// Makes `chosen` the working set, unless the present one serves.
