@@ -66,14 +66,19 @@ class Scorer:
             y = problem.classes[np.maximum(y, 0).astype(np.intp)]
         return X, y, {"sample_weight": problem.sample_weights[rows]} if self._weighted else {}
 
-    def score(self, model: Any, test: tuple[Any, Any, dict[str, Any]], place: str) -> float:
+    def score(
+        self, model: Any, test: tuple[Any, Any, dict[str, Any]], fold: int, which: object
+    ) -> float:
+        """`which` names the model, and is formatted only for an error."""
         try:
             score = self._call(model, test[0], test[1], **test[2])
         except Exception as error:
-            error.add_note(f"Raised by scoring(estimator, X, y) on {place}.")
+            error.add_note(f"Raised by scoring(estimator, X, y) on fold {fold}, {which}.")
             raise
         if not (isinstance(score, Real) and np.isfinite(float(score))):
-            raise ValueError(f"scoring must return a finite number; {place} gave {score!r}")
+            raise ValueError(
+                f"scoring must return a finite number; fold {fold}, {which} gave {score!r}"
+            )
         return float(score)
 
     def scores(
@@ -85,5 +90,5 @@ class Scorer:
             model = model_for(alpha)
             model._set_model(test[0], problem, *start_at(path, index, problem.matrix.shape[1]))
             model._bound_offset = None if problem.offsets is None else problem.offsets[split.test]
-            scores.append(self.score(model, test, f"fold {fold}, alpha {alpha:g}"))
+            scores.append(self.score(model, test, fold, f"alpha {alpha:g}"))
         return scores

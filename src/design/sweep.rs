@@ -115,15 +115,13 @@ impl Sweep<'_> {
         )?;
 
         let (mut products, states): (Vec<Batch>, Vec<S>) = parts.into_iter().unzip();
-        let mut total = if by_column {
+        let total = if by_column {
             self.transposed_by_columns(&residuals, lanes)?
         } else {
-            products.remove(0)
+            let mut total = products.remove(0);
+            products.iter().for_each(|part| add_scaled(&mut total.values, 1.0, &part.values));
+            total
         };
-        products
-            .iter()
-            .filter(|_| !by_column)
-            .for_each(|part| add_scaled(&mut total.values, 1.0, &part.values));
         Ok((Batch { is_zero: false, ..total }, states))
     }
 

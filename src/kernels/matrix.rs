@@ -9,6 +9,8 @@ use faer::{Accum, MatMut, MatRef, Par, Side};
 
 use crate::runtime::{Error, Result, parallel};
 
+/// A factorisation of this size takes about a second, and cannot be interrupted.
+pub const LARGEST_FACTOR: usize = 4096;
 /// Rows of a Gram matrix in one task: enough for the matrix product to run at full speed.
 const PANEL: usize = 128;
 

@@ -115,11 +115,11 @@ impl Search<'_> {
         let sums = grams.map(|grams| grams.of_rows(fold.train)).transpose()?;
         let data = Data { weights: &weights, ..self.data };
         // Where rows can be viewed in place, the passes need not visit the held-out ones.
-        let rows: Vec<usize> =
-            (0..weights.len()).filter(|&row| sums.is_none() && weights[row] > 0.0).collect();
-        let (view, subset) =
-            (data.design.view_rows(&rows).filter(|_| sums.is_none()), Subset::new(data, &rows));
-        let data = view.as_deref().map_or(data, |view| subset.data(view));
+        let view = sums
+            .is_none()
+            .then(|| data.rows_with_weight())
+            .and_then(|rows| Some((data.design.view_rows(&rows)?, Subset::new(data, &rows))));
+        let data = view.as_ref().map_or(data, |(design, subset)| subset.data(&**design));
         let mut path =
             self.job.path(data, sums, spec, grid, start, &mut |_, _| ()).map_err(|error| {
                 match error {

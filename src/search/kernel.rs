@@ -11,9 +11,6 @@ use crate::prox::{ElasticNet, Penalty, Term};
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{Data, Newton, Point, RowSums, Settings, Solution, Stop, Subset};
 
-/// Factorisations beyond this size take over a second each.
-const MOST_ROWS: usize = 4096;
-
 pub struct Kernel<'a> {
     data: Data<'a>,
     /// The rows that have weight.
@@ -42,7 +39,7 @@ impl<'a> Kernel<'a> {
         };
         if !(pays
             && data.design.splits_by_column()
-            && n <= MOST_ROWS
+            && n <= matrix::LARGEST_FACTOR
             && d > 512
             && penalty.terms().iter().all(plain))
         {
@@ -53,8 +50,7 @@ impl<'a> Kernel<'a> {
             .iter()
             .map(|term| if term.is_fixed() { 0.0 } else { term.l2.recip() })
             .collect();
-        let (rows, centres): (Vec<usize>, _) =
-            ((0..n).filter(|&row| data.weights[row] > 0.0).collect(), data.centres());
+        let (rows, centres) = (data.rows_with_weight(), data.centres());
         let Some(mut factor) = data.design.row_gram(&rows, &centres, &inverse_weights, monitor)?
         else {
             return Ok(None);

@@ -4,6 +4,7 @@ use super::PenaltySpec;
 use super::kernel::Kernel;
 use super::sample::start_from_sample;
 use crate::kernels::LANES;
+use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::prox::Penalty;
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{
@@ -50,7 +51,7 @@ pub struct Path {
 pub(super) fn gram_pays(data: &Data, alphas: usize) -> bool {
     let (costs, d) = (data.design.costs(), data.design.n_columns() as f64);
     let passes = 4.0 + 2.0 * (alphas / LANES) as f64;
-    let small = d * d <= data.design.stored() as f64 / 2.0 && d <= 4096.0;
+    let small = d * d <= data.design.stored() as f64 / 2.0 && d <= LARGEST_FACTOR as f64;
     data.loss.is_quadratic()
         && small
         && d * d * (costs.gram_entry / 2.0 + 1.0) <= passes * costs.pass
@@ -100,6 +101,10 @@ impl Job<'_> {
         spec: &PenaltySpec,
         grid: Grid,
     ) -> Result<Vec<f64>> {
+        // Building the penalty may take a pass, which given alphas do not need.
+        if let Grid::Given(alphas) = grid {
+            return Ok(alphas.to_vec());
+        }
         let penalty = build_penalty(data, gram.as_ref(), spec)?;
         self.grid_values(data, gram, &*penalty, grid)
     }

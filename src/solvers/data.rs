@@ -47,6 +47,10 @@ impl Data<'_> {
         Ok(GramDiagonal { centres, total: 1.0, moments })
     }
 
+    pub fn rows_with_weight(&self) -> Vec<usize> {
+        (0..self.weights.len()).filter(|&row| self.weights[row] > 0.0).collect()
+    }
+
     /// The weighted mean of a per-row quantity.
     pub fn mean_of(&self, values: &[f64]) -> f64 {
         crate::kernels::dot(self.weights, values)

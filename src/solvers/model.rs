@@ -7,11 +7,10 @@ use super::face::Face;
 use super::hessian::Hessian;
 use super::quadratic::{ByColumns, ByMatrix};
 use super::sums::Sums;
+use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Monitor, Result, parallel};
 
-/// A factorisation of this size takes about a second, and cannot be interrupted.
-const LARGEST_MATRIX: usize = 4096;
 /// The passes that an iterative solver takes for one alpha on well-conditioned data.
 const TYPICAL_PASSES: f64 = 30.0;
 
@@ -132,7 +131,7 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
-        size <= LARGEST_MATRIX
+        size <= LARGEST_FACTOR
             && size <= (self.roomy_size + self.work.known / 16).max(sums.n_rows())
     }
 
@@ -154,7 +153,7 @@ impl Method {
     fn passes_left(&self, sums: &dyn Sums) -> usize {
         let allowance = match self.can_afford_matrix(sums) {
             true => self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES),
-            false if self.work.columns <= LARGEST_MATRIX => {
+            false if self.work.columns <= LARGEST_FACTOR => {
                 (self.matrix_passes(sums) + HOPELESS_PASSES) * self.work.lanes as f64
             }
             false => f64::INFINITY,

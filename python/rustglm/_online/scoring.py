@@ -36,18 +36,20 @@ class Judge:
         else:
             targets = state.codes(y).astype(float)
             targets[targets == 0] = -1
+        total = float(weights.sum())
+        # Scoring solves nothing, so the solver's settings here have no effect.
         self.problem = Problem(
-            matrix,
-            state.settings.loss,
-            targets,
-            weights / weights.sum(),
-            None,
-            True,
-            1.0,
-            1,
-            state.classes,
-            weights,
-            weights.sum(),
+            matrix=matrix,
+            loss=state.settings.loss,
+            targets=targets,
+            weights=weights / total,
+            offsets=None,
+            fit_intercept=True,
+            tol=1.0,
+            max_iter=1,
+            classes=state.classes,
+            sample_weights=weights,
+            total_weight=total,
         )
         default = "r2" if state.classes is None else "accuracy"
         self._scoring, self._n_jobs = default if scoring is None else scoring, n_jobs
@@ -59,7 +61,7 @@ class Judge:
         metric = core_metric(self._scoring, problem)
         if metric is None or len(losses) > 1 or len(models[0]._state.learners) > 1:
             test = self._scorer.test_data(rows)
-            return [self._scorer.score(model, test, f"fold {fold}, {model!r}") for model in models]
+            return [self._scorer.score(model, test, fold, model) for model in models]
         coefs = np.vstack([model.w for model in models])
         intercepts = [model._state.learners.intercepts[0] for model in models]
         runtime = Runtime(
