@@ -136,3 +136,23 @@ def test_a_learning_curve_equals_fits_on_prefixes():
         order = generator.permutation(700)
         fits = (clone(model).partial_fit(X[order[:k]], Y[order[:k]], [0, 1]) for k in curve.sizes)
         np.testing.assert_allclose(scores, [fit.score(X[700:], Y[700:]) for fit in fits])
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": True, "n_epochs": 2, "shuffle": True}])
+def test_candidates_that_share_a_vector_score_as_lone_ones(store, options):
+    X, y = sample("logistic", 300, 70, density=0.3)
+    weights = np.random.default_rng(0).integers(0, 3, len(y))
+    model, grid = rg.OnlineSVMClassifier(**options), {"lbd": np.geomspace(1e-3, 1e6, 61)}
+
+    def margin(model, X, y, sample_weight=None):
+        return np.mean(model.decision_function(X) * (2 * y - 1))
+
+    train, test = np.arange(200), np.arange(200, 300)
+    search = rg.OnlineSearchCV(model, grid, cv=[(train, test)], scoring=margin)
+    search.fit(store(X), y, sample_weight=weights)
+    alone = [
+        margin(model.set_params(lbd=lbd).fit(X[train], y[train], weights[train]), X[test], y[test])
+        for lbd in grid["lbd"]
+    ]
+    np.testing.assert_allclose(search.cv_results_["mean_test_score"], alone, rtol=1e-9)

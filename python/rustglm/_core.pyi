@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from os import PathLike
-from typing import Self, final
+from typing import Literal, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,7 +98,7 @@ def train(
     tasks: Sequence[tuple[Sequence[Learners], Indices | None]],
     rows: tuple[Matrix, Floats, Floats | None],
     atomic: bool,
-    validate: bool,
+    kind: Literal["first", "later", "trial"],
     runtime: Runtime,
 ) -> None: ...
 

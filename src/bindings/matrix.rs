@@ -96,9 +96,7 @@ pub fn check_sparse(
     shape: (usize, usize),
 ) -> PyResult<bool> {
     let (starts, indices) = (indptr.as_slice()?, indices.as_slice()?);
-    Ok(py.detach(|| {
-        Pattern::check(starts, indices, stored, shape).map(|pattern| pattern.is_canonical())
-    })?)
+    Ok(py.detach(|| Pattern::is_canonical(starts, indices, stored, shape))?)
 }
 
 /// Sets `out[k] = X @ coefs[k]`.

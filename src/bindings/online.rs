@@ -10,7 +10,7 @@ use super::matrix::{Matrix, require};
 use super::problem::{Floats, slice_of};
 use crate::design::{Tile, TileStore};
 use crate::losses;
-use crate::online::{self, Config, Learner, Rows, Rule, Task};
+use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
 use crate::prox::Ball;
 
 fn ball(norm: u8, radius: f64) -> Ball {
@@ -182,15 +182,15 @@ impl Learners {
 
 type Order<'py> = Option<PyReadonlyArray1<'py, usize>>;
 
-/// Each task's learners take its rows in its order. With `atomic`, bad input changes nothing; with
-/// `validate`, the rows count towards the progressive validation loss.
+/// Each task's learners take its rows in its order. With `atomic`, bad input changes nothing.
+/// `kind` names a [`Pass`].
 #[pyfunction]
 pub fn train(
     py: Python,
     mut tasks: Vec<(Vec<PyRefMut<Learners>>, Order)>,
     rows: (Matrix, Floats, Option<Floats>),
     atomic: bool,
-    validate: bool,
+    kind: &str,
     runtime: Runtime,
 ) -> PyResult<()> {
     let (matrix, targets, weights) = &rows;
@@ -198,6 +198,11 @@ pub fn train(
     let targets = slice_of(targets, n, "y")?;
     let weights =
         weights.as_ref().map(|weights| slice_of(weights, n, "sample_weight")).transpose()?;
+    let pass = match kind {
+        "first" => Pass::First,
+        "trial" => Pass::Trial,
+        _ => Pass::Later,
+    };
     let mut work = Vec::new();
     for (models, order) in &mut tasks {
         let order = order.as_ref().map(|order| order.as_slice()).transpose()?;
@@ -217,6 +222,6 @@ pub fn train(
         let design = view.design()?;
         let data = Rows { design: &*design, targets, weights };
         online::check_rows(data, atomic, monitor)?;
-        online::train(data, work, validate, monitor)
+        online::train(data, work, pass, monitor)
     })
 }

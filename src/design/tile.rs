@@ -1,7 +1,10 @@
 //! A few rows at a time, in `f64`, for learners that take one row after another.
 
+use fearless_simd::prelude::*;
+
+use crate::kernels::lines::prefetch;
 use crate::kernels::sparse::SparseLines;
-use crate::kernels::vectorised;
+use crate::kernels::{LANES, load, vectorised};
 
 /// Where a design copies rows that it cannot lend as they are.
 #[derive(Default)]
@@ -19,7 +22,42 @@ pub enum Tile<'a> {
     Sparse(SparseLines<'a, f64>, &'a [f64]),
 }
 
-impl Tile<'_> {
+impl<'a> Tile<'a> {
+    /// The rows, of this `width`, as sparse ones. Dense rows lose their zeros.
+    pub fn compressed(self, width: usize, store: &'a mut TileStore) -> SparseLines<'a, f64> {
+        let dense = match self {
+            Self::Sparse(lines, _) => return lines,
+            Self::Dense(values) => values,
+        };
+        let TileStore { starts, indices, values } = store;
+        indices.resize(dense.len(), 0);
+        values.resize(dense.len(), 0.0);
+        starts.clear();
+        starts.push(0);
+        let mut kept = 0;
+        vectorised!(simd => for row in dense.chunks_exact(width) {
+            for (word, part) in row.chunks(64).enumerate() {
+                let (whole, rest) = part.as_chunks::<LANES>();
+                let mut present = 0u64;
+                for (k, entries) in whole.iter().enumerate() {
+                    prefetch(entries, 0, dense.len());
+                    present |= (!load(simd, entries, 0).simd_eq(0.0)).to_bitmask() << (k * LANES);
+                }
+                for (k, &entry) in rest.iter().enumerate() {
+                    present |= u64::from(entry != 0.0) << (whole.len() * LANES + k);
+                }
+                while present != 0 {
+                    let j = 64 * word + present.trailing_zeros() as usize;
+                    (indices[kept], values[kept]) = (j as u32, row[j]);
+                    (kept, present) = (kept + 1, present & (present - 1));
+                }
+            }
+            starts.push(kept);
+        });
+        // SAFETY: each of the first `kept` indices has just been used on a row of this width.
+        unsafe { SparseLines::new(starts, &starts[1..], &indices[..kept], values, width) }
+    }
+
     /// Whether no entry is NaN or above `limit` in magnitude.
     pub fn is_within(self, limit: f64) -> bool {
         let (Self::Dense(values) | Self::Sparse(_, values)) = self;

@@ -34,9 +34,41 @@ fn quoted(rest: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(&rest[..len]))
 }
 
+/// The value of the digits that start `text`, and their count, up to 8. It takes no branch on the
+/// count, which would mispredict. Lemire (2021), "Number parsing at a gigabyte per second".
+#[inline]
+fn digits(text: &[u8; 8]) -> (u64, usize) {
+    const EACH: u64 = u64::MAX / 255;
+    let word = u64::from_le_bytes(*text) ^ (0x30 * EACH);
+    let others = (word | word.wrapping_add(0x76 * EACH)) & (0x80 * EACH);
+    let count = others.trailing_zeros() / 8;
+    let word = word.checked_shl(64 - 8 * count).unwrap_or(0);
+    let pairs = (word.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let quads = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_FFFF_0000_FFFF;
+    (quads.wrapping_mul(1 + (10_000 << 32)) >> 32, count as usize)
+}
+
+/// A token such as `-0.25`: one digit, and up to eight decimals. Both sides of the division are
+/// exact, so it rounds correctly.
+#[inline]
+fn short_decimal(text: &[u8]) -> Option<(f64, &[u8])> {
+    const POWERS: [f64; 9] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
+    let negative = *text.first()? == b'-';
+    let [unit @ b'0'..=b'9', b'.', decimals @ ..] = &text[usize::from(negative)..] else {
+        return None;
+    };
+    let (fraction, count) = digits(decimals.first_chunk()?);
+    let size = (f64::from(unit - b'0') * POWERS[count] + fraction as i64 as f64) / POWERS[count];
+    ends_token(&decimals[count..])
+        .then(|| (if negative { -size } else { size }, &decimals[count..]))
+}
+
 /// A finite number that fills its token, and what follows it.
 #[inline]
 fn number(text: &[u8]) -> Option<(f64, &[u8])> {
+    if let Some(found) = short_decimal(text) {
+        return Some(found);
+    }
     let (value, len) = fast_float2::parse_partial::<f64, _>(text).ok()?;
     (value.is_finite() && ends_token(&text[len..])).then(|| (value, &text[len..]))
 }
@@ -44,6 +76,9 @@ fn number(text: &[u8]) -> Option<(f64, &[u8])> {
 /// Digits up to a colon, and what follows that. An index too long to hold saturates.
 #[inline]
 fn index(text: &[u8]) -> Option<(u64, &[u8])> {
+    if let Some((index, count @ 1..8)) = text.first_chunk().map(digits) {
+        return (text[count] == b':').then(|| (index, &text[count + 1..]));
+    }
     let mut index = 0u64;
     for (k, &byte) in text.iter().enumerate() {
         match byte {
@@ -196,6 +231,16 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 30_000, ..crate::seeded_cases() })]
+
+        #[test]
+        fn numbers_are_read_as_the_standard_library_reads_them(
+            token in "-?[0-9]{1,2}\\.[0-9]{0,10}(e-?[0-9])?", column in 0..1u64 << 34, shift in 0..34,
+        ) {
+            let line = format!("{}:{token} 1:1 2:1", column >> shift);
+            let (found, rest) = index(line.as_bytes()).unwrap();
+            prop_assert_eq!(found, column >> shift);
+            prop_assert_eq!(number(rest).unwrap().0.to_bits(), token.parse::<f64>().unwrap().to_bits());
+        }
 
         #[test]
         fn any_bytes_give_sound_rows_or_an_error(text in fragments()) {

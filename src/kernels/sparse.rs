@@ -2,7 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Real, load, splat, store, vectorised};
+use super::lines::prefetch;
+use super::{LANES, Real, Vector, dot_with, load, splat, store, vectorised};
 
 /// Line `i` holds the entries `starts[i]..ends[i]`.
 #[derive(Clone, Copy)]
@@ -60,7 +61,9 @@ impl<'a, T: Real> SparseLines<'a, T> {
     /// `out[i] = sum_k line_i[k] * input[k]`.
     pub fn dots(self, lanes: usize, input: &[f64], out: &mut [f64]) {
         if lanes > 1 {
-            return vectorised!(simd => self.dots_of_lanes(simd, input, out));
+            return vectorised!(simd => for (i, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+                store(self.dot_of_lanes(simd, i, input), out, 0);
+            });
         }
         out.iter_mut().enumerate().for_each(|(i, out)| *out = self.dot(i, input));
     }
@@ -68,40 +71,58 @@ impl<'a, T: Real> SparseLines<'a, T> {
     /// `out[k] += sum_i line_i[k] * input[i]`.
     pub fn add_combination(self, lanes: usize, input: &[f64], out: &mut [f64]) {
         if lanes > 1 {
-            return vectorised!(simd => self.combination_of_lanes(simd, input, out));
+            return vectorised!(simd => for (i, weights) in input.as_chunks::<LANES>().0.iter().enumerate() {
+                let weights = load(simd, weights, 0);
+                if !weights.simd_eq(0.0).all_true() {
+                    self.add_to_lanes(i, weights, out);
+                }
+            });
         }
-        let out = &mut out[..self.width];
-        for (i, &weight) in input.iter().enumerate() {
-            self.entries(i).for_each(|(k, value)| out[k] += weight * value.into());
-        }
+        input.iter().enumerate().for_each(|(i, &weight)| self.add_to(i, weight, out));
     }
 
     #[inline(always)]
-    fn dots_of_lanes<S: Simd>(self, simd: S, input: &[f64], out: &mut [f64]) {
+    pub fn dot_of_lanes<S: Simd>(&self, simd: S, index: usize, input: &[f64]) -> Vector<S> {
         let input = &input.as_chunks::<LANES>().0[..self.width];
-        for (i, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-            let mut sums = (splat(simd, 0.0), splat(simd, 0.0));
-            for (k, value) in self.entries(i) {
-                let value: f64 = value.into();
-                sums = (sums.1, load(simd, &input[k], 0).mul_add(value, sums.0));
-            }
-            store(sums.0 + sums.1, out, 0);
+        let mut sums = (splat(simd, 0.0), splat(simd, 0.0));
+        for (k, value) in self.entries(index) {
+            let value: f64 = value.into();
+            sums = (sums.1, load(simd, &input[k], 0).mul_add(value, sums.0));
         }
+        sums.0 + sums.1
     }
 
     #[inline(always)]
-    fn combination_of_lanes<S: Simd>(self, simd: S, input: &[f64], out: &mut [f64]) {
+    pub fn add_to_lanes<S: Simd>(&self, index: usize, weights: Vector<S>, out: &mut [f64]) {
         let out = &mut out.as_chunks_mut::<LANES>().0[..self.width];
-        for (i, weights) in input.as_chunks::<LANES>().0.iter().enumerate() {
-            let weights = load(simd, weights, 0);
-            if weights.simd_eq(0.0).all_true() {
-                continue;
-            }
-            for (k, value) in self.entries(i) {
-                let value: f64 = value.into();
-                store(weights.mul_add(value, load(simd, &out[k], 0)), &mut out[k], 0);
-            }
+        for (k, value) in self.entries(index) {
+            let value: f64 = value.into();
+            store(weights.mul_add(value, load(weights.simd, &out[k], 0)), &mut out[k], 0);
         }
+    }
+
+    /// `out += weight * line`.
+    #[inline(always)]
+    pub fn add_to(&self, index: usize, weight: f64, out: &mut [f64]) {
+        let out = &mut out[..self.width];
+        self.entries(index).for_each(|(k, value)| out[k] += weight * value.into());
+    }
+
+    /// Asks for the entries that lie `ahead` past those of a line.
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize, ahead: usize) {
+        for at in (self.starts[index]..self.ends[index]).step_by(2 * LANES) {
+            prefetch(self.indices, at, ahead);
+            prefetch(self.values, at, ahead);
+            prefetch(self.values, at + LANES, ahead);
+        }
+    }
+}
+
+impl SparseLines<'_, f64> {
+    #[inline(always)]
+    pub fn square<S: Simd>(&self, simd: S, index: usize) -> f64 {
+        dot_with(simd, self.line(index).1, self.line(index).1)
     }
 }
 

@@ -26,11 +26,10 @@ pub enum Row<'a> {
 impl Row<'_> {
     #[inline(always)]
     fn square<S: Simd>(self, simd: S) -> f64 {
-        let values = match self {
-            Self::Dense(values) => values,
-            Self::Sparse(lines, index) => lines.line(index).1,
-        };
-        dot_with(simd, values, values)
+        match self {
+            Self::Dense(values) => dot_with(simd, values, values),
+            Self::Sparse(lines, index) => lines.square(simd, index),
+        }
     }
 }
 
@@ -108,7 +107,8 @@ impl<B: Inside> LazyWeights for Projected<B> {
                 }
                 predictions[i] = self.learn_row(simd, config, schedule, Row::Dense(row), targets[i], weights[i]);
             },
-            Tile::Sparse(lines, _) => for (i, prediction) in predictions.iter_mut().enumerate() {
+            Tile::Sparse(lines, values) => for (i, prediction) in predictions.iter_mut().enumerate() {
+                lines.prefetch(i, values.len());
                 *prediction = self.learn_row(simd, config, schedule, Row::Sparse(lines, i), targets[i], weights[i]);
             },
         })

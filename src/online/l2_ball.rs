@@ -5,7 +5,10 @@ use fearless_simd::Simd;
 
 use super::ball::{Inside, Row};
 use super::support::Support;
-use crate::kernels::{add_scaled_with, dot_with};
+use crate::kernels::{add_scaled_with, dot, dot_with};
+
+/// The scale is folded into v below this.
+pub const SMALLEST_SCALE: f64 = 1e-30;
 
 pub struct L2Ball {
     radius: f64,
@@ -23,6 +26,11 @@ impl L2Ball {
     pub fn new(radius: f64, average: bool) -> Self {
         let (v, u, support) = Default::default();
         Self { radius, average, v, u, scale: 1.0, scale_sum: 0.0, square: 0.0, support }
+    }
+
+    /// At the point `w` of the ball, with no averaging.
+    pub fn at(radius: f64, w: Vec<f64>) -> Self {
+        Self { square: dot(&w, &w), v: w, ..Self::new(radius, false) }
     }
 
     /// Folds the scale into v. Entries that have faded to nothing leave the support, so each is
@@ -63,16 +71,13 @@ impl Inside for L2Ball {
                 }
             }
             Row::Sparse(lines, index) => {
-                for (j, x) in lines.entries(index) {
-                    if self.support.is_kept() && self.v[j] == 0.0 {
-                        self.support.note(j, len);
-                    }
-                    self.v[j] += scaled * x;
+                if self.support.is_kept() {
+                    let fresh = lines.entries(index).filter(|entry| self.v[entry.0] == 0.0);
+                    fresh.for_each(|(j, _)| self.support.note(j, len));
                 }
+                lines.add_to(index, scaled, &mut self.v);
                 if self.average {
-                    lines
-                        .entries(index)
-                        .for_each(|(j, x)| self.u[j] -= self.scale_sum * scaled * x);
+                    lines.add_to(index, -self.scale_sum * scaled, &mut self.u);
                 }
             }
         }
@@ -81,7 +86,7 @@ impl Inside for L2Ball {
             self.scale *= self.radius / self.square.sqrt();
             self.square = self.radius * self.radius;
             // The sum of the iterates loses as many digits as the scale has.
-            if self.scale < if self.average { 1e-4 } else { 1e-30 } {
+            if self.scale < if self.average { 1e-4 } else { SMALLEST_SCALE } {
                 self.rebase();
             }
         }

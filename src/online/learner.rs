@@ -111,6 +111,43 @@ impl Learner {
         self.width
     }
 
+    pub(super) fn config(&self) -> Config {
+        self.config
+    }
+
+    pub(super) fn rows(&self) -> f64 {
+        self.schedule.rows
+    }
+
+    /// The radius and the step, if a [`super::bundle::Bundle`] can take this learner.
+    pub(super) fn bundled(&self) -> Option<(f64, f64)> {
+        let Config {
+            rule: Rule::Ball(Ball::L2(radius)),
+            step,
+            average: false,
+            bounded_slope: true,
+            ..
+        } = self.config
+        else {
+            return None;
+        };
+        Some((radius, step?))
+    }
+
+    /// Whether both can be in one bundle.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let traits =
+            |of: &Self| (of.bundled().is_some(), of.config.intercept, of.positive, of.rows());
+        traits(self) == traits(other) && std::ptr::eq(self.config.loss, other.config.loss)
+    }
+
+    /// Takes the result of a bundle.
+    pub(super) fn jump_to(&mut self, w: Vec<f64>, intercept: f64, rows: f64) {
+        let radius = self.bundled().map_or(0.0, |(radius, _)| radius);
+        self.weights = Box::new(Projected::new(L2Ball::at(radius, w)));
+        (self.schedule.intercept, self.schedule.rows) = (intercept, rows);
+    }
+
     /// Adds columns that have been 0 in every row so far.
     pub fn widen(&mut self, width: usize) -> Result<()> {
         let (mut arrays, more) = (self.weights.state().1, width.saturating_sub(self.width));

@@ -4,6 +4,7 @@
 //! changes nothing. So any chunking, and any save and resume, gives the same bits.
 
 mod ball;
+mod bundle;
 mod l1_ball;
 mod l2_ball;
 mod learner;
@@ -13,4 +14,4 @@ mod support;
 mod train;
 
 pub use learner::{Config, Learner, Rule};
-pub use train::{Rows, Task, check_rows, train};
+pub use train::{Pass, Rows, Task, check_rows, train};

@@ -10,6 +10,7 @@ use super::Config;
 use super::learner::{LazyWeights, Lesson};
 use super::schedule::Schedule;
 use crate::design::Tile;
+use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
 
 /// Smaller entries count as 0, so that their inverse squares stay finite.
@@ -241,6 +242,14 @@ impl LazyWeights for Separable {
                 Tile::Dense(values) => (None, &values[i * width..][..width]),
                 Tile::Sparse(lines, _) => (Some(lines.line(i).0), lines.line(i).1),
             };
+            if let Tile::Sparse(lines, values) = tile {
+                lines.prefetch(i, values.len());
+                if i + 1 < targets.len() {
+                    for array in all.used(rule).into_iter().flatten() {
+                        lines.entries(i + 1).for_each(|(j, _)| prefetch(array, j, 0));
+                    }
+                }
+            }
             if let Some(indices) = indices {
                 for (from, to) in all.used(rule).into_iter().zip(gathered.used(rule)) {
                     if let (Some(from), Some(to)) = (from, to) {

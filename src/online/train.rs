@@ -1,7 +1,9 @@
 //! Many learners over one X. Those of a group take each tile of rows while it is in the cache.
 
 use super::Learner;
+use super::bundle::{Bundle, MOST_MEMBERS};
 use crate::design::{Design, Tile, TileStore};
+use crate::kernels::LANES;
 use crate::runtime::{Error, Monitor, Result, parallel};
 
 /// Up to this, no step can overflow, so a batch that is accepted is learnt whole.
@@ -80,42 +82,87 @@ pub fn check_rows(data: Rows, entries: bool, monitor: &Monitor) -> Result<()> {
     Ok(())
 }
 
-/// With `validate`, the rows count towards each learner's progressive validation loss.
-pub fn train(data: Rows, tasks: Vec<Task>, validate: bool, monitor: &Monitor) -> Result<()> {
-    let total: usize = tasks.iter().map(|task| task.learners.len()).sum();
-    let size = (total / 8).clamp(1, LEARNERS_A_GROUP);
-    let mut groups = Vec::new();
-    for Task { mut learners, order } in tasks {
-        while !learners.is_empty() {
-            groups.push(Task {
-                learners: learners.split_off(learners.len().saturating_sub(size)),
-                order,
-            });
-        }
-    }
-    parallel::try_map(groups, |Task { mut learners, order }| {
-        let weight = |row: usize| data.weights.map_or(1.0, |weights| weights[row]);
-        let count = order.map_or(data.design.n_rows(), <[usize]>::len);
+/// What a pass is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// The rows count towards each learner's progressive validation loss.
+    First,
+    Later,
+    /// Only the coefficients matter, and not their last bits.
+    Trial,
+}
+
+impl Rows<'_> {
+    /// Calls `visit` on each tile of the rows in `order` that have weight, with those weights.
+    fn each_weighted_tile(
+        &self,
+        order: Option<&[usize]>,
+        monitor: &Monitor,
+        mut visit: impl FnMut(&[usize], Tile, &[f64]),
+    ) -> Result<()> {
+        let weight = |row: usize| self.weights.map_or(1.0, |weights| weights[row]);
+        let count = order.map_or(self.design.n_rows(), <[usize]>::len);
         let rows =
             (0..count).map(|k| order.map_or(k, |order| order[k])).filter(|&row| weight(row) > 0.0);
-        let (mut targets, mut weights, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
-        data.each_tile(rows, monitor, |rows, tile| {
+        let mut weights = Vec::new();
+        self.each_tile(rows, monitor, |rows, tile| {
             weights.clear();
             weights.extend(rows.iter().map(|&row| weight(row)));
-            let mut coded_for = None;
-            for learner in &mut learners {
-                let positive = learner.positive;
-                if coded_for.replace(positive) != Some(positive) {
-                    let code = |y: f64| {
-                        positive.map_or(y, |positive| 2.0 * f64::from(y == positive) - 1.0)
-                    };
-                    targets.clear();
-                    targets.extend(rows.iter().map(|&row| code(data.targets[row])));
-                }
-                learner.learn(tile, &targets, &weights, validate, &mut scratch);
-            }
-            monitor.advance(rows.len() * learners.len());
+            visit(rows, tile, &weights);
         })
+    }
+
+    /// Writes the rows' targets: -1 or +1, if there is a `positive` label.
+    fn code(&self, rows: &[usize], positive: Option<f64>, out: &mut Vec<f64>) {
+        let code = |y: f64| positive.map_or(y, |positive| 2.0 * f64::from(y == positive) - 1.0);
+        out.clear();
+        out.extend(rows.iter().map(|&row| code(self.targets[row])));
+    }
+
+    fn train_in_turn(&self, mut task: Task, validate: bool, monitor: &Monitor) -> Result<()> {
+        let (mut targets, mut scratch) = (Vec::new(), Vec::new());
+        self.each_weighted_tile(task.order, monitor, |rows, tile, weights| {
+            let mut coded_for = None;
+            for learner in &mut task.learners {
+                if coded_for.replace(learner.positive) != Some(learner.positive) {
+                    self.code(rows, learner.positive, &mut targets);
+                }
+                learner.learn(tile, &targets, weights, validate, &mut scratch);
+            }
+            monitor.advance(rows.len() * task.learners.len());
+        })
+    }
+
+    fn train_bundled(&self, task: Task, monitor: &Monitor) -> Result<()> {
+        let (count, positive) = (task.learners.len(), task.learners[0].positive);
+        let (mut targets, mut store) = (Vec::new(), TileStore::default());
+        let mut bundle = Bundle::new(task.learners)?;
+        self.each_weighted_tile(task.order, monitor, |rows, tile, weights| {
+            self.code(rows, positive, &mut targets);
+            bundle.learn(tile.compressed(self.design.n_columns(), &mut store), &targets, weights);
+            monitor.advance(rows.len() * count);
+        })?;
+        bundle.disband();
+        Ok(())
+    }
+}
+
+pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Result<()> {
+    let total: usize = tasks.iter().map(|task| task.learners.len()).sum();
+    let mut groups = Vec::new();
+    for Task { mut learners, order } in tasks {
+        let bundled = pass == Pass::Trial
+            && learners.len() >= LANES / 2
+            && learners.iter().all(|each| each.bundled().is_some() && each.is_like(learners[0]));
+        let size = if bundled { MOST_MEMBERS } else { (total / 8).clamp(1, LEARNERS_A_GROUP) };
+        while !learners.is_empty() {
+            let learners = learners.split_off(learners.len().saturating_sub(size));
+            groups.push((Task { learners, order }, bundled));
+        }
+    }
+    parallel::try_map(groups, |(task, bundled)| match bundled {
+        true => data.train_bundled(task, monitor),
+        false => data.train_in_turn(task, pass == Pass::First, monitor),
     })?;
     Ok(())
 }

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -204,7 +204,7 @@ def train_batch(
         sample_weight = non_negative(vector(sample_weight, "sample_weight", n), "sample_weight")
     rows = Rows(matrix, models[0]._state.targets(y), sample_weight)
     threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
-    _core.train([(learners, order)], rows, True, True, Runtime(threads))
+    _core.train([(learners, order)], rows, True, "first", Runtime(threads))
     for model in models:
         model.n_samples_seen_ += n if order is None else len(order)
 
@@ -214,19 +214,22 @@ def train_epochs(
     rows: Rows,
     n_jobs: int | None,
     bar: Any,
+    kind: Literal["first", "later", "trial"] = "first",
 ) -> None:
-    """What `fit` does, for groups of begun models that share their rows and their shuffling."""
+    """What `fit` does, for groups of begun models that share their rows and their shuffling.
+
+    A "trial" keeps no progressive loss, and may differ from `fit` by rounding.
+    """
     n = len(rows.targets)
     running = [(models, models[0]._epochs(own, n)) for models, own in groups]
-    first = True
     while tasks := [(models, order) for models, epochs in running for order in islice(epochs, 1)]:
         work = [([model._state.learners for model in models], order) for models, order in tasks]
         counts = [n if order is None else len(order) for _, order in tasks]
         widths = [sum(map(len, learners)) for learners, _ in work]
         threads = thread_count(n_jobs, rows.matrix.values.size * (sum(widths) - 1))
         steps = sum(width * length for width, length in zip(widths, counts, strict=True))
-        _core.train(work, rows, False, first, Runtime(threads, bar.expect(steps)))
+        _core.train(work, rows, False, kind, Runtime(threads, bar.expect(steps)))
         for (models, _), length in zip(tasks, counts, strict=True):
             for model in models:
                 model.n_samples_seen_ += length
-        first = False
+        kind = "later" if kind == "first" else kind

@@ -85,6 +85,6 @@ def online_learning_curve(
         threads = thread_count(
             n_jobs, rows.matrix.values.size * int(end - start) // n * len(models)
         )
-        _core.train(tasks, rows, False, True, Runtime(threads))
+        _core.train(tasks, rows, False, "later", Runtime(threads))
         scores.append(judge.scores(models, test, 0))
     return LearningCurve(ends, np.transpose(scores))

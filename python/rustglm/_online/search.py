@@ -140,7 +140,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
                 for models in alike.values():
                     models[0].random_state = deepcopy(models[0].random_state)
                 tasks = [(models, splits[key[0]][0]) for key, models in alike.items()]
-                train_epochs(tasks, rows, self.n_jobs, bar)
+                train_epochs(tasks, rows, self.n_jobs, bar, "trial")
                 for fold, models in enumerate(by_fold):
                     scores[first : first + size, fold] = judge.scores(models, splits[fold][1], fold)
         index, results = self._choose(settings, scores)

@@ -1,0 +1,113 @@
+//! Projected steps on the L2 ball for eight learners at a time, one in each lane of a vector.
+//!
+//! A lone learner's step waits on its last one. Here nothing is summed across lanes, and the vectors
+//! of a bundle are independent. The iterates are those of [`super::l2_ball`], up to rounding.
+
+use fearless_simd::prelude::*;
+
+use super::Learner;
+use super::l2_ball::SMALLEST_SCALE;
+use crate::kernels::sparse::SparseLines;
+use crate::kernels::{Buffer, LANES, load, splat, store, vectorised};
+use crate::runtime::Result;
+
+/// The learners of a bundle, whose busiest coefficients should stay in the first cache.
+pub const MOST_MEMBERS: usize = 7 * LANES;
+
+/// Eight learners, with w = scale * v.
+struct Pack {
+    v: Buffer,
+    scale: [f64; LANES],
+    /// |w|^2.
+    square: [f64; LANES],
+    intercept: [f64; LANES],
+    radius: [f64; LANES],
+    step: [f64; LANES],
+}
+
+pub struct Bundle<'a> {
+    members: Vec<&'a mut Learner>,
+    packs: Vec<Pack>,
+    rows: f64,
+}
+
+impl Pack {
+    fn of(members: &[&mut Learner]) -> Result<Self> {
+        let width = members[0].width();
+        let each = |field: &dyn Fn(&Learner) -> f64| {
+            std::array::from_fn(|lane| members.get(lane).map_or(0.0, |member| field(member)))
+        };
+        let mut v = Buffer::zeros(width * LANES)?;
+        for (j, entry) in v.as_chunks_mut().0.iter_mut().enumerate() {
+            *entry = each(&|member| member.coefficient(j));
+        }
+        Ok(Self {
+            v,
+            scale: [1.0; LANES],
+            square: each(&|member| (0..width).map(|j| member.coefficient(j).powi(2)).sum()),
+            intercept: each(&Learner::intercept),
+            radius: each(&|member| member.bundled().map_or(0.0, |(radius, _)| radius)),
+            step: each(&|member| member.bundled().map_or(0.0, |(_, step)| step)),
+        })
+    }
+
+    fn rebase(&mut self) {
+        for entry in self.v.as_chunks_mut::<LANES>().0 {
+            entry.iter_mut().zip(self.scale).for_each(|(v, scale)| *v *= scale);
+        }
+        self.scale = [1.0; LANES];
+    }
+}
+
+impl<'a> Bundle<'a> {
+    /// The members must be [`Learner::bundled`], and [`Learner::is_like`] each other.
+    pub fn new(members: Vec<&'a mut Learner>) -> Result<Self> {
+        let packs = members.chunks(LANES).map(Pack::of).collect::<Result<_>>()?;
+        Ok(Self { rows: members[0].rows(), members, packs })
+    }
+
+    pub fn learn(&mut self, lines: SparseLines<f64>, targets: &[f64], weights: &[f64]) {
+        let (config, len) = (self.members[0].config(), self.packs.len() * LANES);
+        let [mut labels, mut scores, mut slopes] = [[0.0; MOST_MEMBERS]; 3];
+        vectorised!(simd => for (i, (&y, &weight)) in targets.iter().zip(weights).enumerate() {
+            for (k, pack) in self.packs.iter().enumerate() {
+                let score = lines.dot_of_lanes(simd, i, &pack.v) * load(simd, &pack.scale, 0);
+                store(score, &mut scores, k * LANES);
+                store(score + load(simd, &pack.intercept, 0), &mut slopes, k * LANES);
+                store(splat(simd, y), &mut labels, k * LANES);
+            }
+            config.loss.slopes_in_place(&labels[..len], &mut slopes[..len]);
+            self.rows += 1.0;
+            let (rate, length) = (-weight / self.rows.sqrt(), lines.square(simd, i));
+            for (k, pack) in self.packs.iter_mut().enumerate() {
+                let by = load(simd, &slopes, k * LANES) * load(simd, &pack.step, 0) * rate;
+                if by.simd_eq(0.0).all_true() {
+                    continue;
+                }
+                if config.intercept {
+                    store(load(simd, &pack.intercept, 0) + by, &mut pack.intercept, 0);
+                }
+                let (scale, radius) = (load(simd, &pack.scale, 0), load(simd, &pack.radius, 0));
+                lines.add_to_lanes(i, by / scale, &mut pack.v);
+                let growth = by * (load(simd, &scores, k * LANES) * 2.0 + by * length);
+                let square = (load(simd, &pack.square, 0) + growth).max(0.0);
+                let scale = square.simd_gt(radius * radius).select(scale * (radius / square.sqrt()), scale);
+                store(square.min(radius * radius), &mut pack.square, 0);
+                store(scale, &mut pack.scale, 0);
+                if scale.simd_lt(SMALLEST_SCALE).any_true() {
+                    pack.rebase();
+                }
+            }
+        })
+    }
+
+    /// Gives each member its result.
+    pub fn disband(mut self) {
+        for (members, pack) in self.members.chunks_mut(LANES).zip(&self.packs) {
+            for (lane, member) in members.iter_mut().enumerate() {
+                let w = pack.v.chunks_exact(LANES).map(|entry| pack.scale[lane] * entry[lane]);
+                member.jump_to(w.collect(), pack.intercept[lane], self.rows);
+            }
+        }
+    }
+}
