@@ -1,6 +1,6 @@
 """Penalised generalized linear models, fitted to a certified optimum."""
 
-from . import io, prox
+from . import io, losses, penalties, prox
 from ._core import __version__
 from ._cv import GLMClassifierCV, GLMRegressorCV
 from ._glm import GLMClassifier, GLMRegressor
@@ -31,6 +31,8 @@ __all__ = [
     "glm_path",
     "io",
     "load",
+    "losses",
     "online_learning_curve",
+    "penalties",
     "prox",
 ]

@@ -4,16 +4,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _predict
 from ._checks import Floats, flag
-from ._losses import LOSSES, loss_names
+from ._coefficients import flattened
 from ._matrix import as_matrix
 from ._problem import Problem, Start
 from ._storage import Saveable
+from .losses import Loss, _is_logistic, _needs_non_negative
 
 
 class Estimator(Saveable, BaseEstimator):
@@ -29,13 +30,13 @@ class Estimator(Saveable, BaseEstimator):
 
 
 class LinearModel(Estimator):
-    _losses: ClassVar[list[str]]
-    loss: str
+    _classifies: ClassVar[bool]
+    loss: str | Loss
     n_jobs: int | None
     verbose: bool
     warm_start: bool
     l1_ratio: Any
-    penalty: str
+    penalty: Any
 
     #: Stands in for a missing `offset` argument, for scorers that cannot pass one.
     _bound_offset: Floats | None = None
@@ -44,68 +45,73 @@ class LinearModel(Estimator):
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
-    def _warm_start(self, n_features: int) -> Start | None:
+    def _warm_start(self, problem: Problem) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
             return None
-        coef = np.array(self.coef_, dtype=np.float64).ravel()
-        if len(coef) != n_features:
+        (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.matrix.shape[1]
+        if width != n_features:
             raise ValueError(
-                f"X has {n_features} features, but warm_start continues a fit with {len(coef)}"
+                f"X has {n_features} features, but warm_start continues a fit with {width}"
             )
-        return coef, float(np.ravel(getattr(self, "intercept_", 0.0))[0])
+        if outputs != problem.outputs[0]:
+            raise ValueError("y has another number of classes than the fit that warm_start continues")
+        return flattened(self.coef_, getattr(self, "intercept_", 0.0))
 
-    def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: float) -> None:
+    def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: Any) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
         validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = len(coef)
+        self.n_features_in_ = coef.shape[-1]
         self._fitted_loss = problem.loss
         self._needs_offset = problem.offsets is not None
         self.coef_: Floats = coef
         self.intercept_: Any = intercept
         if problem.classes is not None:
             self.classes_ = problem.classes
-            self.coef_, self.intercept_ = coef[np.newaxis], np.array([intercept])
+            self.coef_, self.intercept_ = np.atleast_2d(coef), np.array(intercept, ndmin=1)
 
     def _linear_prediction(self, X: Any, offset: Any) -> Floats:
         check_is_fitted(self)
         matrix = as_matrix(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        z: Floats = _predict.linear_predictions(
+        z = _predict.class_scores(
             matrix,
-            self.coef_,
+            np.atleast_2d(self.coef_),
             self.intercept_,
             self._bound_offset if offset is None else offset,
             needs_offset=self._needs_offset,
             n_jobs=self.n_jobs,
-        )[0]
-        return z
+        )
+        return z[:, 0] if z.shape[1] == 1 else z
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
 
 class Classifier(ClassifierMixin, LinearModel):
-    _losses = loss_names(classifies=True)
+    _classifies = True
+    _multi_class: ClassVar[bool] = True
 
     __metadata_request__decision_function: ClassVar = {"offset": True}
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__predict_log_proba: ClassVar = {"offset": True}
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The log-odds of `classes_[1]`."""
+        """The score of `classes_[1]`; with more than two classes, a column for each."""
         return self._linear_prediction(X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        """The likelier class; the first at even odds."""
+        """The class of the highest score; the first in a tie."""
         return _predict.labels(self._linear_prediction(X, offset), self.classes_)
 
+    @available_if(_is_logistic)
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
-        return _predict.probabilities(self._linear_prediction(X, offset))
+        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_)
 
+    @available_if(_is_logistic)
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even where that is 0."""
-        return np.asarray(log_expit(_predict.both_classes(self._linear_prediction(X, offset))))
+        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
@@ -115,12 +121,12 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self._multi_class
         return tags
 
 
 class Regressor(RegressorMixin, LinearModel):
-    _losses = loss_names(classifies=False)
+    _classifies = False
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean of y."""
@@ -134,7 +140,5 @@ class Regressor(RegressorMixin, LinearModel):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = (
-            self.loss in self._losses and LOSSES[self.loss].non_negative
-        )
+        tags.target_tags.positive_only = _needs_non_negative(self.loss)
         return tags

@@ -10,15 +10,18 @@ import numpy as np
 from . import _core
 from ._base import Classifier, LinearModel, Regressor
 from ._checks import Floats, one_of
+from ._coefficients import start_at
 from ._convergence import warn_unless_converged
 from ._glm import GLMClassifier, GLMRegressor
-from ._path import assemble_path, start_at
+from ._path import assemble_path
 from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
 from ._problem import Problem, Start, make_problem
 from ._runtime import Progress, Runtime, progress, thread_count
 from ._scoring import Scorer, core_metric
 from ._selection import choose, next_decade, standard_errors, still_improving
 from ._splits import Split, make_splits
+from .losses import Loss
+from .penalties import BlockPenalty
 
 _MOST_EXTENSIONS = 4
 
@@ -52,14 +55,14 @@ class _Search:
     ) -> None:
         problem, width = self._problem, 1 + len(self._splits)
         fits = len(grids) * width * size
-        threads = thread_count(self._estimator.n_jobs, problem.matrix.values.size * fits)
+        threads = thread_count(self._estimator.n_jobs, problem.work * fits)
         paths = _core.cross_validate(
             problem,
             list(zip(self._penalties, grids, starts, strict=True)),
             self._splits,
             np.ascontiguousarray(problem.sample_weights),
             self._scoring if isinstance(self._scoring, str) else None,
-            Runtime(threads, bar.expect(fits)),
+            Runtime(threads, bar.expect(fits * problem.n_fits)),
         )
         piece = [paths[k : k + width] for k in range(0, len(paths), width)]
         scores = [
@@ -72,8 +75,8 @@ class _Search:
 
     def extend(self, bar: Progress) -> None:
         """Goes on for a decade, from where each path stopped."""
-        grids, d = next_decade(self.alphas), self._problem.matrix.shape[1]
-        starts = [[start_at(p, len(p.alphas) - 1, d) for p in own] for own in self.pieces[-1]]
+        grids, problem = next_decade(self.alphas), self._problem
+        starts = [[start_at(p, len(p.alphas) - 1, problem) for p in own] for own in self.pieces[-1]]
         self.solve(list(grids), grids.shape[1], starts, bar)
 
     def on_all_rows(self, candidate: int) -> list[_core.Path]:
@@ -81,7 +84,7 @@ class _Search:
 
     def coefs(self, candidate: int, places: Places) -> Floats:
         """Those on all rows, with the k-th alpha's in the row `places[k]`."""
-        coefs = np.zeros((len(places), self._problem.matrix.shape[1]))
+        coefs = np.zeros((len(places), self._problem.n_coefficients))
         solutions = ((p, k) for p in self.on_all_rows(candidate) for k in range(len(p.alphas)))
         for place, (path, k) in zip(places, solutions, strict=True):
             path.scatter(k, coefs[place])
@@ -109,7 +112,7 @@ class _GLMCV(LinearModel):
     def _plain_estimator(self, penalty: Penalty, alpha: float) -> LinearModel:
         model = self._plain()
         model._store_parameters({name: getattr(self, name, alpha) for name in vars(model)})
-        model.l1_ratio = penalty.l1_ratio if self.penalty == "elasticnet" else None
+        model.l1_ratio = None if self.l1_ratio is None else penalty.mix
         return model
 
     def fit(
@@ -120,13 +123,13 @@ class _GLMCV(LinearModel):
         `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
         `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
         """
-        problem = make_problem(self, self._losses, X, y, sample_weight, offset)
+        problem = make_problem(self, self._classifies, X, y, sample_weight, offset)
         one_of(self.selection, "selection", ["best", "1se"])
         several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
-        penalties = [make_penalty(self, ratio, problem.matrix.shape[1]) for ratio in ratios]
+        penalties = [make_penalty(self, ratio, problem) for ratio in ratios]
         grids, orders = zip(
             *(make_grid(self, p, problem.matrix.shape) for p in penalties), strict=True
         )
@@ -136,7 +139,7 @@ class _GLMCV(LinearModel):
         splits = make_splits(self, X, y, groups, problem)
         if self.selection == "1se" and len(splits) < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")
-        start = self._warm_start(problem.matrix.shape[1])
+        start = self._warm_start(problem)
         starts = [[] if start is None else [start] * (1 + len(splits))] * len(grids)
 
         search, automatic = (
@@ -157,13 +160,14 @@ class _GLMCV(LinearModel):
         chosen = best if self.selection == "best" else one_se
         coefs = search.coefs(candidate, places)
         path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X, self.n_jobs)
+        d = problem.matrix.shape[1]
         nonzeros = [
-            np.concatenate([piece.nonzeros for piece in search.on_all_rows(k)])[order]
+            np.concatenate([piece.nonzeros(d) for piece in search.on_all_rows(k)])[order]
             for k in range(len(penalties))
         ]
-        l1_ratios = np.array([penalty.l1_ratio for penalty in penalties])
+        l1_ratios = np.array([penalty.mix for penalty in penalties])
 
-        self._set_model(X, problem, path.coefs[chosen].copy(), float(path.intercepts[chosen]))
+        self._set_model(X, problem, path.coefs[chosen].copy(), path.intercepts[chosen].tolist())
         self.gap_, self.converged_ = float(path.gaps[chosen]), bool(path.converged[chosen])
         self.n_iter_, self.path_ = int(path.n_iter[chosen]), path
         self.alpha_, self.alpha_best_, self.alpha_1se_ = path.alphas[
@@ -195,11 +199,11 @@ class GLMClassifierCV(_GLMCV, Classifier):
         As in `glm_path`. While the smallest alpha of an automatic grid clearly wins, the grid
         grows by a decade, at most four times.
     l1_ratio : float or list, optional
-        For the elastic net. Each value gets its own automatic grid.
+        For "elasticnet" and "sparse_group". Each value gets its own automatic grid.
     cv : int, splitter or iterable of (train, test)
         A count gives unshuffled folds, stratified for a classifier.
     scoring : str or callable, optional
-        Any scikit-learn scorer; by default minus the mean held-out deviance.
+        Any scikit-learn scorer; by default minus the mean held-out deviance, twice the loss.
     selection : {"best", "1se"}
         The best mean score, or the largest alpha within one standard error of it. Ties go to the
         larger alpha.
@@ -222,8 +226,8 @@ class GLMClassifierCV(_GLMCV, Classifier):
 
     def __init__(
         self,
-        loss: str = "logistic",
-        penalty: str = "l1",
+        loss: str | Loss = "logistic",
+        penalty: str | BlockPenalty = "l1",
         alphas: Any = 100,
         *,
         alpha_min_ratio: float | None = None,
@@ -258,8 +262,8 @@ class GLMRegressorCV(_GLMCV, Regressor):
 
     def __init__(
         self,
-        loss: str = "squared",
-        penalty: str = "l1",
+        loss: str | Loss = "squared",
+        penalty: str | BlockPenalty = "l1",
         alphas: Any = 100,
         *,
         alpha_min_ratio: float | None = None,

@@ -6,11 +6,22 @@ import numpy as np
 
 from . import _core
 from ._base import Classifier, LinearModel, Regressor
-from ._checks import number
+from ._checks import Floats, number
+from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
-from ._penalty import make_penalty
-from ._problem import Problem, make_problem
-from ._runtime import Runtime, progress, thread_count
+from ._path import solve_path
+from ._penalty import Penalty, make_penalty
+from ._problem import Problem, Start, make_problem
+from .losses import Loss
+from .penalties import BlockPenalty
+
+
+def fit_one(
+    options: Any, problem: Problem, penalty: Penalty, alpha: float, start: Start | None
+) -> tuple[_core.Path, Floats, Any]:
+    """The core's report, the coefficients and the intercept."""
+    path, coefs = solve_path(options, problem, penalty, np.array([alpha]), np.arange(1), start)
+    return path, *unflattened(problem, coefs[0], path.intercepts[0])
 
 
 class _GLM(LinearModel):
@@ -44,16 +55,10 @@ class _GLM(LinearModel):
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
         """
-        problem = make_problem(self, self._losses, X, y, sample_weight, offset)
-        n_features = problem.matrix.shape[1]
-        penalty = make_penalty(self, self.l1_ratio, n_features)
-        alphas, start = np.array([self._alpha(problem)]), self._warm_start(n_features)
-        threads = thread_count(self.n_jobs, problem.matrix.values.size)
-        coefs = np.zeros((1, n_features))
-        with progress(self.verbose) as bar:
-            runtime = Runtime(threads, bar.expect(1))
-            path = _core.fit_path(problem, penalty, alphas, start, (coefs, [0]), runtime)
-        self._set_model(X, problem, coefs[0], path.intercepts[0])
+        problem = make_problem(self, self._classifies, X, y, sample_weight, offset)
+        penalty = make_penalty(self, self.l1_ratio, problem)
+        path, coef, intercept = fit_one(self, problem, penalty, self._alpha(problem), self._warm_start(problem))
+        self._set_model(X, problem, coef, intercept)
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         self.converged_ = self.gap_ <= problem.tol
         warn_unless_converged([path], problem)
@@ -67,17 +72,21 @@ class GLMClassifier(_GLM, Classifier):
 
     Parameters
     ----------
-    loss : {"logistic"}
-    penalty : {"l2", "l1", "elasticnet", "none"}
-        "l2" is half the squared norm. The intercept is never penalised.
+    loss : str, or an object from `rustglm.losses`
+        "logistic", which is multinomial for more than two classes; or "hinge", "quadratic_hinge",
+        "smoothed_hinge" or "modified_huber", which fit each class against the rest.
+    penalty : str, or an object from `rustglm.penalties`
+        "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
+        "slope" or "binarsity". The intercept is never penalised.
     alpha : float, optional
         The penalty's strength; by default 1 over the total weight of the rows.
     l1_ratio : float, optional
-        The elastic net's share of L1; by default 0.5.
+        The share of L1 in "elasticnet" and "sparse_group"; by default 0.5.
     penalty_factor : array of shape (n_features,), optional
         Multiplies each coefficient's term. 0 leaves it unpenalised; infinity holds it at zero.
-    feature_groups : None
-        For group penalties; the penalties above refuse it.
+    feature_groups : array of shape (n_features,), optional
+        Each column's group, for "group", "sparse_group" and "binarsity". A multinomial's groups
+        span all classes, and by default each has one column.
     bounds : (lower, upper), optional
         Each is None, a number or an array of shape (n_features,), on the scale of `coef_`.
     fit_intercept : bool
@@ -85,12 +94,12 @@ class GLMClassifier(_GLM, Classifier):
         Penalises each coefficient times its column's weighted deviation (its root mean square,
         without an intercept). X is not copied, and `coef_` is on its scale.
     class_weight : "balanced" or dict, optional
-        Multiplies the sample weights. "balanced" gives both classes the same total.
+        Multiplies the sample weights. "balanced" gives every class the same total.
     solver : {"auto"}
     tol : float
         The largest `gap_` that counts as converged.
     max_iter : int
-        The most Newton steps.
+        The most Newton steps; for a loss with a kink, the most smooth problems.
     warm_start : bool
         Starts from the last fit's coefficients.
     random_state : int or RandomState, optional
@@ -102,9 +111,9 @@ class GLMClassifier(_GLM, Classifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (1, n_features)
-    intercept_ : ndarray of shape (1,)
-    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray
     gap_ : float
         A bound on how far the objective is above its minimum, relative to its value.
     converged_ : bool
@@ -114,8 +123,8 @@ class GLMClassifier(_GLM, Classifier):
 
     def __init__(
         self,
-        loss: str = "logistic",
-        penalty: str = "l2",
+        loss: str | Loss = "logistic",
+        penalty: str | BlockPenalty = "l2",
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,
@@ -144,8 +153,9 @@ class GLMRegressor(_GLM, Regressor):
 
     Parameters
     ----------
-    loss : {"squared", "poisson"}
-        Half the squared residual, or half the Poisson deviance with a log link.
+    loss : str, or an object from `rustglm.losses`
+        "squared" (half the squared residual), "poisson", "gamma", "tweedie", "huber", "absolute",
+        "quantile" or "epsilon_insensitive".
     alpha : float, optional
         The penalty's strength. It is 0 by default under "l2"; the other penalties need a value.
 
@@ -159,8 +169,8 @@ class GLMRegressor(_GLM, Regressor):
 
     def __init__(
         self,
-        loss: str = "squared",
-        penalty: str = "l2",
+        loss: str | Loss = "squared",
+        penalty: str | BlockPenalty = "l2",
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,

@@ -10,19 +10,15 @@ from numpy.typing import NDArray
 
 from . import _core, _predict
 from ._checks import Floats
+from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
-from ._losses import loss_names
 from ._matrix import as_matrix
-from ._penalty import Places, make_grid, make_penalty
+from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
 from ._problem import Problem, Start, make_problem
 from ._runtime import Runtime, progress, thread_count
 from ._storage import Saveable
-
-
-def start_at(path: _core.Path, index: int, n_features: int) -> Start:
-    coef = np.zeros(n_features)
-    path.scatter(index, coef)
-    return coef, path.intercepts[index]
+from .losses import Loss, _is_logistic
+from .penalties import BlockPenalty
 
 
 def column_names(X: Any) -> NDArray[np.object_] | None:
@@ -39,12 +35,13 @@ class GLMPath(Saveable):
     ----------
     alphas, intercepts, gaps, converged, n_iter : ndarray of shape (n_alphas,)
     coefs : ndarray of shape (n_alphas, n_features)
-    classes : ndarray of shape (2,), or None for a regression
+        With more than two classes, `coefs` and `intercepts` have an axis for them, second.
+    classes : ndarray, or None for a regression
     feature_names : ndarray of shape (n_features,), or None if X had none
-    loss : str
+    loss : str or Loss
     """
 
-    loss: str
+    loss: str | Loss
     alphas: Floats = field(repr=False)
     coefs: Floats = field(repr=False)
     intercepts: Floats = field(repr=False)
@@ -57,18 +54,19 @@ class GLMPath(Saveable):
     n_jobs: int | None = field(repr=False)
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The linear predictions, of shape (n_alphas, n_samples)."""
+        """The linear predictions, of shape (n_alphas, n_samples), or with a last axis of classes."""
         names, fitted = column_names(X), self.feature_names
         if names is not None and fitted is not None and not np.array_equal(names, fitted):
             raise ValueError("The feature names of X should match those of the fit, in order")
-        return _predict.linear_predictions(
+        z = _predict.class_scores(
             as_matrix(X),
-            self.coefs,
+            self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1]),
             self.intercepts,
             offset,
             needs_offset=self.needs_offset,
             n_jobs=self.n_jobs,
         )
+        return z[..., 0] if z.shape[-1] == 1 else z
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The classes or the means, of shape (n_alphas, n_samples)."""
@@ -80,10 +78,21 @@ class GLMPath(Saveable):
         )
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """The classes' probabilities, of shape (n_alphas, n_samples, 2)."""
-        if self.classes is None:
+        """The classes' probabilities, of shape (n_alphas, n_samples, n_classes)."""
+        if self.classes is None or not _is_logistic(self):
             raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
-        return _predict.probabilities(self.decision_function(X, offset))
+        return _predict.probabilities(self.decision_function(X, offset), self.classes)
+
+
+def solve_path(
+    options: Any, problem: Problem, penalty: Penalty, grid: Alphas, places: Places, start: Start | None
+) -> tuple[_core.Path, Floats]:
+    """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
+    coefs = np.zeros((len(places), problem.n_coefficients))
+    threads = thread_count(options.n_jobs, problem.work * len(places))
+    with progress(options.verbose) as bar:
+        runtime = Runtime(threads, bar.expect(len(places) * problem.n_fits))
+        return _core.fit_path(problem, penalty, grid, start, (coefs, places.tolist()), runtime), coefs
 
 
 def assemble_path(
@@ -100,6 +109,7 @@ def assemble_path(
         np.concatenate([getattr(piece, name) for piece in pieces])[order]
         for name in ("alphas", "intercepts", "gaps", "iterations")
     )
+    coefs, intercepts = unflattened(problem, coefs, intercepts)
     return GLMPath(
         loss=problem.loss,
         alphas=alphas,
@@ -119,8 +129,8 @@ def glm_path(
     X: Any,
     y: Any,
     *,
-    loss: str,
-    penalty: str = "l1",
+    loss: str | Loss,
+    penalty: str | BlockPenalty = "l1",
     alphas: Any = 100,
     alpha_min_ratio: float | None = None,
     sample_weight: Any = None,
@@ -145,7 +155,8 @@ def glm_path(
 
     Parameters
     ----------
-    loss : {"squared", "logistic", "poisson"}
+    loss : str, or an object from `rustglm.losses`
+        Any of `GLMClassifier` or `GLMRegressor`.
     alphas : int or array
         The values, which are all solved and come back in this order; or a count, for a grid that
         falls geometrically from the smallest alpha that zeroes every penalised coefficient. A
@@ -155,15 +166,9 @@ def glm_path(
         than columns, else 1e-2; for a ridge, a thousandth of that.
     """
     options = SimpleNamespace(**locals())
-    problem = make_problem(options, loss_names(), X, y, sample_weight, offset)
-    checked_penalty = make_penalty(options, l1_ratio, problem.matrix.shape[1])
+    problem = make_problem(options, None, X, y, sample_weight, offset)
+    checked_penalty = make_penalty(options, l1_ratio, problem)
     grid, places = make_grid(options, checked_penalty, problem.matrix.shape)
-    threads = thread_count(n_jobs, problem.matrix.values.size * len(places))
-    coefs = np.zeros((len(places), problem.matrix.shape[1]))
-    with progress(verbose) as bar:
-        runtime = Runtime(threads, bar.expect(len(places)))
-        solved = _core.fit_path(
-            problem, checked_penalty, grid, None, (coefs, places.tolist()), runtime
-        )
+    solved, coefs = solve_path(options, problem, checked_penalty, grid, places, None)
     warn_unless_converged([solved], problem)
     return assemble_path([solved], places, coefs, problem, X, n_jobs)

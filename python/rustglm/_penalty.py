@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ._checks import (
     Floats,
+    Indices,
     count,
     flag,
     floats,
@@ -17,6 +18,9 @@ from ._checks import (
     refuse_where,
     vector,
 )
+from ._problem import Problem
+from ._targets import refuse_missing_labels
+from .penalties import _BY_NAME, BlockPenalty
 
 MOST_ALPHAS = 100_000
 
@@ -28,11 +32,69 @@ Alphas = Floats | tuple[int, float]
 Places = NDArray[np.intp]
 
 
+class Blocks(NamedTuple):
+    """One norm, on each of some blocks of columns."""
+
+    norm: str
+    parameters: Floats
+    #: Block after block.
+    columns: Indices
+    lengths: Indices
+    weights: Floats
+    joins_classes: bool = False
+
+
 class Penalty(NamedTuple):
+    #: Of the elastic net on the columns that are in no block; None leaves them unpenalised.
     l1_ratio: float | None
-    factors: Floats | None
-    bounds: tuple[Floats, Floats] | None
-    standardize: bool
+    factors: Floats | None = None
+    bounds: tuple[Floats, Floats] | None = None
+    standardize: bool = False
+    blocks: tuple[Blocks, ...] = ()
+    #: The `l1_ratio` to report.
+    mix: float = 0.0
+
+
+def make_blocks(
+    kind: BlockPenalty, columns: Any, lengths: Any, weights: Any = 1.0, mix: float = 0, outputs: int = 1
+) -> Blocks:
+    columns, lengths = (np.asarray(part, np.uintp) for part in (columns, lengths))
+    core = kind._core(int(lengths.max(initial=1)), mix, outputs)
+    return Blocks(*core, columns, lengths, np.full(len(lengths), weights, float), kind.joins_classes)
+
+
+def _group_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
+    try:
+        labels = np.asarray(labels)
+    except ValueError:
+        labels = np.empty((0, 0))
+    if labels.shape != (n_features,):
+        raise ValueError(f"feature_groups must have one label for each of the {n_features} columns")
+    refuse_missing_labels(labels, "feature_groups")
+    try:
+        return np.unique(labels, return_inverse=True)[1]
+    except TypeError:
+        raise ValueError("feature_groups mixes label types, such as numbers and strings") from None
+
+
+def _blocks(
+    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: Problem
+) -> Blocks:
+    d, (classes, joint) = problem.matrix.shape[1], problem.outputs
+    outputs = classes if joint and kind.joins_classes else 1
+    if "feature_groups" not in kind.options:
+        return make_blocks(kind, np.arange(d), [d])
+    if labels is None and outputs == 1:
+        raise ValueError(f"penalty={kind.name!r} needs feature_groups, a label for each column")
+    codes = np.arange(d) if labels is None else _group_codes(labels, d)
+    weights = np.ones(codes.max() + 1)
+    if factors is not None:
+        weights[codes] = factors
+        refuse_where(weights[codes] != factors, factors, "penalty_factor", "must not vary in a group")
+    # A group of factor 0 or infinity is left to the columns' own terms.
+    kept, columns = (weights > 0) & (weights < np.inf), np.argsort(codes, kind="stable")
+    columns = columns[kept[codes[columns]]]
+    return make_blocks(kind, columns, np.bincount(codes)[kept], weights[kept], mix, outputs)
 
 
 def _bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
@@ -49,16 +111,27 @@ def _bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def make_penalty(options: Any, l1_ratio: Any, n_features: int) -> Penalty:
+def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
+    """The name, the object if it has blocks, and the options that it honours."""
+    if not (isinstance(penalty, BlockPenalty) and hasattr(penalty, "name")):
+        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME])
+        if name in L1_RATIOS:
+            own = {"none": (), "elasticnet": ("penalty_factor", "l1_ratio")}
+            return name, None, ("bounds", "standardize", *own.get(name, ("penalty_factor",)))
+        penalty = _BY_NAME[name]
+    return penalty.name, penalty, penalty.options
+
+
+def make_penalty(options: Any, l1_ratio: Any, problem: Problem) -> Penalty:
     """`options` has the estimators' penalty options as attributes."""
-    name = one_of(options.penalty, "penalty", L1_RATIOS)
-    ignored = {
-        "l1_ratio": l1_ratio is not None and name != "elasticnet",
-        "penalty_factor": options.penalty_factor is not None and name == "none",
-        "feature_groups": options.feature_groups is not None,
-    }
-    for option in filter(ignored.get, ignored):
-        raise ValueError(f"{option} has no effect with penalty={name!r}; leave it as None")
+    name, kind, honoured = _kind(options.penalty)
+    n_features, standardize = problem.matrix.shape[1], flag(options.standardize, "standardize")
+    given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
+    for option, value in (given | {"l1_ratio": l1_ratio, "standardize": standardize or None}).items():
+        if value is not None and option not in honoured:
+            fault = "has no effect" if kind is None else "cannot be honoured"
+            default = False if option == "standardize" else None
+            raise ValueError(f"{option} {fault} with penalty={name!r}; leave it as {default}")
 
     bounds = None if options.bounds is None else _bounds(options.bounds, n_features)
     factors = None
@@ -68,13 +141,17 @@ def make_penalty(options: Any, l1_ratio: Any, n_features: int) -> Penalty:
         if bounds is not None:
             clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))
             refuse_where(clash, factors, "penalty_factor", "must be finite where bounds exclude 0")
-    ratio = L1_RATIOS[name] if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
-    return Penalty(ratio, factors, bounds, flag(options.standardize, "standardize"))
+    ratio = L1_RATIOS.get("elasticnet" if "l1_ratio" in honoured else name)
+    ratio = ratio if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
+    if kind is None:
+        return Penalty(ratio, factors, bounds, standardize, mix=ratio or 0.0)
+    blocks = _blocks(kind, options.feature_groups, factors, ratio or 0.0, problem)
+    return Penalty(None, factors, None, standardize, (blocks,), ratio or 0.0)
 
 
 def make_grid(options: Any, penalty: Penalty, shape: tuple[int, int]) -> tuple[Alphas, Places]:
     """The grid for the core, and where each of its alphas stands in the user's order."""
-    if penalty.l1_ratio is None:
+    if penalty.l1_ratio is None and not penalty.blocks:
         raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
     if is_integer(options.alphas):
         if options.alpha_min_ratio is not None:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, log_expit, log_softmax, softmax
 
 from . import _core
 from ._checks import Floats, vector
-from ._losses import LOSSES
 from ._matrix import Matrix
 from ._runtime import Runtime, thread_count
+from .losses import Loss, _as_loss
 
 
 def linear_predictions(
@@ -43,18 +43,25 @@ def linear_predictions(
     return z
 
 
+def class_scores(
+    matrix: Matrix, coefs: Any, intercepts: Any, offset: Any, *, needs_offset: bool, n_jobs: Any
+) -> Floats:
+    """From coefs of shape (..., classes, d) to scores of shape (..., n, classes)."""
+    flat = np.reshape(coefs, (-1, np.shape(coefs)[-1]))
+    z = linear_predictions(matrix, flat, intercepts, offset, needs_offset=needs_offset, n_jobs=n_jobs)
+    return z.reshape(*np.shape(coefs)[:-1], -1).swapaxes(-1, -2)
+
+
 def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:
-    return classes[(z > 0).astype(np.intp)]
+    """With more than two classes, z has a last axis for them. A tie goes to the first."""
+    return np.asarray(classes[(z > 0).astype(np.intp) if len(classes) == 2 else z.argmax(axis=-1)])
 
 
-def both_classes(z: Floats) -> Floats:
-    """The log-odds of each class, along a new last axis."""
-    return np.stack([-z, z], axis=-1)
+def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Floats:
+    if len(classes) == 2:
+        return np.asarray((log_expit if log else expit)(np.stack([-z, z], axis=-1)))
+    return np.asarray((log_softmax if log else softmax)(z, axis=-1))
 
 
-def probabilities(z: Floats) -> Floats:
-    return np.asarray(expit(both_classes(z)))
-
-
-def means(z: Floats, loss: str) -> Floats:
-    return LOSSES[loss].mean(z)
+def means(z: Floats, loss: str | Loss) -> Floats:
+    return _as_loss(loss)._mean(z)

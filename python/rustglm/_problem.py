@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from ._checks import Floats, count, flag, non_negative, number, one_of, vector
-from ._losses import LOSSES
+from ._checks import Floats, count, flag, number, one_of, vector
 from ._matrix import Matrix, as_matrix
-from ._targets import as_column, class_weights, encode_labels, sample_weights
+from ._targets import as_column, class_numbers, class_weights, encode_labels, sample_weights
+from .losses import Loss, _as_loss
 
 #: Coefficients and an intercept.
 Start = tuple[Floats, float]
@@ -17,8 +17,8 @@ Start = tuple[Floats, float]
 
 class Problem(NamedTuple):
     matrix: Matrix
-    loss: str
-    #: -1 and +1 for a classifier.
+    loss: str | Loss
+    #: -1 and +1 for two classes; for more, their numbers.
     targets: Floats
     #: Sample weights times class weights, over `total_weight`.
     weights: Floats
@@ -30,12 +30,38 @@ class Problem(NamedTuple):
     sample_weights: Floats
     total_weight: float
 
+    @property
+    def core_loss(self) -> tuple[str, float]:
+        return _as_loss(self.loss)._core
+
+    @property
+    def outputs(self) -> tuple[int, bool]:
+        """The predictions that a row has, and whether several share one loss."""
+        if self.classes is None or len(self.classes) == 2:
+            return 1, False
+        return len(self.classes), self.core_loss[0] == "logistic"
+
+    @property
+    def n_fits(self) -> int:
+        """The separate problems that one alpha has."""
+        return 1 if self.outputs[1] else self.outputs[0]
+
+    @property
+    def work(self) -> int:
+        """The entries of X, times the predictions that each row has."""
+        return self.matrix.values.size * self.outputs[0]
+
+    @property
+    def n_coefficients(self) -> int:
+        d, count = self.matrix.shape[1], self.outputs[0]
+        return d if count == 1 else count * (d + 1)
+
 
 def make_problem(
-    options: Any, losses: list[str], X: Any, y: Any, sample_weight: Any, offset: Any
+    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
 ) -> Problem:
     """`options` has the estimators' options as attributes."""
-    loss = one_of(options.loss, "loss", losses)
+    loss = _as_loss(options.loss, classifies)
     one_of(options.solver, "solver", ["auto"])
     if options.random_state is not None:
         try:
@@ -48,21 +74,21 @@ def make_problem(
     given = weights = sample_weights(sample_weight, n)
     class_weight = getattr(options, "class_weight", None)
     classes = None
-    if LOSSES[loss].classifies:
-        classes, targets = encode_labels(y)
+    if loss.classifies:
+        classes, targets = encode_labels(y, several=getattr(options, "_multi_class", True))
+        if offset is not None and len(classes) > 2:
+            raise ValueError(f"offset is one number a row, so it cannot serve {len(classes)} classes")
         if sample_weight is not None or class_weight is not None:
-            negative, positive = class_weights(class_weight, classes, targets, given)
-            weights = given * np.where(targets > 0, positive, negative)
+            factors = class_weights(class_weight, classes, targets, given)
+            weights = given * factors[class_numbers(targets)]
     elif class_weight is not None:
-        raise ValueError(f"class_weight has no effect with loss={loss!r}; leave it as None")
+        raise ValueError(f"class_weight has no effect with loss={options.loss!r}; leave it as None")
     else:
-        targets = vector(y, "y", n)
-        if LOSSES[loss].non_negative:
-            non_negative(targets, "y")
+        targets = loss._check_targets(vector(y, "y", n))
     total = float(n if weights is given and sample_weight is None else weights.sum())
     return Problem(
         matrix=matrix,
-        loss=loss,
+        loss=options.loss,
         targets=targets,
         weights=weights / total,
         offsets=None if offset is None else vector(offset, "offset", n),

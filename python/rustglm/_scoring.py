@@ -11,9 +11,10 @@ from sklearn.utils import _safe_indexing
 from . import _core
 from ._base import LinearModel
 from ._checks import Indices
-from ._path import start_at
+from ._coefficients import start_at, unflattened
 from ._problem import Problem
 from ._splits import Split
+from ._targets import class_numbers
 
 _CLASSIFICATION_METRICS = ("accuracy", "roc_auc", "neg_log_loss")
 _REGRESSION_METRICS = (
@@ -30,9 +31,11 @@ def core_metric(scoring: Any, problem: Problem) -> str | None:
         return "deviance"
     if not isinstance(scoring, str):
         return None
-    if scoring == "neg_log_loss" and problem.loss == "hinge":
+    if scoring == "neg_log_loss" and problem.classes is not None and problem.core_loss[0] != "logistic":
         return None
-    if scoring == f"neg_mean_{problem.loss}_deviance":
+    if scoring == "roc_auc" and problem.outputs[0] > 1:
+        return None
+    if scoring == f"neg_mean_{problem.core_loss[0]}_deviance":
         return "deviance"
     if problem.classes is None and scoring in _CLASSIFICATION_METRICS:
         raise ValueError(f"scoring={scoring!r} is for classifiers, not for loss={problem.loss!r}")
@@ -63,7 +66,7 @@ class Scorer:
         X = _safe_indexing(self._X, rows.view(np.intp)) if is_frame else problem.matrix.rows(rows)
         y: Any = problem.targets[rows]
         if problem.classes is not None:
-            y = problem.classes[np.maximum(y, 0).astype(np.intp)]
+            y = problem.classes[class_numbers(y)]
         return X, y, {"sample_weight": problem.sample_weights[rows]} if self._weighted else {}
 
     def score(
@@ -88,7 +91,7 @@ class Scorer:
         problem, test, scores = self._problem, self.test_data(split.test), []
         for index, alpha in enumerate(path.alphas):
             model = model_for(alpha)
-            model._set_model(test[0], problem, *start_at(path, index, problem.matrix.shape[1]))
+            model._set_model(test[0], problem, *unflattened(problem, *start_at(path, index, problem)))
             model._bound_offset = None if problem.offsets is None else problem.offsets[split.test]
             scores.append(self.score(model, test, fold, f"alpha {alpha:g}"))
         return scores

@@ -14,7 +14,8 @@ from ._targets import class_weights
 class Split(NamedTuple):
     train: Indices
     test: Indices
-    class_weights: tuple[float, float]
+    #: Empty for a regression.
+    class_weights: list[float]
 
 
 def _pairs(cv: Any, X: Any, y: Any, groups: Any, problem: Problem) -> Iterable[Any]:
@@ -77,10 +78,10 @@ def split_rows(
 def make_splits(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> list[Split]:
     splits = []
     for number, (train, test) in enumerate(split_rows(options.cv, X, y, groups, problem)):
-        factors = 1.0, 1.0
+        factors = []
         if problem.classes is not None:
             rows = problem.targets[train], problem.sample_weights[train]
             with _naming_fold(number):
-                factors = class_weights(options.class_weight, problem.classes, *rows)
+                factors = class_weights(options.class_weight, problem.classes, *rows).tolist()
         splits.append(Split(train, test, factors))
     return splits

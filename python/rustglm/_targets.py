@@ -10,6 +10,9 @@ from sklearn.utils.validation import column_or_1d
 
 from ._checks import Floats, non_negative, number, refuse_where, vector
 
+#: More than this is a column of identifiers or amounts, given by mistake.
+MOST_CLASSES = 2**16
+
 
 def as_column(y: Any, length: int) -> NDArray[Any]:
     if y is None:
@@ -31,11 +34,11 @@ def _is_missing(label: Any) -> bool:
     return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
 
 
-def refuse_missing_labels(y: NDArray[Any]) -> None:
+def refuse_missing_labels(y: NDArray[Any], name: str = "y") -> None:
     if y.dtype.kind == "f":
-        refuse_where(~np.isfinite(y), y, "y", "must not contain NaN or infinity")
+        refuse_where(~np.isfinite(y), y, name, "must not contain NaN or infinity")
     elif y.dtype.kind in "OMm":
-        refuse_where(np.fromiter(map(_is_missing, y), bool), y, "y", "must have no missing label")
+        refuse_where(np.fromiter(map(_is_missing, y), bool), y, name, "must have no missing label")
 
 
 def _distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
@@ -57,9 +60,13 @@ def _distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
     return classes
 
 
-def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
-    """The two sorted classes, and y as -1 and +1."""
-    classes = _distinct_labels(y, several=False)
+def encode_labels(y: NDArray[Any], *, several: bool) -> tuple[NDArray[Any], Floats]:
+    """The sorted classes, and y as -1 and +1 or, with more than two, as their numbers."""
+    classes = _distinct_labels(y, several=several)
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"y has {len(classes)} classes, above the limit of {MOST_CLASSES}")
+    if len(classes) > 2:
+        return classes, np.searchsorted(classes, y).astype(np.float64)
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
     signs = (y == classes[1]).view(np.int8) * np.int8(2) - np.int8(1)
@@ -91,15 +98,19 @@ def sample_weights(sample_weight: Any, length: int) -> Floats:
     return weights
 
 
+def class_numbers(targets: Floats) -> NDArray[np.intp]:
+    return np.maximum(targets, 0).astype(np.intp)
+
+
 def class_weights(
     class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
-) -> tuple[float, float]:
-    """The factor of each class, for these rows. Both classes must end with some weight."""
-    totals = np.bincount(targets > 0, weights, minlength=2)
+) -> Floats:
+    """The factor of each class, for these rows. Every class must end with some weight."""
+    totals = np.bincount(class_numbers(targets), weights, minlength=len(classes))
     if class_weight is None:
-        factors = np.ones(2)
+        factors = np.ones(len(classes))
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        factors = totals.sum() / 2 / np.where(totals > 0, totals, 1.0)
+        factors = totals.sum() / len(classes) / np.where(totals > 0, totals, 1.0)
     elif isinstance(class_weight, Mapping):
         labels = classes.tolist()
         unknown = [label for label in class_weight if label not in labels]
@@ -110,5 +121,6 @@ def class_weights(
         raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}")
     for label, total in zip(classes, totals * factors, strict=True):
         if total == 0:
-            raise ValueError(f"only one class has weight: class {label} has none")
-    return float(factors[0]), float(factors[1])
+            rule = "only one class has weight" if len(classes) == 2 else "each class needs weight"
+            raise ValueError(f"{rule}: class {label} has none")
+    return factors

@@ -49,8 +49,19 @@ impl Path {
     }
 
     #[getter]
-    fn nonzeros(&self) -> Vec<usize> {
-        self.each(|solution| solution.coef.len())
+    fn objectives(&self) -> Vec<f64> {
+        self.each(|solution| solution.objective)
+    }
+
+    #[getter]
+    fn scales(&self) -> Vec<f64> {
+        self.each(|solution| solution.scale)
+    }
+
+    /// How many coefficients are not 0, on this many columns. A class's intercept is not counted.
+    fn nonzeros(&self, n_columns: usize) -> Vec<usize> {
+        let counts = |index: &&usize| **index % (n_columns + 1) < n_columns;
+        self.each(|solution| solution.columns.iter().filter(counts).count())
     }
 
     #[getter]
@@ -96,6 +107,7 @@ pub fn fit_path(
 ) -> PyResult<Path> {
     let d = problem.matrix.shape.1;
     let (view, spec, grid) = (problem.view()?, penalty.spec(d)?, alphas.grid()?);
+    let d = view.outputs.coefficients(d);
     let start = start.map(|start| point(&start, d)).transpose()?;
     let (mut out, places) = out;
     require(out.is_c_contiguous() && d > 0 && out.shape() == [grid.count(), d], "out")?;
@@ -117,7 +129,7 @@ pub fn fit_path(
     Ok(Path(Validated { path, scores: Vec::new() }))
 }
 
-type Split<'py> = (PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>, [f64; 2]);
+type Split<'py> = (PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>, Vec<f64>);
 
 /// For each candidate, the path on all rows and then that of each split.
 #[pyfunction]
@@ -135,15 +147,14 @@ pub fn cross_validate(
         (slice_of(&sample_weights, n, "sample_weight")?, metric.map(Metric::by_name).transpose()?);
     let mut folds = Vec::new();
     for (train, test, class_weights) in &splits {
-        folds.push(Fold {
-            train: train.as_slice()?,
-            test: test.as_slice()?,
-            class_weights: *class_weights,
-        });
+        folds.push(Fold { train: train.as_slice()?, test: test.as_slice()?, class_weights });
     }
     let mut searched = Vec::new();
     for (penalty, alphas, starts) in &candidates {
-        let starts = starts.iter().map(|start| point(start, d)).collect::<PyResult<_>>()?;
+        let starts = starts
+            .iter()
+            .map(|start| point(start, view.outputs.coefficients(d)))
+            .collect::<PyResult<_>>()?;
         searched.push(Candidate { spec: penalty.spec(d)?, grid: alphas.grid()?, starts });
     }
     let paths = runtime.run(py, |monitor| {
@@ -177,7 +188,7 @@ pub fn score(
         };
         let solutions: Vec<Solution> = coefs.chunks(d).zip(intercepts).map(solution).collect();
         view.with_data(|data| {
-            Fold { train: test, test, class_weights: [1.0; 2] }.check(number, data.weights)?;
+            Fold { train: test, test, class_weights: &[] }.check(number, data.weights)?;
             HeldOut::new(data, metric, test, data.weights, number)?.scores(&solutions, monitor)
         })
     })

@@ -9,7 +9,6 @@ use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::problem::{Floats, slice_of};
 use crate::design::{Tile, TileStore};
-use crate::losses;
 use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
 use crate::prox::Ball;
 
@@ -33,7 +32,7 @@ pub fn project(
 
 #[derive(FromPyObject)]
 pub struct Settings {
-    loss: String,
+    core_loss: (String, f64),
     l1: f64,
     l2: f64,
     /// The norm, 1 or 2, and the radius.
@@ -78,19 +77,20 @@ impl Learners {
             .ball
             .map_or(Rule::Penalty { l1, l2 }, |(norm, radius)| Rule::Ball(ball(norm, radius)));
         let config = Config::new(
-            losses::by_name(&settings.loss)?,
+            settings.core_loss,
             rule,
             settings.step,
             settings.fit_intercept,
             settings.average,
-        );
+        )?;
         require(width > 0 && u32::try_from(width).is_ok(), "X")?;
         let positives = match labels[..] {
             [] => vec![None],
             [_, second] => vec![Some(second)],
             _ => labels.iter().copied().map(Some).collect(),
         };
-        let each = positives.into_iter().map(|positive| Learner::new(config, positive, width));
+        let each =
+            positives.into_iter().map(|positive| Learner::new(config.clone(), positive, width));
         Ok(Self { each: each.collect::<Result<_, _>>()?, labels })
     }
 

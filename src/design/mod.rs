@@ -7,6 +7,7 @@ mod gram;
 mod moments;
 mod predict;
 mod sparse;
+mod stack;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use gram::{BORDER, GramRequest, gram};
 pub use moments::{centre_of, centred_square, column_moments};
 pub use predict::predict;
 pub use sparse::Csr;
+pub use stack::Stack;
 pub use sweep::{Batch, Block, Sweep};
 pub use tile::{Tile, TileStore};
 

@@ -34,7 +34,7 @@ impl Table {
             stored().map(|k| ((k % d) as u32, self.entries[k])).unzip();
         let starts: Vec<usize> = (0..=n).map(|i| stored().filter(|k| k / d < i).count()).collect();
         let pattern = Pattern::check(&starts, &indices, values.len(), (n, d)).unwrap();
-        assert!(pattern.is_canonical());
+        assert!(Pattern::is_canonical(&starts, &indices, indices.len(), (n, d)).unwrap());
         check(&Dense::new(&self.entries[..], n, d, true));
         check(&Dense::new(by_columns, n, d, false));
         check(&Csr::new(pattern, values));

@@ -104,6 +104,24 @@ pub fn orthonormal_basis(vectors: &[Vec<f64>], len: usize) -> Vec<Vec<f64>> {
     basis.col_iter().map(|column| column.iter().copied().collect()).collect()
 }
 
+/// Those of a row-major matrix, falling; NaN if its entries are not finite.
+pub fn singular_values(matrix: &[f64], n_rows: usize) -> Vec<f64> {
+    let matrix = MatRef::from_row_major_slice(matrix, n_rows, matrix.len() / n_rows);
+    matrix.singular_values().unwrap_or_else(|_| vec![f64::NAN])
+}
+
+/// Lowers each singular value of a row-major matrix by `cut`, to no less than 0.
+pub fn shrink_singular_values(matrix: &mut [f64], n_rows: usize, cut: f64) {
+    let n_columns = matrix.len() / n_rows;
+    let Ok(svd) = MatRef::from_row_major_slice(matrix, n_rows, n_columns).thin_svd() else {
+        return matrix.fill(f64::NAN);
+    };
+    let rank = (0..n_rows.min(n_columns)).take_while(|&k| svd.S()[k] > cut).count();
+    let left = faer::Mat::from_fn(n_rows, rank, |i, k| svd.U()[(i, k)] * (svd.S()[k] - cut));
+    let out = MatMut::from_row_major_slice_mut(matrix, n_rows, n_columns);
+    matmul(out, Accum::Replace, left, svd.V().subcols(0, rank).transpose(), 1.0, Par::Seq);
+}
+
 pub fn not_finite() -> Error {
     Error::Invalid("the curvature of the loss overflows float64: rescale X or y".into())
 }

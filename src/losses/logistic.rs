@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise};
+use super::{Loss, Pointwise, Scale};
 use crate::kernels::math::{exp, ln_1p, ln_ratio};
 use crate::kernels::{Vector, splat};
 
@@ -12,6 +12,14 @@ const LARGEST_MARGIN: f64 = 400.0;
 pub struct Logistic;
 
 impl Loss for Logistic {
+    fn scale(&self) -> Scale {
+        Scale::Margin
+    }
+
+    fn has_bounded_slope(&self) -> bool {
+        true
+    }
+
     fn recedes(&self, _: f64) -> bool {
         true
     }

@@ -2,26 +2,15 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise};
+use super::{Loss, Pointwise, Scale, clamped_log_mean};
 use crate::kernels::Vector;
 use crate::kernels::math::{divergence, exp};
-
-/// The mean stays within e^-600 and e^600, where its sums neither overflow nor turn subnormal.
-const LARGEST_LOG_MEAN: f64 = 600.0;
 
 pub struct Poisson;
 
 impl Loss for Poisson {
-    fn link(&self, mean: f64) -> f64 {
-        mean.ln()
-    }
-
-    fn mean(&self, z: f64) -> f64 {
-        z.exp()
-    }
-
-    fn classifies(&self) -> bool {
-        false
+    fn scale(&self) -> Scale {
+        Scale::Log
     }
 
     fn recedes(&self, y: f64) -> bool {
@@ -32,7 +21,7 @@ impl Loss for Poisson {
 /// The mean, and the loss of a count against it. Past the clamp the loss goes on along its tangent.
 #[inline(always)]
 fn mean_and_loss<S: Simd>(count: Vector<S>, z: Vector<S>) -> (Vector<S>, Vector<S>) {
-    let clamped = z.max(-LARGEST_LOG_MEAN).min(LARGEST_LOG_MEAN);
+    let clamped = clamped_log_mean(z);
     let mean = exp(clamped);
     // `abs` keeps rounding from making it negative, and unlike `max` it keeps a NaN.
     (mean, (mean - count).mul_add(z - clamped, divergence(count, mean)).abs())

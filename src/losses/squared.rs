@@ -2,26 +2,14 @@
 
 use fearless_simd::Simd;
 
-use super::{Loss, Pointwise};
+use super::{Loss, Pointwise, Scale};
 use crate::kernels::{Vector, splat};
 
 pub struct Squared;
 
 impl Loss for Squared {
-    fn link(&self, mean: f64) -> f64 {
-        mean
-    }
-
-    fn mean(&self, z: f64) -> f64 {
-        z
-    }
-
-    fn classifies(&self) -> bool {
-        false
-    }
-
-    fn recedes(&self, _: f64) -> bool {
-        false
+    fn scale(&self) -> Scale {
+        Scale::Target
     }
 
     fn is_quadratic(&self) -> bool {

@@ -4,8 +4,20 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn target(loss: &dyn Loss, count: u8) -> f64 {
-    if !loss.classifies() { f64::from(count) } else { f64::from(count % 2) * 2.0 - 1.0 }
+fn losses() -> Vec<(&'static str, Arc<dyn Loss>)> {
+    REGISTRY.iter().map(|&(name, parameter, build)| (name, build(parameter))).collect()
+}
+
+fn target(name: &str, loss: &dyn Loss, count: u8) -> f64 {
+    match loss.scale() {
+        Scale::Margin => f64::from(count % 2) * 2.0 - 1.0,
+        _ => f64::from(count.max(u8::from(name == "gamma"))),
+    }
+}
+
+fn inside(loss: &dyn Loss, z: f64) -> f64 {
+    let walled = loss.pieces().is_some_and(|pieces| pieces.is_walled());
+    if walled { z.abs() + 0.1 } else { z }
 }
 
 fn derivatives(loss: &dyn Loss, y: f64, z: f64) -> [f64; 3] {
@@ -19,8 +31,9 @@ proptest! {
 
     #[test]
     fn derivatives_match_finite_differences(count in 0..6u8, z in -6.0..6.0f64) {
-        for &(name, loss) in REGISTRY {
-            let [below, at, above] = [-1e-5, 0.0, 1e-5].map(|step| derivatives(loss, target(loss, count), z + step));
+        for (name, loss) in losses() {
+            let (y, z) = (target(name, &*loss, count), inside(&*loss, z));
+            let [below, at, above] = [-1e-5, 0.0, 1e-5].map(|step| derivatives(&*loss, y, z + step));
             prop_assert!(at[0] >= 0.0, "{name}");
             for order in 0..2 {
                 let difference = (above[order] - below[order]) / 2e-5;
@@ -31,28 +44,41 @@ proptest! {
 
     /// At the dual point l'(other), the gap is the height of l(z) over the tangent at `other`.
     #[test]
-    fn the_fenchel_young_gap_is_a_bregman_distance(count in 0..6u8, z in -6.0..6.0f64, other in -6.0..6.0f64) {
-        for &(name, loss) in REGISTRY {
-            let y = target(loss, count);
-            let (at, [base, slope, _]) = (derivatives(loss, y, z)[0], derivatives(loss, y, other));
+    fn the_fenchel_young_gap_is_a_bregman_distance(count in 0..6u8, z in -6.0..6.0f64, other in -6.0..6.0f64, near: bool) {
+        for (name, loss) in losses() {
+            let (y, z) = (target(name, &*loss, count), inside(&*loss, z));
+            let other = if near { z + 1e-4 * other } else { inside(&*loss, other) };
+            let (at, [base, slope, _]) = (derivatives(&*loss, y, z)[0], derivatives(&*loss, y, other));
             let (mut value, mut dual, mut gap) = ([z], [slope], [0.0]);
             loss.fenchel(&[y], &mut value, &mut dual, &mut gap);
             prop_assert_eq!((value[0], dual[0]), (at, slope), "{}", name);
-            prop_assert!((gap[0] - (at - base - slope * (z - other))).abs() < 1e-10, "{name}");
+            let excess = gap[0] - (at - base - slope * (z - other));
+            prop_assert!(if near || loss.has_exact_gap() { excess.abs() < 1e-10 } else { excess > -1e-10 }, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_dual_step_ends_on_a_tangent(count in 0..6u8, z in -6.0..6.0f64, dual in -1.0..1.0f64, reach in 0.01..30.0f64) {
+        for (name, loss) in losses() {
+            let y = target(name, &*loss, count);
+            let t = loss.dual_step(y, z, dual, reach);
+            let end = z - reach * (t - dual);
+            let [below, above] = [-1e-5, 1e-5].map(|step| derivatives(&*loss, y, end + step));
+            prop_assert!((below[0].is_infinite() || below[1] <= t + 1e-6) && t - 1e-6 <= above[1], "{name}");
         }
     }
 
     #[test]
     fn extreme_predictions_stay_finite(count in 0..6u8, z in -1e6..1e6f64) {
-        for &(name, loss) in REGISTRY {
-            let found = derivatives(loss, target(loss, count), z);
+        for (name, loss) in losses() {
+            let found = derivatives(&*loss, target(name, &*loss, count), inside(&*loss, z));
             prop_assert!(found.iter().all(|x| x.is_finite()) && found[0] >= 0.0, "{name}");
         }
     }
 
     #[test]
     fn the_link_inverts_the_mean(z in -6.0..6.0f64) {
-        for &(name, loss) in REGISTRY {
+        for (name, loss) in losses() {
             prop_assert!((loss.link(loss.mean(z)) - z).abs() < 1e-10, "{name}");
         }
     }

@@ -1,12 +1,14 @@
 //! One linear model and the rule that updates it.
 
+use std::sync::Arc;
+
 use super::ball::Projected;
 use super::l1_ball::L1Ball;
 use super::l2_ball::L2Ball;
 use super::schedule::Schedule;
 use super::separable::Separable;
 use crate::design::Tile;
-use crate::losses::Loss;
+use crate::losses::{self, Loss, Scale};
 use crate::prox::Ball;
 use crate::runtime::{Error, Result};
 
@@ -20,35 +22,45 @@ pub enum Rule {
     Ball(Ball),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Config {
-    pub(super) loss: &'static dyn Loss,
+    pub(super) loss: Arc<dyn Loss>,
+    /// With its parameter.
+    loss_name: (String, f64),
     rule: Rule,
     /// The first step, which falls as 1 / sqrt(t); `None` for the automatic one.
     pub(super) step: Option<f64>,
     pub(super) intercept: bool,
     pub(super) average: bool,
+    pub(super) scale: Scale,
     pub(super) bounded_slope: bool,
     pub(super) quadratic: bool,
+    /// Whether the first positive target sets the intercept, since a slope that falls with the mean
+    /// would start far too steep for the adaptive steps.
+    pub(super) starts_at_target: bool,
 }
 
 impl Config {
     pub fn new(
-        loss: &'static dyn Loss,
+        loss_name: (String, f64),
         rule: Rule,
         step: Option<f64>,
         intercept: bool,
         average: bool,
-    ) -> Self {
-        Self {
-            loss,
+    ) -> Result<Self> {
+        let loss = losses::by_name(&loss_name.0, loss_name.1)?;
+        Ok(Self {
+            starts_at_target: loss.scale() == Scale::Log && loss_name.0 != "poisson",
+            loss_name,
             rule,
             step,
             intercept,
             average,
-            bounded_slope: loss.classifies(),
+            scale: loss.scale(),
+            bounded_slope: loss.has_bounded_slope(),
             quadratic: loss.is_quadratic(),
-        }
+            loss,
+        })
     }
 }
 
@@ -111,8 +123,8 @@ impl Learner {
         self.width
     }
 
-    pub(super) fn config(&self) -> Config {
-        self.config
+    pub(super) fn config(&self) -> &Config {
+        &self.config
     }
 
     pub(super) fn rows(&self) -> f64 {
@@ -138,7 +150,7 @@ impl Learner {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let traits =
             |of: &Self| (of.bundled().is_some(), of.config.intercept, of.positive, of.rows());
-        traits(self) == traits(other) && std::ptr::eq(self.config.loss, other.config.loss)
+        traits(self) == traits(other) && self.config.loss_name == other.config.loss_name
     }
 
     /// Takes the result of a bundle.

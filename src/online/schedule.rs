@@ -1,6 +1,7 @@
 //! What every learner tracks beside its coefficients: the step sizes and the intercept.
 
 use super::Config;
+use crate::losses::Scale;
 
 /// A classifier's automatic step, times the root mean square of its slopes; and the share of it
 /// that the intercept takes, which every row moves. Both suit one pass over adult, ijcnn1 and reuters.
@@ -17,7 +18,7 @@ pub struct Schedule {
     /// Over all iterates.
     pub intercept_sum: f64,
     weight_sum: f64,
-    /// Sums of (weight * l')^2, and of weight * l'^2.
+    /// Sums of (weight * l')^2, and of weight * l'^2; for a robust regression, of weight * |z - y|.
     gradient_squares: f64,
     slope_squares: f64,
     largest_target: f64,
@@ -57,14 +58,20 @@ impl Schedule {
 
     /// Counts a row whose prediction is `z`.
     #[inline(always)]
-    pub fn pull(&mut self, config: &Config, y: f64, weight: f64, z: f64) -> Pull {
+    pub fn pull(&mut self, config: &Config, y: f64, weight: f64, mut z: f64) -> Pull {
+        if config.starts_at_target && config.intercept && self.largest_target == 0.0 && y > 0.0 {
+            (self.intercept, z) = (self.intercept + y.ln() - z, y.ln());
+        }
         let [mut slope, mut curvature] = config.loss.slopes(y, z);
         self.rows += 1.0;
         if !config.bounded_slope {
             // One wild prediction under a log link would otherwise freeze the adaptive steps.
             self.largest_target = self.largest_target.max(y.abs());
-            let most =
-                if config.quadratic { LARGEST_SLOPE } else { 100.0 * (1.0 + self.largest_target) };
+            let most = if config.scale == Scale::Log {
+                100.0 * (1.0 + self.largest_target)
+            } else {
+                LARGEST_SLOPE
+            };
             if slope.abs() > most {
                 (slope, curvature) = (most.copysign(slope), curvature * (most / slope.abs()));
             }
@@ -75,14 +82,18 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                self.slope_squares += gradient * slope;
-                let spread = (self.slope_squares / self.weight_sum).sqrt();
-                let (step, share) = match (config.quadratic, config.bounded_slope) {
-                    // A squared loss has the units of y, which its residuals so far give.
-                    (true, _) => (spread, 1.0),
+                let robust = config.scale == Scale::Target && !config.quadratic;
+                self.slope_squares +=
+                    if robust { weight * (z - y).abs() } else { gradient * slope };
+                let mean = self.slope_squares / self.weight_sum;
+                let (step, share) = match config.scale {
+                    // These losses have the units of y, which the residuals so far give.
+                    Scale::Target => (if robust { mean } else { mean.sqrt() }, 1.0),
                     // The fewer the mistakes, the larger the margins that are worth reaching for.
-                    (_, true) => (CLASSIFIER_STEP / spread.max(0.06), CLASSIFIER_INTERCEPT_SHARE),
-                    _ => (1.0, 1.0),
+                    Scale::Margin => {
+                        (CLASSIFIER_STEP / mean.sqrt().max(0.06), CLASSIFIER_INTERCEPT_SHARE)
+                    }
+                    Scale::Log => (1.0, 1.0),
                 };
                 (step, share * step / self.gradient_squares.sqrt().max(1e-150))
             }
@@ -107,7 +118,7 @@ impl Schedule {
             Some(_) if config.bounded_slope => 1.0,
             Some(_) => (reach * pull.curvature).max(1.0),
         };
-        if !(config.bounded_slope || config.quadratic) {
+        if config.scale == Scale::Log {
             // Under a log link, one row changes its own mean by at most a factor e.
             damping = damping.max(reach * pull.gradient.abs());
         }

@@ -35,8 +35,43 @@ impl ElasticNet {
         }
     }
 
-    fn of(terms: impl Iterator<Item = Term>) -> Box<dyn Penalty> {
-        Box::new(Self { terms: terms.collect(), lasso_weights: Vec::new() })
+    pub(super) fn of(terms: Vec<Term>) -> Self {
+        Self { terms, lasso_weights: Vec::new() }
+    }
+
+    /// The largest share of a dual point that is feasible. A pure L1 term needs |gradient| <= l1 in
+    /// any direction that has no bound.
+    pub(super) fn feasible_share(&self, alpha: f64, gradient: &[f64]) -> f64 {
+        let mut shrink = 1.0;
+        for (term, &gradient) in self.terms.iter().zip(gradient) {
+            let unbounded = if gradient < 0.0 { term.upper } else { term.lower }.is_infinite();
+            if shrink * gradient.abs() > alpha * term.l1
+                && alpha * term.l1 > 0.0
+                && term.l2 == 0.0
+                && unbounded
+            {
+                shrink = alpha * term.l1 / gradient.abs();
+            }
+        }
+        shrink
+    }
+
+    /// [`Penalty::gap`], for the dual point times `shrink`.
+    pub(super) fn gap_at(
+        &self,
+        shrink: f64,
+        alpha: f64,
+        w: &[f64],
+        gradient: &[f64],
+        softness: &[f64],
+        loss: f64,
+    ) -> f64 {
+        let coefficients = self.terms.iter().zip(w).zip(gradient).zip(softness);
+        let decrements = coefficients.map(|(((term, &w), &gradient), &softness)| {
+            let term = term.scaled(alpha);
+            term.decrement(w, shrink * gradient, (softness - term.l2).max(0.0))
+        });
+        (1.0 - shrink) * loss + decrements.sum::<f64>()
     }
 }
 
@@ -56,15 +91,12 @@ impl Penalty for ElasticNet {
     }
 
     fn restricted(&self, columns: &[usize]) -> Box<dyn Penalty> {
-        Self::of(columns.iter().map(|&j| self.terms[j]))
+        Box::new(Self::of(columns.iter().map(|&j| self.terms[j]).collect()))
     }
 
     fn at_infinity(&self) -> Box<dyn Penalty> {
-        Self::of(
-            self.terms
-                .iter()
-                .map(|&term| if term.is_penalised() { term.held_at_rest() } else { term }),
-        )
+        let held = |&term: &Term| if term.is_penalised() { term.held_at_rest() } else { term };
+        Box::new(Self::of(self.terms.iter().map(held).collect()))
     }
 
     fn entry_strengths(&self, gradient: &[f64]) -> Vec<f64> {
@@ -91,26 +123,8 @@ impl Penalty for ElasticNet {
     }
 
     fn gap(&self, alpha: f64, w: &[f64], gradient: &[f64], softness: &[f64], loss: f64) -> f64 {
-        let shrunk_by = |shrink: f64| {
-            let coefficients = self.terms.iter().zip(w).zip(gradient).zip(softness);
-            let decrements = coefficients.map(|(((term, &w), &gradient), &softness)| {
-                let term = term.scaled(alpha);
-                term.decrement(w, shrink * gradient, (softness - term.l2).max(0.0))
-            });
-            (1.0 - shrink) * loss + decrements.sum::<f64>()
-        };
-        // A pure L1 term needs |gradient| <= l1 in any direction that has no bound.
-        let mut shrink = 1.0;
-        for (term, &gradient) in self.terms.iter().zip(gradient) {
-            let unbounded = if gradient < 0.0 { term.upper } else { term.lower }.is_infinite();
-            if shrink * gradient.abs() > alpha * term.l1
-                && alpha * term.l1 > 0.0
-                && term.l2 == 0.0
-                && unbounded
-            {
-                shrink = alpha * term.l1 / gradient.abs();
-            }
-        }
+        let shrunk_by = |shrink: f64| self.gap_at(shrink, alpha, w, gradient, softness, loss);
+        let shrink = self.feasible_share(alpha, gradient);
         // Where alpha is below the gradient's rounding, no shrinking is the better bound.
         let gap = shrunk_by(shrink);
         if shrink < 1.0 && gap > 1e-13 * loss { gap.min(shrunk_by(1.0)) } else { gap }

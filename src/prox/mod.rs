@@ -1,19 +1,73 @@
 //! Penalties and constraints on the coefficients. None of them sees X.
 
 mod ball;
+mod composite;
 mod elastic_net;
+pub mod norms;
+mod operator;
 mod term;
+mod whitened;
 
 pub use ball::{Ball, l1_threshold};
+pub use composite::{Block, Composite};
 pub use elastic_net::ElasticNet;
+pub use operator::{Operator, Shape, Stage, Steps};
 pub use term::Term;
+pub use whitened::Whitened;
+
+use norms::Level;
 
 /// A convex penalty P at unit strength, with its constraints. The objective has alpha P.
 pub trait Penalty: Send + Sync {
     fn value(&self, w: &[f64]) -> f64;
 
-    /// Each coefficient's own term, for solvers that move one at a time.
+    /// Each coefficient's own term, for solvers that move one at a time. For a member of a block,
+    /// an L1 term stands in: it is penalised, rests at 0, and has no bounds.
     fn terms(&self) -> &[Term];
+
+    /// The coefficients that are coupled; none for a separable penalty.
+    fn blocks(&self) -> &[Block] {
+        &[]
+    }
+
+    /// Whether some block can move as a whole at no cost.
+    fn has_free_level(&self) -> bool {
+        self.blocks().iter().any(|block| block.norm.level() == Level::Free)
+    }
+
+    /// Whether alpha P is a quadratic, with no constraint.
+    fn is_smooth(&self, alpha: f64) -> bool {
+        let vanishes =
+            |block: &Block| block.strength(alpha) == 0.0 && block.norm.level() != Level::Zero;
+        self.blocks().iter().all(vanishes)
+            && self.terms().iter().all(|term| term.scaled(alpha).is_smooth())
+    }
+
+    /// Adds to a working set the rest of each block that it may not split or leave out.
+    fn complete(&self, chosen: &mut [bool]) {
+        for block in self.blocks().iter().filter(|block| !block.norm.is_divisible()) {
+            if block.norm.level() == Level::Free || block.members.iter().any(|&j| chosen[j]) {
+                block.members.iter().for_each(|&j| chosen[j] = true);
+            }
+        }
+    }
+
+    /// Moves `w` to a near point that meets the constraints.
+    fn make_feasible(&self, w: &mut [f64]) {
+        w.iter_mut().zip(self.terms()).for_each(|(w, term)| *w = term.clamp(*w));
+        for block in self.blocks() {
+            let members = block.members.iter().zip(&block.scales);
+            let sum: f64 = members.clone().map(|(&j, scale)| w[j] * scale).sum();
+            let excess = if block.norm.level() == Level::Zero {
+                sum / block.members.len() as f64
+            } else {
+                0.0
+            };
+            members.for_each(|(&j, &scale)| {
+                w[j] = if scale > 0.0 { w[j] - excess / scale } else { 0.0 }
+            });
+        }
+    }
 
     /// The penalty on these coefficients, with the others at zero.
     fn restricted(&self, columns: &[usize]) -> Box<dyn Penalty>;

@@ -9,7 +9,20 @@ pub struct Term {
 }
 
 impl Term {
-    #[inline]
+    pub const FREE: Self =
+        Self { l1: 0.0, l2: 0.0, lower: f64::NEG_INFINITY, upper: f64::INFINITY };
+
+    /// The u that minimises (u - v)^2 / 2 + p(u). It has no branch, so loops over it vectorise.
+    #[inline(always)]
+    pub fn prox(self, v: f64) -> f64 {
+        let within = |x: f64, low: f64, high: f64| {
+            let x = if x < low { low } else { x };
+            if x > high { high } else { x }
+        };
+        within((v - within(v, -self.l1, self.l1)) / (1.0 + self.l2), self.lower, self.upper)
+    }
+
+    #[inline(always)]
     pub fn scaled(self, alpha: f64) -> Self {
         Self { l1: alpha * self.l1, l2: alpha * self.l2, ..self }
     }

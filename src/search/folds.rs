@@ -7,8 +7,8 @@ use crate::runtime::{Error, Result, filled};
 pub struct Fold<'a> {
     pub train: &'a [usize],
     pub test: &'a [usize],
-    /// Multiply the training weights of rows with a negative and a positive target.
-    pub class_weights: [f64; 2],
+    /// Multiply the training weights of each class; empty for a regression.
+    pub class_weights: &'a [f64],
 }
 
 impl Fold<'_> {
@@ -31,8 +31,9 @@ impl Fold<'_> {
     pub fn training_weights(&self, sample_weights: &[f64], targets: &[f64]) -> Result<Vec<f64>> {
         let mut weights = filled(0.0, targets.len())?;
         for &row in self.train {
+            // Of two classes, the first has the target -1, which the cast makes 0.
             weights[row] +=
-                sample_weights[row] * self.class_weights[usize::from(targets[row] > 0.0)];
+                sample_weights[row] * self.class_weights.get(targets[row] as usize).unwrap_or(&1.0);
         }
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);

@@ -41,6 +41,8 @@ impl<'a> Kernel<'a> {
             && data.design.splits_by_column()
             && n <= matrix::LARGEST_FACTOR
             && d > 512
+            // The rounding of the predictions could cross a wall.
+            && data.loss.pieces().is_none_or(|pieces| !pieces.is_walled())
             && penalty.terms().iter().all(plain))
         {
             return Ok(None);
@@ -103,10 +105,14 @@ impl<'a> Kernel<'a> {
                 let point =
                     Point { intercept: reduced.intercept - dot(&self.centres, &coef), coef };
                 // The true predictions differ from L v by at most twice `ridges * a`.
-                let shifts = dual
-                    .iter()
-                    .zip(&self.ridges)
-                    .map(|(a, ridge)| 2.0 * ridge * a * a * (alphas[lane] + ridge));
+                // At a kink that costs their size, since no such loss has a slope above 1.
+                let kinked = self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink());
+                let shifts =
+                    dual.iter().zip(&self.ridges).zip(&self.rows).map(|((a, ridge), &row)| {
+                        2.0 * ridge
+                            * (a * a * (alphas[lane] + ridge)
+                                + f64::from(kinked) * self.data.weights[row] * a.abs())
+                    });
                 let gap = reduced.gap + shifts.sum::<f64>() / reduced.scale;
                 let stop = match reduced.stop {
                     _ if gap <= settings.tol => Stop::Converged,

@@ -1,11 +1,13 @@
 //! Weighted scores of held-out predictions, as scikit-learn defines them. Higher is better.
 
+use super::classes::split_classes;
 use super::folds::in_fold;
 use crate::design::{Batch, predict};
-use crate::kernels::{LANES, dot};
+use crate::kernels::{LANES, vectorised};
 use crate::losses::Loss;
+use crate::losses::softmax::{self, NO_CLASS};
 use crate::runtime::{Error, Monitor, Result, filled, parallel};
-use crate::solvers::{Data, GramSums, Solution};
+use crate::solvers::{Data, GramSums, Outputs, Solution};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Metric {
@@ -105,10 +107,13 @@ impl<'a> HeldOut<'a> {
             Metric::AbsoluteError => -self.mean(|i| error(i).abs()),
             Metric::Accuracy => self.mean(|i| f64::from((z[i] > 0.0) == (self.targets[i] > 0.0))),
             Metric::RocAuc => self.area_under_roc(&z),
-            metric => {
-                let (mut values, mut curvatures) = (vec![0.0; z.len()], vec![0.0; z.len()]);
-                loss.derivatives(&self.targets, &mut z, &mut values, &mut curvatures);
-                -dot(&self.weights, &values) * if metric == Metric::Deviance { 2.0 } else { 1.0 }
+            _ => {
+                // A mean that is not positive counts as a tiny one, so that scores stay finite.
+                if loss.pieces().is_some_and(|pieces| pieces.is_walled()) {
+                    let least = 1e-10 * self.mean(|i| self.targets[i]);
+                    z.iter_mut().for_each(|z| *z = z.max(least));
+                }
+                self.of_loss(loss.mean_value(&self.targets, &mut z, &self.weights))
             }
         }
     }
@@ -139,7 +144,65 @@ impl<'a> HeldOut<'a> {
         solutions.iter().map(of).collect()
     }
 
+    /// `z` has the rows' scores, class by class.
+    fn score_classes(&self, z: Vec<Vec<f64>>) -> f64 {
+        let row = |i: usize| z.iter().map(move |scores| scores[i]);
+        if self.metric == Metric::Accuracy {
+            let best = |i: usize| {
+                row(i).enumerate().reduce(|best, other| if other.1 > best.1 { other } else { best })
+            };
+            return self.mean(|i| {
+                f64::from(best(i).is_some_and(|best| best.0 == self.targets[i] as usize))
+            });
+        }
+        let loss = if matches!(self.data.outputs, Outputs::Joint(_)) {
+            let mut scores = vec![[NO_CLASS; LANES]; z.len().div_ceil(LANES)];
+            let mut total = 0.0;
+            vectorised!(simd => for (i, weight) in self.weights.iter().enumerate() {
+                scores.fill([NO_CLASS; LANES]);
+                scores.as_flattened_mut().iter_mut().zip(row(i)).for_each(|(out, z)| *out = z);
+                total += weight * softmax::probabilities(simd, &mut scores, self.targets[i] as usize).0;
+            });
+            total
+        } else {
+            let signs = |class: usize| {
+                self.targets
+                    .iter()
+                    .map(|&y| if y == class as f64 { 1.0 } else { -1.0 })
+                    .collect::<Vec<_>>()
+            };
+            z.into_iter()
+                .enumerate()
+                .map(|(class, mut z)| {
+                    self.data.loss.mean_value(&signs(class), &mut z, &self.weights)
+                })
+                .sum()
+        };
+        self.of_loss(loss)
+    }
+
+    fn of_loss(&self, loss: f64) -> f64 {
+        -loss * if self.metric == Metric::Deviance { 2.0 } else { 1.0 }
+    }
+
     pub fn scores(&self, solutions: &[Solution], monitor: &Monitor) -> Result<Vec<f64>> {
+        let (Outputs::Joint(classes) | Outputs::Separate(classes)) = self.data.outputs else {
+            return self.each_prediction(solutions, monitor, |z| self.score(z));
+        };
+        let of = |solution: &Solution| {
+            let parts = split_classes(solution, classes, self.data.design.n_columns());
+            Ok(self.score_classes(self.each_prediction(&parts, monitor, |z| z)?))
+        };
+        solutions.iter().map(of).collect()
+    }
+
+    /// `work` of each solution's predictions.
+    fn each_prediction<T: Send>(
+        &self,
+        solutions: &[Solution],
+        monitor: &Monitor,
+        work: impl Fn(Vec<f64>) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let mut used = vec![false; self.data.design.n_columns()];
         solutions.iter().flat_map(|solution| &solution.columns).for_each(|&j| used[j] = true);
         let columns: Vec<usize> = (0..used.len()).filter(|&j| used[j]).collect();
@@ -171,7 +234,7 @@ impl<'a> HeldOut<'a> {
             scores.extend(parallel::map(group.iter().enumerate().collect(), |(lane, solution)| {
                 let offset = |row: usize| self.data.offsets.map_or(0.0, |offsets| offsets[row]);
                 let rows = products.chunks_exact(coefs.lanes).zip(&self.rows);
-                self.score(
+                work(
                     rows.map(|(product, &row)| product[lane] + solution.intercept + offset(row))
                         .collect(),
                 )

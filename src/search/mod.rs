@@ -1,5 +1,6 @@
 //! Paths over grids of alphas, and their cross-validation.
 
+mod classes;
 mod cross_validation;
 mod folds;
 mod kernel;
@@ -12,4 +13,4 @@ pub use cross_validation::{Candidate, Search, Validated};
 pub use folds::Fold;
 pub use metric::{HeldOut, Metric};
 pub use path::{Grid, Job, Path, fit_path};
-pub use spec::PenaltySpec;
+pub use spec::{BlocksSpec, PenaltySpec};

@@ -8,7 +8,7 @@ use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::prox::Penalty;
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{
-    Data, GramDiagonal, GramSums, Newton, Point, RowSums, Settings, Solution, Stop, Sums,
+    Data, GramDiagonal, GramSums, Newton, Outputs, Point, RowSums, Settings, Solution, Stop, Sums,
 };
 
 #[derive(Clone, Copy)]
@@ -27,18 +27,18 @@ impl Grid<'_> {
         }
     }
 
-    fn alphas(&self, solver: &Newton) -> Vec<f64> {
-        match *self {
+    fn alphas(&self, solver: &mut Newton) -> Result<Vec<f64>> {
+        Ok(match *self {
             Self::Given(alphas) => alphas.to_vec(),
             Self::Automatic { count, min_ratio } => {
                 // Where no column helps at all, every alpha gives the same model.
                 let start =
-                    Some(solver.grid_start()).filter(|start| start.is_normal()).unwrap_or(1.0);
+                    Some(solver.grid_start()?).filter(|start| start.is_normal()).unwrap_or(1.0);
                 (0..count)
                     .map(|k| start * min_ratio.powf(k as f64 / (count - 1).max(1) as f64))
                     .collect()
             }
-        }
+        })
     }
 }
 
@@ -58,7 +58,7 @@ pub(super) fn gram_pays(data: &Data, alphas: usize) -> bool {
 }
 
 /// Gets each final solution and its index, in order; it may take the coefficients.
-type Retire<'a> = &'a mut dyn FnMut(usize, &mut Solution);
+pub type Retire<'a> = &'a mut dyn FnMut(usize, &mut Solution);
 
 /// What every path of a call shares.
 #[derive(Clone, Copy)]
@@ -91,7 +91,16 @@ impl Job<'_> {
             (_, Some(gram)) => Box::new(gram),
             (_, None) => Box::new(RowSums::new(data, self.monitor)?),
         };
-        Ok(grid.alphas(&Newton::new(&mut *sums, penalty, None, self.settings, self.monitor)?))
+        self.alphas_of(&mut *sums, penalty, grid)
+    }
+
+    pub fn alphas_of(
+        &self,
+        sums: &mut dyn Sums,
+        penalty: &dyn Penalty,
+        grid: Grid,
+    ) -> Result<Vec<f64>> {
+        grid.alphas(&mut Newton::new(sums, penalty, None, self.settings, self.monitor)?)
     }
 
     pub(super) fn alphas(
@@ -105,11 +114,21 @@ impl Job<'_> {
         if let Grid::Given(alphas) = grid {
             return Ok(alphas.to_vec());
         }
-        let penalty = build_penalty(data, gram.as_ref(), spec)?;
-        self.grid_values(data, gram, &*penalty, grid)
+        match data.outputs {
+            Outputs::One => {
+                let penalty = build_penalty(data, gram.as_ref(), spec)?;
+                self.grid_values(data, gram, &*penalty, grid)
+            }
+            Outputs::Separate(classes) => self.separate_alphas(data, classes, spec, grid),
+            Outputs::Joint(classes) => {
+                self.with_multinomial(data, classes, spec, grid, |sums, _, joint| {
+                    self.alphas_of(sums, &*joint.penalty, grid)
+                })
+            }
+        }
     }
 
-    fn solve(
+    pub fn solve(
         &self,
         sums: &mut dyn Sums,
         penalty: &dyn Penalty,
@@ -121,8 +140,8 @@ impl Job<'_> {
             Grid::Given(&[first, ..]) => start.map(|point| (point, first)),
             _ => None,
         };
-        let solver = Newton::new(sums, penalty, warm, self.settings, self.monitor)?;
-        let alphas = grid.alphas(&solver);
+        let mut solver = Newton::new(sums, penalty, warm, self.settings, self.monitor)?;
+        let alphas = grid.alphas(&mut solver)?;
         Ok(Path { solutions: solver.solve(&alphas, retire)?, alphas })
     }
 
@@ -154,11 +173,22 @@ impl Job<'_> {
         mut start: Option<Point>,
         retire: Retire,
     ) -> Result<Path> {
+        match data.outputs {
+            Outputs::One => (),
+            Outputs::Separate(classes) => {
+                return self.separate_path(data, classes, spec, grid, start, retire);
+            }
+            Outputs::Joint(classes) => {
+                return self.with_multinomial(data, classes, spec, grid, |sums, frame, joint| {
+                    self.joint_path(sums, (frame, joint), grid, start, retire)
+                });
+            }
+        }
         let mut finish = |index: usize, solution: &mut Solution| {
             retire(index, solution);
             self.monitor.advance(1);
         };
-        let penalised = spec.l1_ratio.is_some() && !matches!(grid, Grid::Given([0.0, ..]));
+        let penalised = spec.is_penalised(grid);
         if gram.is_none() && penalised && gram_pays(&data, grid.count()) {
             gram = GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.pop();
         }

@@ -1,20 +1,103 @@
 //! A penalty as the user states it, which becomes a [`Penalty`] once the columns' scales are known.
 
+use std::sync::Arc;
+
+use super::Grid;
+use super::classes::Joint;
 use crate::design::centred_square;
-use crate::prox::{ElasticNet, Penalty};
+use crate::prox::norms::{Level, Norm};
+use crate::prox::{Block, Composite, ElasticNet, Penalty, Term};
 use crate::runtime::{Error, Result};
 use crate::solvers::GramDiagonal;
 
-#[derive(Clone, Copy)]
+/// One norm, on each of some disjoint blocks of columns.
+#[derive(Clone)]
+pub struct BlocksSpec<'a> {
+    pub norm: Arc<dyn Norm>,
+    /// Each block's columns, and its weight.
+    pub blocks: Vec<(&'a [usize], f64)>,
+    /// Whether a multinomial's classes share each block, or each have their own.
+    pub joins_classes: bool,
+}
+
+/// The columns in no block have an elastic net.
+#[derive(Clone)]
 pub struct PenaltySpec<'a> {
-    /// `None` for no penalty.
+    /// `None` leaves those columns unpenalised.
     pub l1_ratio: Option<f64>,
     pub factors: Option<&'a [f64]>,
     pub bounds: Option<[&'a [f64]; 2]>,
     pub standardize: bool,
+    pub blocks: Vec<BlocksSpec<'a>>,
+}
+
+fn deviation(column: usize, [sum, square]: [f64; 2], intercept: bool) -> Result<f64> {
+    let fault = match square {
+        f64::INFINITY => "overflows",
+        5e-324..1e-305 => "underflows",
+        _ => return Ok(centred_square([if intercept { sum } else { 0.0 }, square], 1.0).sqrt()),
+    };
+    Err(Error::Invalid(format!("the variance of column {column} {fault} float64: rescale X")))
 }
 
 impl PenaltySpec<'_> {
+    pub fn is_penalised(&self, grid: Grid) -> bool {
+        (self.l1_ratio.is_some() || !self.blocks.is_empty())
+            && !matches!(grid, Grid::Given([0.0, ..]))
+    }
+
+    fn scales(
+        &self,
+        intercept: bool,
+        moments: impl FnOnce() -> Result<GramDiagonal>,
+    ) -> Result<impl Fn(usize) -> f64> {
+        let moments = if self.standardize { moments()?.moments } else { Vec::new() };
+        let scales = moments.into_iter().enumerate().map(|(j, sums)| deviation(j, sums, intercept));
+        let scales: Vec<f64> = scales.collect::<Result<_>>()?;
+        Ok(move |j: usize| scales.get(j).copied().unwrap_or(1.0))
+    }
+
+    /// Column j's factor and bounds.
+    fn column(&self, j: usize) -> (f64, [f64; 2]) {
+        let factor = self.factors.map_or(1.0, |factors| factors[j]);
+        let bounds = self
+            .bounds
+            .map_or([f64::NEG_INFINITY, f64::INFINITY], |bounds| bounds.map(|side| side[j]));
+        (if self.l1_ratio.is_some() || factor.is_infinite() { factor } else { 0.0 }, bounds)
+    }
+
+    /// The net on the columns outside the blocks, with the blocks of classes that start at `firsts`.
+    fn with_blocks(
+        &self,
+        net: ElasticNet,
+        firsts: &[usize],
+        scale: impl Fn(usize) -> f64,
+    ) -> Result<Box<dyn Penalty>> {
+        let mut blocks = Vec::new();
+        for spec in &self.blocks {
+            for &(columns, weight) in &spec.blocks {
+                let constant = columns.iter().find(|&&j| scale(j) == 0.0);
+                if let Some(j) = constant.filter(|_| spec.norm.level() != Level::Penalised) {
+                    return Err(Error::Invalid(format!(
+                        "column {j} is constant, so standardize=True cannot scale it for this penalty"
+                    )));
+                }
+                for firsts in firsts.chunks(if spec.joins_classes { firsts.len() } else { 1 }) {
+                    let members = firsts
+                        .iter()
+                        .flat_map(|first| columns.iter().map(move |j| (first + j, *j)));
+                    let (members, scales) = members.map(|(member, j)| (member, scale(j))).unzip();
+                    blocks.push(Block { norm: spec.norm.clone(), members, scales, weight });
+                }
+            }
+        }
+        Ok(if blocks.is_empty() {
+            Box::new(net)
+        } else {
+            Composite::boxed(net.terms().to_vec(), blocks)
+        })
+    }
+
     /// `moments` gives the columns' sums under weights that add up to 1.
     pub fn build(
         &self,
@@ -22,34 +105,49 @@ impl PenaltySpec<'_> {
         intercept: bool,
         moments: impl FnOnce() -> Result<GramDiagonal>,
     ) -> Result<Box<dyn Penalty>> {
-        let deviation = |(column, [sum, square]): (usize, [f64; 2])| {
-            let fault = match square {
-                f64::INFINITY => "overflows",
-                5e-324..1e-305 => "underflows",
-                _ => {
-                    return Ok(
-                        centred_square([if intercept { sum } else { 0.0 }, square], 1.0).sqrt()
-                    );
-                }
-            };
-            Err(Error::Invalid(format!(
-                "the variance of column {column} {fault} float64: rescale X"
-            )))
+        let scale = self.scales(intercept, moments)?;
+        let coefficient = |j: usize| (self.column(j).0, scale(j), self.column(j).1);
+        self.with_blocks(
+            ElasticNet::new(len, self.l1_ratio.unwrap_or(0.0), coefficient),
+            &[0],
+            &scale,
+        )
+    }
+
+    /// For a multinomial. In a free column, only the differences between classes matter, so the
+    /// first class is held at 0.
+    pub fn joint(
+        &self,
+        len: usize,
+        classes: usize,
+        intercept: bool,
+        grid: Grid,
+        moments: impl FnOnce() -> Result<GramDiagonal>,
+    ) -> Result<Joint> {
+        let scale = self.scales(intercept, moments)?;
+        let mut own = self.clone();
+        if !self.is_penalised(grid) {
+            own.l1_ratio = None;
+            own.blocks.retain(|spec| spec.norm.level() == Level::Zero);
+        }
+        let unbounded = [Term::FREE.lower, Term::FREE.upper];
+        let mut is_free: Vec<bool> =
+            (0..len).map(|j| own.column(j) == (0.0, unbounded)).chain([intercept]).collect();
+        own.blocks
+            .iter()
+            .flat_map(|spec| &spec.blocks)
+            .flat_map(|block| block.0)
+            .for_each(|&j| is_free[j] = false);
+        let coefficient = |index: usize| match (index / (len + 1), index % (len + 1)) {
+            (0, j) if is_free[j] => (f64::INFINITY, 1.0, unbounded),
+            (_, j) if j == len => (if intercept { 0.0 } else { f64::INFINITY }, 1.0, unbounded),
+            (_, j) => (own.column(j).0, scale(j), own.column(j).1),
         };
-        let scales: Option<Vec<f64>> = match self.standardize {
-            true => Some(
-                moments()?.moments.into_iter().enumerate().map(deviation).collect::<Result<_>>()?,
-            ),
-            false => None,
-        };
-        let coefficient = |j: usize| {
-            let factor =
-                self.l1_ratio.map_or(0.0, |_| self.factors.map_or(1.0, |factors| factors[j]));
-            let bounds = self
-                .bounds
-                .map_or([f64::NEG_INFINITY, f64::INFINITY], |bounds| bounds.map(|side| side[j]));
-            (factor, scales.as_ref().map_or(1.0, |scales| scales[j]), bounds)
-        };
-        Ok(Box::new(ElasticNet::new(len, self.l1_ratio.unwrap_or(0.0), coefficient)))
+        let net = ElasticNet::new(classes * (len + 1), own.l1_ratio.unwrap_or(0.0), coefficient);
+        let firsts: Vec<usize> = (0..classes).map(|class| class * (len + 1)).collect();
+        Ok(Joint {
+            penalty: own.with_blocks(net, &firsts, &scale)?,
+            free: (0..=len).filter(|&j| is_free[j]).collect(),
+        })
     }
 }

@@ -211,8 +211,13 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
                 break;
             }
         }
+        let mut delta = self.delta();
+        if let Some(face) = face.filter(|_| exact && problem.keeps_digits) {
+            face.refine(&self, &mut delta);
+        }
         Ok(InnerSolution {
-            delta: self.delta(),
+            delta,
+            miss: 0.0,
             target: self.w,
             decrease: decrease.max(0.0),
             passes: sweeps,

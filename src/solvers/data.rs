@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::sums::GramDiagonal;
+use super::sums::{GramDiagonal, Point};
 use crate::design::{Design, column_moments};
 use crate::kernels::{LANES, Vector, load, load_padded, splat, store, store_partial, vectorised};
 use crate::losses::Loss;
-use crate::runtime::Result;
+use crate::runtime::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
@@ -19,6 +19,27 @@ pub struct Data<'a> {
     pub weights: &'a [f64],
     pub offsets: Option<&'a [f64]>,
     pub intercept: bool,
+    pub outputs: Outputs,
+}
+
+/// How many predictions a row has. With several, the targets are class numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outputs {
+    One,
+    /// This many classes, under the multinomial loss.
+    Joint(usize),
+    /// This many classes, each against the rest.
+    Separate(usize),
+}
+
+impl Outputs {
+    /// The length of a solution on this many columns.
+    pub fn coefficients(self, n_columns: usize) -> usize {
+        match self {
+            Self::One => n_columns,
+            Self::Joint(classes) | Self::Separate(classes) => classes * (n_columns + 1),
+        }
+    }
 }
 
 /// One number for each of the vectors that share a pass. With a single vector the lanes run over
@@ -35,6 +56,15 @@ impl Data<'_> {
     /// Passes skip rows without weight, so they would not show a NaN there.
     pub fn check_weightless_rows(&self) -> Result<()> {
         if self.weights.contains(&0.0) { self.design.check_finite() } else { Ok(()) }
+    }
+
+    /// A NaN or an infinity in X reaches the gradient, unless its row has no weight.
+    pub fn check_gradient(&self, gradient: &Point) -> Result<()> {
+        if gradient.coef.iter().all(|entry| entry.is_finite()) {
+            return Ok(());
+        }
+        self.design.check_finite()?;
+        Err(Error::Invalid("the gradient of the loss overflows float64: rescale X or y".into()))
     }
 
     /// The weighted sums of each column.

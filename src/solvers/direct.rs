@@ -8,7 +8,7 @@ use std::iter::repeat;
 
 use super::model::{InnerSolution, Subproblem};
 use super::sums::{Point, Sums};
-use crate::kernels::cholesky::Cholesky;
+use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
 use crate::kernels::{LANES, add_scaled, dot, matrix};
 use crate::runtime::{Error, Result, filled};
 
@@ -46,10 +46,16 @@ impl Inverse {
                 .for_each(|(out, &j)| *out = row[j] * scale * scales[j]);
             column[0] = 1.0;
         };
+        // An interior-point model is meant to be ill-conditioned, and its next step mends any error.
+        let trusted_curvature = if sums.is_piecewise() && sums.is_quadratic() {
+            3.0 * NOISE_CURVATURE
+        } else {
+            TRUSTED_CURVATURE
+        };
         let factorise = |members: &[usize]| {
             let factor = Cholesky::new(members.len(), |k, column| fill(members, k, column))?;
             Ok::<_, Error>(
-                factor.filter(|factor| factor.smallest_eigenvalue() >= TRUSTED_CURVATURE),
+                factor.filter(|factor| factor.smallest_eigenvalue() >= trusted_curvature),
             )
         };
 
@@ -69,7 +75,7 @@ impl Inverse {
         let pivots = matrix::pivots(&mut square, size)?;
         drop(square);
         // The longest run of pivots whose factor can be trusted; an empty one always can.
-        let mut floor = TRUSTED_CURVATURE;
+        let mut floor = trusted_curvature;
         let (trusted, factor) = loop {
             floor *= 30.0;
             let trusted: Vec<usize> = pivots

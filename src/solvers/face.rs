@@ -128,6 +128,24 @@ impl Face {
         Err(not_finite())
     }
 
+    /// Minus the model's slope along each member, scaled.
+    fn pulls(&self, descent: &Descent<impl Quadratic>) -> Vec<f64> {
+        let pull = |&Member { coordinate: j, scale, .. }: &Member| {
+            -(descent.gradient(j) + descent.problem.term(j).slope(descent.w[j])) * scale
+        };
+        self.members.iter().map(pull).collect()
+    }
+
+    /// After [`Self::minimise`], adds to `delta` the digits that the coefficients could not hold.
+    pub fn refine(&self, descent: &Descent<impl Quadratic>, delta: &mut [f64]) {
+        let mut step = self.pulls(descent);
+        self.factor.solve(&mut step);
+        for (&Member { coordinate: j, scale, .. }, step) in self.members.iter().zip(step) {
+            let rounding = 4.0 * f64::EPSILON * descent.w[j].abs();
+            delta[j] += (step * scale).clamp(-rounding, rounding);
+        }
+    }
+
     /// Moves to the minimum over the `free` coordinates; any that meets a kink stays there.
     pub fn minimise(
         &mut self,
@@ -138,10 +156,7 @@ impl Face {
         let problem = descent.problem;
         self.follow(problem, free)?;
         let mut w = descent.w.clone();
-        let pull = |&Member { coordinate: j, scale, .. }: &Member| {
-            -(descent.gradient(j) + problem.term(j).slope(w[j])) * scale
-        };
-        let mut residual: Vec<f64> = self.members.iter().map(pull).collect();
+        let mut residual = self.pulls(descent);
         loop {
             monitor.check()?;
             let mut step = residual.clone();

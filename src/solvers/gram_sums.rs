@@ -8,6 +8,7 @@ use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, Row
 use crate::design::{BORDER, Batch, Costs, GramRequest, centre_of, gram};
 use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
+use crate::losses::Blur;
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
 #[derive(Clone)]
@@ -191,7 +192,7 @@ impl Sums for GramSums {
         Ok(points.iter().map(evaluation).collect())
     }
 
-    fn anchor(&mut self) {}
+    fn anchor(&mut self, _: Blur) {}
 
     fn gram(&self, known: usize) -> Result<GramRows> {
         let kept: Vec<usize> = (0..BORDER).chain(self.focus.iter().map(|j| BORDER + j)).collect();
@@ -217,7 +218,7 @@ impl Sums for GramSums {
             .collect())
     }
 
-    fn dual_sums(&self, moves: &[Move], _: bool) -> Result<(Vec<DualSums>, Batch)> {
+    fn dual_sums(&mut self, moves: &[Move], _: bool) -> Result<(Vec<DualSums>, Batch)> {
         let mut gradients = Batch::zeros(moves.len(), self.centres.len())?;
         let sums = moves.iter().enumerate().map(|(lane, Move { start, delta, .. })| {
             let mut u = self.lifted(&self.focus, &start.coef, start.intercept, 1.0);

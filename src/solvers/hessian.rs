@@ -10,6 +10,9 @@ use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
 use crate::runtime::{Error, Result};
 
+/// The share of a multinomial intercept's own curvature that a certificate may assume.
+const INTERCEPT_SOFTNESS: f64 = 1e-6;
+
 #[derive(Default)]
 pub struct Hessian {
     /// sum(D).
@@ -136,6 +139,15 @@ impl Hessian {
     #[inline]
     pub fn row(&self, j: usize) -> &[f64] {
         &self.matrix[j * self.len()..][..self.len()]
+    }
+
+    pub fn matrix(&self) -> &[f64] {
+        &self.matrix
+    }
+
+    /// These coefficients are intercepts on centred columns, which few other moves can imitate.
+    pub fn trust(&mut self, intercepts: &[usize]) {
+        intercepts.iter().for_each(|&j| self.softness[j] = INTERCEPT_SOFTNESS * self.diagonal[j]);
     }
 
     /// g - m g_b.

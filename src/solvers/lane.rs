@@ -27,6 +27,8 @@ pub struct Solution {
     pub intercept: f64,
     /// A bound on (F - F*) / `scale`.
     pub gap: f64,
+    /// F.
+    pub objective: f64,
     /// max(F, 1e-6 F0).
     pub scale: f64,
     pub stop: Stop,
@@ -41,6 +43,7 @@ impl Solution {
             columns: Vec::new(),
             intercept,
             gap: 0.0,
+            objective: scale,
             scale,
             stop: Stop::Converged,
             iterations: 1,
@@ -78,6 +81,8 @@ pub struct Step {
     pub decrease: f64,
     /// Whether it was solved closely enough to be the last.
     pub precise: bool,
+    /// See `InnerSolution::miss`.
+    pub miss: f64,
 }
 
 pub struct Lane {

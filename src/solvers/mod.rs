@@ -3,24 +3,30 @@
 //! [`Newton`] is the driver. It gets everything about the data from a [`Sums`], minimises a
 //! quadratic model with one of the inner solvers, and stops on a duality gap.
 
+mod barrier;
 mod conjugate_gradient;
 mod coordinate;
+mod coupled;
 mod data;
 mod direct;
 mod face;
 mod gram_sums;
 mod hessian;
+mod inertia;
+mod intercept;
 mod lane;
 mod model;
+mod multinomial;
 mod newton;
 mod quadratic;
 mod row_sums;
 mod sums;
 mod working_set;
 
-pub use data::{Data, Subset};
+pub use data::{Data, Outputs, Subset};
 pub use gram_sums::GramSums;
 pub use lane::{Solution, Stop};
+pub use multinomial::{Frame, Multinomial};
 pub use newton::{Newton, Settings};
 pub use row_sums::RowSums;
 pub use sums::{GramDiagonal, Point, Sums};

@@ -2,11 +2,13 @@
 
 use super::conjugate_gradient;
 use super::coordinate::Descent;
+use super::coupled::Coupled;
 use super::direct::Inverse;
 use super::face::Face;
 use super::hessian::Hessian;
 use super::quadratic::{ByColumns, ByMatrix};
 use super::sums::Sums;
+use crate::kernels::LANES;
 use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Monitor, Result, parallel};
@@ -18,6 +20,9 @@ const TYPICAL_PASSES: f64 = 30.0;
 const HOPELESS_PASSES: f64 = 2000.0;
 /// For each step of `max_iter`, the iterative solvers get this many passes on average.
 const PASSES_A_STEP: usize = 100;
+
+/// Products with the matrix, for a face too large to factorise.
+const MOST_PRODUCTS: usize = 20_000;
 
 /// Minimise gradient . delta + delta' H delta / 2 + alpha P(start + delta).
 pub struct Subproblem<'a> {
@@ -34,6 +39,8 @@ pub struct Subproblem<'a> {
     pub gap_target: f64,
     /// Whether the previous subproblem's solution is a better first guess than `start`.
     pub follows_previous: bool,
+    /// Whether H is so large that the rounding of the coefficients would spoil the dual point.
+    pub keeps_digits: bool,
 }
 
 impl Subproblem<'_> {
@@ -58,12 +65,15 @@ pub struct InnerSolution {
     pub delta: Vec<f64>,
     pub decrease: f64,
     pub passes: usize,
+    /// If `delta` was chosen for its gradient and ends beside the target: r' H r / 2, for that
+    /// difference r.
+    pub miss: f64,
 }
 
 impl InnerSolution {
     pub fn after(problem: &Subproblem, delta: Vec<f64>, decrease: f64, passes: usize) -> Self {
         let target = problem.start.iter().zip(&delta).map(|(w, step)| w + step).collect();
-        Self { target, delta, decrease: decrease.max(0.0), passes }
+        Self { target, delta, decrease: decrease.max(0.0), passes, miss: 0.0 }
     }
 }
 
@@ -73,6 +83,8 @@ pub struct Workload {
     pub columns: usize,
     pub smooth: bool,
     pub unpenalised: bool,
+    /// Whether the penalty has blocks.
+    pub coupled: bool,
     pub lanes: usize,
     pub alphas_left: usize,
     /// The columns whose part of the Gram matrix is in hand.
@@ -92,6 +104,7 @@ pub struct Method {
     /// The passes that this block of alphas may still take in all.
     budget: usize,
     face: Face,
+    coupled: Coupled,
     inverses: Vec<(f64, Inverse)>,
 }
 
@@ -103,6 +116,7 @@ impl Method {
     /// Starts a block's budget, so that a hopeless problem ends in time.
     pub fn allow_passes(&mut self, lanes: usize, max_iter: usize) {
         self.budget = lanes.saturating_mul(max_iter).saturating_mul(PASSES_A_STEP);
+        self.coupled.renew();
     }
 
     pub fn is_spent(&self) -> bool {
@@ -138,12 +152,13 @@ impl Method {
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
         (self.work, self.passes_spent) = (work, 0);
         let served = if sums.is_quadratic() { work.alphas_left } else { work.lanes } as f64;
-        // Conjugate gradients share their passes, at about a quarter of the cost an alpha.
+        // Products share their passes, at about a quarter of the cost an alpha.
+        let shared = (served * sums.products_cost(LANES) / sums.costs().pass / 6.0).max(1.0);
         let iterating = TYPICAL_PASSES
-            * if work.smooth {
-                (served / 4.0).max(1.0)
-            } else {
-                served * sums.costs().sweep / sums.costs().pass
+            * match (work.smooth, work.coupled) {
+                (true, _) => shared,
+                (_, true) => 4.0 * shared,
+                _ => served * sums.costs().sweep / sums.costs().pass,
             };
         let pays = self.needs_matrix || work.unpenalised || self.matrix_passes(sums) <= iterating;
         self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));
@@ -161,11 +176,20 @@ impl Method {
         (allowance as usize).saturating_sub(self.passes_spent)
     }
 
+    /// Whether the last solve stopped short, to leave the rest to the matrix.
+    pub fn gave_up(&self, sums: &dyn Sums) -> bool {
+        !self.uses_matrix && self.passes_left(sums) == 0
+    }
+
     /// Switches to the matrix if iterating has used up its allowance, and tells whether it did.
     pub fn reconsider(&mut self, sums: &dyn Sums) -> bool {
-        let switch = !self.uses_matrix && self.passes_left(sums) == 0;
+        let switch = self.gave_up(sums);
         self.needs_matrix |= switch;
         self.uses_matrix |= switch;
+        // Each step of a piecewise loss would need a matrix of its own.
+        if sums.is_piecewise() {
+            self.passes_spent = 0;
+        }
         switch
     }
 
@@ -189,6 +213,9 @@ impl Method {
         let most_passes = self.passes_left(sums).min(self.budget / problems.len()).max(1);
         let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
             (None, true) => self.solve_directly(problems, sums, monitor)?,
+            (None, false) if self.work.coupled => {
+                self.coupled.solve(problems, None, MOST_PRODUCTS, monitor)?
+            }
             (None, false) => self.descend_on_matrix(problems, monitor)?,
             (Some(_), true) => conjugate_gradient::solve(
                 problems,
@@ -196,13 +223,16 @@ impl Method {
                 most_passes,
                 self.can_afford_matrix(sums),
             )?,
-            (Some(rows), false) => {
-                let (columns, places, curvatures) = rows.columns()?;
-                parallel::try_map(problems.iter().collect(), |problem| {
-                    let quadratic = ByColumns::new(problem.hessian, columns, &places, curvatures);
-                    Descent::new(problem, quadratic, None).minimise(None, most_passes, monitor)
-                })?
-            }
+            (Some(rows), false) => match if self.work.coupled { None } else { rows.columns()? } {
+                Some((columns, places, curvatures)) => {
+                    parallel::try_map(problems.iter().collect(), |problem| {
+                        let quadratic =
+                            ByColumns::new(problem.hessian, columns, &places, curvatures);
+                        Descent::new(problem, quadratic, None).minimise(None, most_passes, monitor)
+                    })?
+                }
+                None => self.coupled.solve(problems, Some(sums), most_passes, monitor)?,
+            },
         };
         if !self.uses_matrix {
             let passes: usize = solutions.iter().map(|solution| solution.passes).sum();

@@ -2,13 +2,19 @@
 
 use fearless_simd::prelude::*;
 
+use super::barrier::{Aim, Barrier, Progress};
 use super::data::{Data, PerLane, add_intercepts, by_row, totals_of, weigh};
-use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums};
+use super::intercept::best_intercept;
+use super::sums::{
+    ColumnAccess, DualSums, Evaluation, GramDiagonal, GramRows, Interior, Move, Point, RowAccess,
+    Sums,
+};
 use crate::design::{
-    BORDER, Batch, Block, Columns, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram,
+    BORDER, Batch, Block, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
 };
 use crate::kernels::{LANES, load_padded, store_partial, vectorised};
-use crate::runtime::{Error, Monitor, Result, filled};
+use crate::losses::Blur;
+use crate::runtime::{Monitor, Result, filled};
 
 pub struct RowSums<'a> {
     data: Data<'a>,
@@ -20,8 +26,10 @@ pub struct RowSums<'a> {
     /// Where each column in focus stands in the matrix that passes read.
     places: Vec<usize>,
     /// D, and the candidate for it. Both stay empty for a quadratic loss, where D is the weights.
+    /// For a piecewise loss the candidate is z, since the blur is not known yet.
     anchored: Vec<f64>,
     candidate: Vec<f64>,
+    barrier: Option<Barrier<'a>>,
 }
 
 /// Points in the layout of a pass.
@@ -49,12 +57,18 @@ impl Inputs {
 impl<'a> RowSums<'a> {
     /// All columns start in focus.
     pub fn new(data: Data<'a>, monitor: &'a Monitor<'a>) -> Result<Self> {
+        Self::about(data, data.centres(), monitor)
+    }
+
+    /// Squares the columns about these `centres`.
+    pub fn about(data: Data<'a>, centres: Vec<f64>, monitor: &'a Monitor<'a>) -> Result<Self> {
         let len = if data.loss.is_quadratic() { 0 } else { data.targets.len() };
         let focus: Vec<usize> = (0..data.design.n_columns()).collect();
         Ok(Self {
             data,
             monitor,
-            centres: data.centres(),
+            centres,
+            barrier: None,
             places: focus.clone(),
             focus,
             narrowed: None,
@@ -100,6 +114,7 @@ impl<'a> RowSums<'a> {
         curvatures: &mut [f64],
     ) -> Result<(Batch, Vec<[PerLane; 3]>)> {
         let (data, lanes) = (&self.data, inputs.coefs.lanes);
+        let piecewise = self.is_piecewise();
         self.sweep(design, &[&inputs.coefs], design).run(curvatures, |block, totals| {
             let Block { rows, buffers: [z, value, curvature, scratch, ..], output } = block;
             add_intercepts(
@@ -108,17 +123,33 @@ impl<'a> RowSums<'a> {
                 &inputs.intercepts,
                 data.offsets.map(|offsets| &offsets[rows.clone()]),
             );
-            data.loss.derivatives(data.spread_targets(rows.clone(), scratch), z, value, curvature);
+            let mut keep = |values: &[f64]| {
+                output
+                    .iter_mut()
+                    .zip(values.chunks_exact(lanes))
+                    .for_each(|(out, row)| *out = row[watched]);
+            };
+            if piecewise {
+                keep(z);
+            }
+            match &self.barrier {
+                Some(barrier) => barrier.slopes_in_place(rows.start, z),
+                None => data.loss.derivatives(
+                    data.spread_targets(rows.clone(), scratch),
+                    z,
+                    value,
+                    curvature,
+                ),
+            }
             weigh(&data.weights[rows], lanes, [z, value, curvature], totals);
-            output
-                .iter_mut()
-                .zip(curvature.chunks_exact(lanes))
-                .for_each(|(out, row)| *out = row[watched]);
+            if !piecewise {
+                keep(curvature);
+            }
         })
     }
 
     /// The means of l', l and l'' with no columns.
-    fn at_intercept(&self, intercept: f64) -> Result<[f64; 3]> {
+    pub fn at_intercept(&self, intercept: f64) -> Result<[f64; 3]> {
         let nothing = Dense::<f64>::new(Vec::new(), self.n_rows(), 0, false);
         let inputs = Inputs { coefs: Batch::zeros(1, 0)?, intercepts: [intercept; LANES] };
         Ok(totals_of(&self.derivatives(&nothing, &inputs, 0, &mut [])?.1, 1, 0))
@@ -139,29 +170,23 @@ impl Sums for RowSums<'_> {
     }
 
     fn is_quadratic(&self) -> bool {
-        self.data.loss.is_quadratic()
+        self.data.loss.is_quadratic() || self.barrier.is_some()
+    }
+
+    fn is_piecewise(&self) -> bool {
+        self.data.loss.pieces().is_some()
+    }
+
+    fn interior(&mut self) -> Option<&mut dyn Interior> {
+        self.is_piecewise().then_some(self)
     }
 
     fn null_intercept(&self) -> Result<f64> {
-        let plain = self.data.loss.link(self.data.mean_of(self.data.targets));
-        let Some(offsets) = self.data.offsets.filter(|_| plain.is_finite()) else {
-            return Ok(plain);
-        };
-        // Newton's method on the slope, within a bracket and a trust radius that doubles.
-        let mut intercept = plain - self.data.mean_of(offsets);
-        let (mut low, mut high, mut radius) = (f64::NEG_INFINITY, f64::INFINITY, 2.0);
-        for _ in 0..1000 {
-            let [slope, _, curvature] = self.at_intercept(intercept)?;
-            let step = (-slope / curvature).clamp(-radius, radius);
-            if step.is_nan() || step.abs() <= 1e-9 * (1.0 + intercept.abs()) {
-                return Ok(if step.is_nan() { intercept } else { intercept + step });
-            }
-            *(if slope > 0.0 { &mut high } else { &mut low }) = intercept;
-            let next = intercept + step;
-            intercept = if low < next && next < high { next } else { (low + high) / 2.0 };
-            radius *= 2.0;
-        }
-        Ok(intercept)
+        let data = self.data;
+        let offset = data.offsets.map(|offsets| data.mean_of(offsets));
+        best_intercept(data.loss, data.mean_of(data.targets), offset, |intercept| {
+            self.at_intercept(intercept)
+        })
     }
 
     fn null_loss(&self, intercept: f64) -> Result<(f64, f64)> {
@@ -169,15 +194,7 @@ impl Sums for RowSums<'_> {
     }
 
     fn check_gradient(&self, gradient: &Point) -> Result<()> {
-        // A NaN or an infinity in X reaches the gradient, unless its row has no weight.
-        let finite = gradient.coef.iter().all(|entry| entry.is_finite());
-        if !finite {
-            self.data.design.check_finite()?;
-            return Err(Error::Invalid(
-                "the gradient of the loss overflows float64: rescale X or y".into(),
-            ));
-        }
-        Ok(())
+        self.data.check_gradient(gradient)
     }
 
     fn focus(&mut self, columns: &[usize]) -> Result<()> {
@@ -213,8 +230,19 @@ impl Sums for RowSums<'_> {
         Ok((0..points.len()).map(evaluation).collect())
     }
 
-    fn anchor(&mut self) {
-        self.anchored.copy_from_slice(&self.candidate);
+    fn anchor(&mut self, blur: Blur) {
+        let mut anchored = std::mem::take(&mut self.anchored);
+        anchored.copy_from_slice(
+            self.barrier.as_ref().map_or(&self.candidate, |barrier| &barrier.curvatures),
+        );
+        let data = self.data;
+        if let Some(pieces) = data.loss.pieces() {
+            if self.barrier.is_none() {
+                pieces.blur(data.targets, &mut anchored, blur);
+            }
+            weigh(data.weights, 1, [&mut anchored], &mut [[0.0; LANES]]);
+        }
+        self.anchored = anchored;
     }
 
     fn gram(&self, known: usize) -> Result<GramRows> {
@@ -249,20 +277,32 @@ impl Sums for RowSums<'_> {
             .collect())
     }
 
-    fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)> {
+    fn dual_sums(
+        &mut self,
+        moves: &[Move],
+        watch_boundary: bool,
+    ) -> Result<(Vec<DualSums>, Batch)> {
         let starts = self.inputs(moves.iter().map(|step| step.start.parts()))?;
         let deltas = self.inputs(moves.iter().map(|step| step.delta.parts()))?;
+        let mut ends = self
+            .barrier
+            .as_mut()
+            .map(|barrier| std::mem::take(&mut barrier.predictions))
+            .unwrap_or_default();
         let (data, lanes) = (&self.data, starts.coefs.lanes);
         let inputs = [&starts.coefs, &deltas.coefs];
         let sweep = self.sweep(self.design(), &inputs, data.design);
-        let (product, tasks) = sweep.run(&mut [], |block, (totals, near_boundary): &mut ([PerLane; 3], [bool; LANES])| {
-            let Block { rows, buffers: [z, u, end, slope, gap, scratch], .. } = block;
+        let (product, tasks) = sweep.run(&mut ends, |block, (totals, near_boundary): &mut ([PerLane; 3], [bool; LANES])| {
+            let Block { rows, buffers: [z, u, end, slope, gap, scratch], output } = block;
             let (weights, curvatures) = (&data.weights[rows.clone()], &self.curvatures()[rows.clone()]);
             add_intercepts(z, lanes, &starts.intercepts, data.offsets.map(|offsets| &offsets[rows.clone()]));
             add_intercepts(u, lanes, &deltas.intercepts, None);
-            let targets = data.spread_targets(rows, scratch);
+            let targets = data.spread_targets(rows.clone(), scratch);
             slope.copy_from_slice(z);
-            data.loss.slopes_in_place(targets, slope);
+            match &self.barrier {
+                Some(barrier) => barrier.slopes_in_place(rows.start, slope),
+                None => data.loss.slopes_in_place(targets, slope),
+            }
             vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
                 let bend = by_row(simd, curvatures, lanes, at) / by_row(simd, weights, lanes, at);
                 let step = load_padded(simd, u, at);
@@ -275,9 +315,20 @@ impl Sums for RowSums<'_> {
                     near_boundary[k % lanes] |= dual / slope < 0.5 && data.loss.recedes(targets[k]);
                 }
             }
-            data.loss.fenchel(targets, end, z, gap);
+            if self.barrier.is_none() {
+                data.loss.fenchel(targets, end, z, gap);
+            } else {
+                // The working set needs the model's own slopes, even where they certify nothing.
+                output.copy_from_slice(end);
+                slope.copy_from_slice(z);
+                data.loss.fenchel(targets, end, slope, gap);
+                gap.iter_mut().zip(slope.iter().zip(&*z)).for_each(|(gap, (a, b))| *gap = if (a - b).abs() <= 1e-14 * a.abs() { *gap } else { f64::INFINITY });
+            }
             weigh(weights, lanes, [z, end, gap], totals);
         })?;
+        if let Some(barrier) = &mut self.barrier {
+            barrier.predictions = ends;
+        }
         let (totals, flags): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
         let sums = |lane| {
             let [intercept_gradient, loss, loss_gap] = totals_of(&totals, lanes, lane);
@@ -301,7 +352,40 @@ impl RowAccess for RowSums<'_> {
         Ok(GramDiagonal { centres, total: self.curvatures().iter().sum(), moments })
     }
 
-    fn columns(&self) -> Result<(&dyn Columns, Vec<usize>, &[f64])> {
-        Ok((self.design().columns()?, self.places.clone(), self.curvatures()))
+    fn columns(&self) -> Result<Option<ColumnAccess<'_>>> {
+        Ok(Some((self.design().columns()?, self.places.clone(), self.curvatures())))
+    }
+}
+
+impl Interior for RowSums<'_> {
+    fn has_kink(&self) -> bool {
+        self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink())
+    }
+
+    fn begin(&mut self, point: &Point) -> Result<f64> {
+        let (inputs, mut z) =
+            (self.inputs([point.parts()].into_iter())?, filled(0.0, self.n_rows())?);
+        predict(self.design(), None, &inputs.coefs, &mut z, self.monitor)?;
+        add_intercepts(&mut z, 1, &inputs.intercepts, self.data.offsets);
+        let (barrier, mu) =
+            Barrier::new(self.data, self.data.loss.pieces().expect("the loss is piecewise"), z)?;
+        self.barrier = Some(barrier);
+        Ok(mu)
+    }
+
+    fn aim(&mut self, aim: Aim) {
+        self.barrier.iter_mut().for_each(|barrier| barrier.aim(aim));
+    }
+
+    fn advance(&mut self) -> Progress {
+        self.barrier.as_mut().expect("it has begun").advance()
+    }
+
+    fn save(&mut self) {
+        self.barrier.iter_mut().for_each(Barrier::save);
+    }
+
+    fn restore(&mut self) {
+        self.barrier.iter_mut().for_each(Barrier::restore);
     }
 }

@@ -1,6 +1,8 @@
 //! All that a smooth solver learns of the data: sums over the rows.
 
+use super::barrier::{Aim, Progress};
 use crate::design::{Batch, Columns, Costs};
+use crate::losses::Blur;
 use crate::runtime::Result;
 
 /// Coefficients and an intercept; or a step in them, or a gradient.
@@ -56,12 +58,40 @@ pub struct GramDiagonal {
     pub moments: Vec<[f64; 2]>,
 }
 
+impl GramDiagonal {
+    pub fn means(&self) -> Vec<f64> {
+        self.centres
+            .iter()
+            .zip(&self.moments)
+            .map(|(centre, sums)| centre + sums[0] / self.total)
+            .collect()
+    }
+}
+
 /// Points and results cover the columns in focus, in their order, unless stated otherwise. Each
 /// call takes at most `LANES` points. D holds each row's weight times l'' at the anchor.
 pub trait Sums: Send + Sync {
     fn n_rows(&self) -> usize;
     fn has_intercept(&self) -> bool;
-    fn is_quadratic(&self) -> bool;
+
+    fn is_quadratic(&self) -> bool {
+        false
+    }
+
+    /// Whether l'' jumps, so that each step needs a Hessian of its own.
+    fn is_piecewise(&self) -> bool {
+        false
+    }
+
+    /// The positions in focus of coefficients that are themselves intercepts.
+    fn intercepts(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// For a piecewise loss, where the rows can keep a state.
+    fn interior(&mut self) -> Option<&mut dyn Interior> {
+        None
+    }
 
     /// The best intercept when all coefficients are zero. Infinite if none is best.
     fn null_intercept(&self) -> Result<f64>;
@@ -77,11 +107,16 @@ pub trait Sums: Send + Sync {
 
     fn costs(&self) -> Costs;
 
+    /// Nanoseconds for this many [`Self::curvature_products`] at once.
+    fn products_cost(&self, count: usize) -> f64 {
+        self.costs().pass * if count > 1 { 1.5 } else { 1.0 }
+    }
+
     /// `points[watched]` becomes the candidate for the next anchor.
     fn evaluate(&mut self, points: &[&Point], watched: usize) -> Result<Vec<Evaluation>>;
 
     /// Takes D from the candidate.
-    fn anchor(&mut self);
+    fn anchor(&mut self, blur: Blur);
 
     /// The rows of the bordered Gram matrix for the columns from `known` on; all of them for 0.
     fn gram(&self, known: usize) -> Result<GramRows>;
@@ -93,7 +128,8 @@ pub trait Sums: Send + Sync {
     fn curvature_products(&self, directions: &[(&[f64], f64)]) -> Result<Vec<Point>>;
 
     /// Also returns X' t over all columns, a lane for each move.
-    fn dual_sums(&self, moves: &[Move], watch_boundary: bool) -> Result<(Vec<DualSums>, Batch)>;
+    fn dual_sums(&mut self, moves: &[Move], watch_boundary: bool)
+    -> Result<(Vec<DualSums>, Batch)>;
 }
 
 /// What the solvers that form no Gram matrix need.
@@ -101,5 +137,24 @@ pub trait RowAccess: Sync {
     fn diagonal(&self) -> Result<GramDiagonal>;
 
     /// The columns, where in them each one in focus stands, and D.
-    fn columns(&self) -> Result<(&dyn Columns, Vec<usize>, &[f64])>;
+    fn columns(&self) -> Result<Option<ColumnAccess<'_>>> {
+        Ok(None)
+    }
+}
+
+pub type ColumnAccess<'a> = (&'a dyn Columns, Vec<usize>, &'a [f64]);
+
+pub trait Interior {
+    /// Whether there is no other way.
+    fn has_kink(&self) -> bool;
+
+    /// Starts around this point, and returns the first mu. From then on, slopes and curvatures are
+    /// those of the barrier's quadratic model, while losses and gaps stay true.
+    fn begin(&mut self, point: &Point) -> Result<f64>;
+
+    /// See [`super::barrier::Barrier`] for the rest.
+    fn aim(&mut self, aim: Aim);
+    fn advance(&mut self) -> Progress;
+    fn save(&mut self);
+    fn restore(&mut self);
 }

@@ -41,7 +41,10 @@ pub fn select(
     let terms = penalty.terms();
     let active = needed.iter().filter(|&&needed| needed).count();
     let mut room = growth.least.max(LEAST_GROWTH).max(active);
-    if active <= growth.rows && terms.iter().all(|term| term.l2 == 0.0) {
+    if active <= growth.rows
+        && penalty.blocks().is_empty()
+        && terms.iter().all(|term| term.l2 == 0.0)
+    {
         room = room.min(growth.rows - active + LEAST_GROWTH);
     }
     if active + 2 * LEAST_GROWTH <= growth.roomy_size {
@@ -60,6 +63,8 @@ pub fn select(
         candidates.truncate(room);
     }
     candidates.into_iter().for_each(|j| needed[j] = true);
+
+    penalty.complete(&mut needed);
 
     // Leaving out a few columns saves little and risks another round.
     let chosen = needed.iter().filter(|&&needed| needed).count();

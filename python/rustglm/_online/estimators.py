@@ -10,8 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from .. import _predict
 from .._checks import Floats, flag, number, one_of
-from .._losses import LOSSES, loss_names
 from .._penalty import L1_RATIOS
+from ..losses import Loss, _as_loss, _is_logistic, _needs_non_negative
 from .base import OnlineModel
 from .state import Settings
 
@@ -24,7 +24,7 @@ class _Steps(OnlineModel):
     average: bool
 
     def _with_steps(
-        self, loss: str, l1: float, l2: float, ball: tuple[int, float] | None
+        self, loss: str | Loss, l1: float, l2: float, ball: tuple[int, float] | None
     ) -> Settings:
         automatic = isinstance(self.step, str) and one_of(self.step, "step", ["auto"])
         step = None if automatic else number(self.step, "step", 1e50, positive=True)
@@ -46,14 +46,16 @@ class _OnlineGLM(_Steps):
         "fit_intercept",
         "average",
     )
-    loss: str
+    loss: str | Loss
     penalty: str
     alpha: float | None
     l1_ratio: float | None
     radius: float | None
 
     def _settings(self) -> Settings:
-        loss = one_of(self.loss, "loss", loss_names(classifies=self._classifies, online=True))
+        loss = self.loss
+        if _as_loss(loss, self._classifies)._core[0] == "poisson_identity":
+            raise ValueError(f"loss={loss!r} has no stable stochastic step; use GLMRegressor")
         name = one_of(self.penalty, "penalty", [*L1_RATIOS, *_BALLS])
         if name == "l2" and self.alpha is None and not self._classifies:
             name = "none"
@@ -82,10 +84,6 @@ def _radius(radius: Any) -> float:
     return min(number(radius, "radius", positive=True), 1e150)
 
 
-def _is_logistic(model: Any) -> bool:
-    return bool(model.loss == "logistic")
-
-
 class _OnlineClassifier(ClassifierMixin, OnlineModel):
     _classifies = True
 
@@ -101,19 +99,14 @@ class _OnlineClassifier(ClassifierMixin, OnlineModel):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the highest score; the first in a tie."""
-        scores = self.decision_function(X)
-        return (
-            _predict.labels(scores, self.classes_)
-            if scores.ndim == 1
-            else self.classes_[scores.argmax(axis=1)]
-        )
+        return _predict.labels(self.decision_function(X), self.classes_)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. With several classes they are rescaled to sum to 1."""
         scores = self.decision_function(X)
         return (
-            _predict.probabilities(scores)
+            _predict.probabilities(scores, self.classes_)
             if scores.ndim == 1
             else np.asarray(softmax(log_expit(scores), axis=1))
         )
@@ -127,7 +120,8 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
 
     Parameters
     ----------
-    loss : {"logistic", "hinge"}
+    loss : str, or an object from `rustglm.losses`
+        Any of `GLMClassifier`.
     penalty : {"none", "l1", "l2", "elasticnet", "l1_ball", "l2_ball"}
     alpha, l1_ratio : float, optional
         As in `GLMClassifier`. A penalty needs its alpha.
@@ -157,7 +151,7 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: str | Loss = "logistic",
         penalty: str = "none",
         alpha: float | None = None,
         *,
@@ -178,16 +172,16 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
 class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
     """A regression that learns by stochastic gradient steps, one row at a time.
 
-    `loss` is "squared" or "poisson". As in `GLMRegressor`, alpha is 0 by default under "l2".
-    The other options are those of `OnlineGLMClassifier`. A given `step` is cut on any row that
-    it would overshoot, so it cannot diverge.
+    `loss` is any of `GLMRegressor` but Poisson with the identity link. As there, alpha is 0 by
+    default under "l2". The other options are those of `OnlineGLMClassifier`. A given `step` is cut
+    on any row that it would overshoot, so it cannot diverge.
     """
 
     _classifies = False
 
     def __init__(
         self,
-        loss: str = "squared",
+        loss: str | Loss = "squared",
         penalty: str = "l2",
         alpha: float | None = None,
         *,
@@ -210,7 +204,7 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in LOSSES and LOSSES[self.loss].non_negative
+        tags.target_tags.positive_only = _needs_non_negative(self.loss)
         return tags
 
 

@@ -57,7 +57,7 @@ class Judge:
 
     def scores(self, models: Sequence[OnlineModel], rows: Indices, fold: int) -> list[float]:
         losses = {model._state.settings.loss for model in models}
-        problem = self.problem._replace(loss=min(losses))
+        problem = self.problem._replace(loss=models[0]._state.settings.loss)
         metric = core_metric(self._scoring, problem)
         if metric is None or len(losses) > 1 or len(models[0]._state.learners) > 1:
             test = self._scorer.test_data(rows)

@@ -11,10 +11,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator
-from .._checks import Floats, count, non_negative
-from .._losses import LOSSES
+from .._checks import Floats, count
 from .._runtime import progress
 from .._splits import split_rows
+from ..losses import _as_loss
 from .base import OnlineModel, train_epochs
 from .scoring import Judge
 from .stream import train_on_stream
@@ -121,8 +121,8 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         """Cross-validates every candidate, and fits the best on all rows."""
         settings, candidates = self._candidates()
         like, rows = candidates[0]._prepare(X, y, sample_weight)
-        if any(LOSSES[candidate._settings().loss].non_negative for candidate in candidates):
-            non_negative(rows.targets, "y")
+        for loss in {candidate._settings().loss for candidate in candidates}:
+            _as_loss(loss)._check_targets(rows.targets)
         judge = Judge(self.scoring, like, X, y, sample_weight, self.n_jobs)
         splits = split_rows(self.cv, X, y, groups, judge.problem)
         width, classes = rows.matrix.shape[1], like._state.classes
@@ -154,7 +154,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         settings, candidates = self._candidates()
         if self.scoring is not None:
             raise ValueError("fit_stream scores by the loss; leave scoring as None")
-        if len({candidate._settings().loss for candidate in candidates}) > 1:
+        if len({candidate._settings().core_loss for candidate in candidates}) > 1:
             raise ValueError("fit_stream compares losses, so params must not vary the loss")
         with progress(self.verbose, "row") as bar:
             train_on_stream(candidates, batches, classes, self.n_jobs, bar)

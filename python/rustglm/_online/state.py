@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, non_negative, refuse_where, vector
-from .._losses import LOSSES
+from .._checks import Floats, refuse_where, vector
 from .._storage import Stored
 from .._targets import refuse_missing_labels
+from ..losses import Loss, _as_loss
 
 
 class Settings(NamedTuple):
-    loss: str
+    loss: str | Loss
     l1: float
     l2: float
     #: The norm, 1 or 2, and the radius.
@@ -21,6 +21,10 @@ class Settings(NamedTuple):
     step: float | None
     fit_intercept: bool
     average: bool
+
+    @property
+    def core_loss(self) -> tuple[str, float]:
+        return _as_loss(self.loss)._core
 
 
 class OnlineState(Stored):
@@ -52,7 +56,7 @@ class OnlineState(Stored):
         numeric = y.dtype.kind in "biuf"
         if self.classes is None:
             values = y.astype(np.float64) if numeric else vector(y, "y", len(y))
-            return non_negative(values, "y") if LOSSES[self.settings.loss].non_negative else values
+            return _as_loss(self.settings.loss)._check_targets(values)
         if self._takes_labels:
             return (y if numeric else self.classes[self.codes(y)]).astype(np.float64)
         return self.codes(y).astype(np.float64)

@@ -67,20 +67,25 @@ def plot_path(
     if not (is_integer(max_labels) and max_labels >= 0):
         raise ValueError(f"max_labels must be a non-negative integer; got {max_labels!r}")
     names = path.feature_names if feature_names is None else list(feature_names)
-    if names is not None and len(names) != path.coefs.shape[1]:
-        raise ValueError(f"feature_names has {len(names)} names for {path.coefs.shape[1]} features")
+    d = path.coefs.shape[-1]
+    if names is not None and len(names) != d:
+        raise ValueError(f"feature_names has {len(names)} names for {d} features")
+
+    def label(index: int) -> str:
+        name = f"x{index % d}" if names is None else str(names[index % d])
+        return f"{name}, class {np.asarray(path.classes)[index // d]}" if path.coefs.ndim == 3 else name
 
     order = np.argsort(path.alphas)
-    factors = vector(1.0 if scales is None else scales, "scales", path.coefs.shape[1])
-    alphas, coefs = path.alphas[order], path.coefs[order] * factors
+    factors = vector(1.0 if scales is None else scales, "scales", d)
+    alphas, coefs = path.alphas[order], (path.coefs[order] * factors).reshape(len(order), -1)
     sizes = np.abs(coefs).max(axis=0)
-    chosen = sizes if model is None else np.abs(model.coef_.ravel() * factors)
+    chosen = sizes if model is None else np.abs(model.coef_ * factors).ravel()
     ranked = np.lexsort([-sizes, -chosen])[: np.count_nonzero(sizes)]
     ax = _alpha_axes(ax, alphas)
     others = [np.column_stack([alphas, coefs[:, j]]) for j in ranked[max_labels:]]
     ax.add_collection(LineCollection(others, colors="0.75", linewidths=0.7))
     lines = [
-        ax.plot(alphas, coefs[:, j], label=f"x{j}" if names is None else str(names[j]))[0]
+        ax.plot(alphas, coefs[:, j], label=label(j))[0]
         for j in ranked[:max_labels]
     ]
     ax.autoscale_view()

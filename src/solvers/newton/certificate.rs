@@ -26,11 +26,12 @@ pub(super) struct Outcome {
 }
 
 /// What a lane's dual point shows.
-struct Finding {
-    /// F - D at the step's target.
-    gap: f64,
+pub(super) struct Finding {
+    /// The loss, and F - D, at the step's target.
+    pub loss: f64,
+    pub gap: f64,
     /// Whether no column outside the working set should move.
-    complete: bool,
+    pub complete: bool,
 }
 
 impl Newton<'_> {
@@ -46,14 +47,25 @@ impl Newton<'_> {
         self.penalty.entry_strengths(&gradients.lane(lane).collect::<Vec<_>>())
     }
 
-    fn examine(
+    pub(super) fn examine(
         &self,
-        alpha: f64,
+        &Lane { alpha, ref point, .. }: &Lane,
         step: &Step,
         sums: &DualSums,
         (gradients, lane): (&Batch, usize),
         is_final: bool,
     ) -> Finding {
+        let mut slopes =
+            self.hessian.centred(self.dual_gradient(gradients, lane, sums.intercept_gradient));
+        // The sums are at the end of `delta`. From there to the target, the gap is a squared distance.
+        let (mut loss, mut loss_gap) = (sums.loss, sums.loss_gap.abs());
+        if step.miss > 0.0 {
+            let beyond =
+                |j: usize| slopes[j] * (step.target.coef[j] - point.coef[j] - step.delta.coef[j]);
+            let along: f64 = (0..slopes.len()).map(beyond).sum();
+            let curved = (loss_gap.sqrt() + step.miss.sqrt()).powi(2);
+            (loss, loss_gap) = (loss + along, curved);
+        }
         let mut violators = Vec::new();
         if self.set.columns.len() < self.penalty.terms().len() {
             let mut strengths = self.entry_strengths(gradients, lane);
@@ -62,10 +74,8 @@ impl Newton<'_> {
         }
         let complete = violators.is_empty();
         if violators.len() > MOST_TOLERABLE_VIOLATORS && !is_final {
-            return Finding { gap: f64::INFINITY, complete };
+            return Finding { loss, gap: f64::INFINITY, complete };
         }
-        let mut slopes =
-            self.hessian.centred(self.dual_gradient(gradients, lane, sums.intercept_gradient));
         slopes.extend(violators.iter().map(|&j| gradients.get(lane, j)));
         let padded = |values: &[f64]| [values, &vec![0.0; violators.len()]].concat();
         let extended = (!complete)
@@ -81,7 +91,7 @@ impl Newton<'_> {
         // The intercept is charged as any unpenalised coefficient is.
         let intercept_gap =
             self.hessian.intercept_step(sums.intercept_gradient).1 / NOISE_CURVATURE;
-        Finding { gap: sums.loss_gap.abs() + intercept_gap + penalty_gap, complete }
+        Finding { loss, gap: loss_gap + intercept_gap + penalty_gap, complete }
     }
 
     /// Takes each lane's step and checks it on all columns. Finished lanes move to `solutions`;
@@ -96,8 +106,10 @@ impl Newton<'_> {
     ) -> Result<Outcome> {
         let (len, tol, is_final) =
             (self.penalty.terms().len(), self.settings.tol, self.is_spent(round));
+        let free =
+            self.set.penalty.terms().iter().filter(|term| term.scaled(lanes[0].alpha).can_escape());
         let escapes =
-            self.set.penalty.terms().iter().any(|term| term.scaled(lanes[0].alpha).can_escape());
+            free.count() > self.sums.intercepts().len() || self.set.penalty.has_free_level();
         let watch_boundary = !self.sums.is_quadratic() && (self.intercept_escapes || escapes);
         let moves: Vec<Move> = lanes
             .iter()
@@ -106,9 +118,8 @@ impl Newton<'_> {
             .collect();
         let (all_sums, gradients) = self.sums.dual_sums(&moves, watch_boundary)?;
 
-        let examine = |k: usize| {
-            self.examine(lanes[k].alpha, &steps[k], &all_sums[k], (&gradients, k), is_final)
-        };
+        let examine =
+            |k: usize| self.examine(&lanes[k], &steps[k], &all_sums[k], (&gradients, k), is_final);
         let findings = match len >= PARALLEL_COLUMNS {
             true => parallel::map((0..lanes.len()).collect(), examine),
             false => (0..lanes.len()).map(examine).collect(),
@@ -122,14 +133,21 @@ impl Newton<'_> {
 
         let (mut unfinished, mut overshot, mut incomplete) = (Vec::new(), false, false);
         for (k, (mut lane, step)) in lanes.drain(..).zip(steps).enumerate() {
-            let (sums, Finding { gap, complete }) = (&all_sums[k], &findings[k]);
-            let objective = sums.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
+            let (sums, Finding { loss, gap, complete }) = (&all_sums[k], &findings[k]);
+            let objective = loss + lane.alpha * self.set.penalty.value(&step.target.coef);
             // The objective is rounded too coarsely to veto the last digits of an exact step.
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
                 || (self.sums.is_quadratic() && *gap < objective);
+            self.adapt_blur(if taken { 1.0 } else { 0.5 });
+            if std::env::var("DBG2").is_ok() {
+                eprintln!(
+                    "      cert dec {:.1e} taken {taken} gap {:.1e} lossgap {:.1e} ig {:.1e} complete {complete}",
+                    step.decrease, gap, sums.loss_gap, sums.intercept_gradient
+                );
+            }
             if taken {
                 let gradient = self.dual_gradient(&gradients, k, sums.intercept_gradient);
-                lane.evaluation = Evaluation { loss: sums.loss, gradient, ..lane.evaluation };
+                lane.evaluation = Evaluation { loss: *loss, gradient, ..lane.evaluation };
                 (lane.point, lane.objective, lane.last_step) =
                     (step.target, objective, Some((step.decrease, fresh)));
             }
@@ -148,8 +166,13 @@ impl Newton<'_> {
             // A small gap means nothing while the minimiser may not exist.
             let unproven = stop == Stop::NoMinimiser || (sums.near_boundary && gap <= tol);
             let gap = if unproven { f64::INFINITY } else { gap };
-            let report =
-                Solution { gap, stop, iterations: round, ..Solution::at_intercept(0.0, scale) };
+            let report = Solution {
+                gap,
+                stop,
+                objective: lane.objective,
+                iterations: round,
+                ..Solution::at_intercept(0.0, scale)
+            };
             solutions[lane.index] = Some(report.moved_to(&lane.point, &self.set.columns));
             if lane.index + 1 == solutions.len() {
                 let gradient = match taken {
@@ -181,7 +204,7 @@ impl Newton<'_> {
     }
 
     /// Admits the most urgent columns. Each lane comes with its place in `gradients`.
-    fn grow(&mut self, lanes: &mut [(Lane, usize)], gradients: &Batch) -> Result<()> {
+    pub(super) fn grow(&mut self, lanes: &mut [(Lane, usize)], gradients: &Batch) -> Result<()> {
         let len = self.penalty.terms().len();
         let (mut needed, mut urges) = (vec![false; len], vec![0.0f64; len]);
         for (lane, k) in lanes.iter() {

@@ -5,6 +5,8 @@
 //! Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
 
 mod certificate;
+mod interior;
+pub use interior::tune;
 mod line_search;
 mod path;
 mod round;
@@ -61,8 +63,19 @@ pub struct Newton<'a> {
     origin: Origin,
     /// The entry strengths at the origin before this one, and its alpha.
     earlier_strengths: Option<(f64, Vec<f64>)>,
-    /// The solution for `origin.alpha` and above, on a cold start.
+    /// The solution for `rest_alpha` and above, on a cold start.
     at_rest: Option<Solution>,
+    rest_alpha: f64,
+    /// For a piecewise loss; see [`crate::losses::Blur`].
+    blur: f64,
+    /// Whether the model is too far from the loss for its last digits to matter.
+    rough: bool,
+    /// Once the interior-point method has begun, the mu from which it starts an alpha.
+    restart_mu: Option<f64>,
+    /// Whether the penalty is strictly convex on the working set.
+    bounds_steps: bool,
+    /// How many alphas are done, and how many are not.
+    solved: usize,
     alphas_left: usize,
     set: WorkingSet,
     hessian: Hessian,

@@ -4,7 +4,7 @@ use super::{Newton, Origin, Settings, Standing};
 use crate::kernels::LANES;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
-use crate::solvers::lane::{Lane, Solution, Step};
+use crate::solvers::lane::{Lane, Solution, Step, Stop};
 use crate::solvers::model::Method;
 use crate::solvers::sums::{Point, Sums};
 use crate::solvers::working_set::{Growth, WorkingSet, select};
@@ -21,6 +21,8 @@ const FIRST_SHARING_RATE: f64 = 0.03;
 const LEAST_WORKSPACE: usize = 350_000;
 /// The vectors over the working set that an alpha holds at its peak.
 const VECTORS_A_LANE: usize = 12;
+/// Newton steps on a smooth, piecewise loss before the interior-point method takes over.
+const PLAIN_STEPS: usize = 20;
 const TINY_PASS_NS: f64 = 2500.0;
 
 impl<'a> Newton<'a> {
@@ -36,13 +38,23 @@ impl<'a> Newton<'a> {
         let (terms, has_intercept) = (penalty.terms(), sums.has_intercept());
         let best = if has_intercept { sums.null_intercept()? } else { 0.0 };
         let intercept = if best.is_finite() { best } else { FAR_INTERCEPT.copysign(best) };
-        let (null_loss, curvature) = sums.null_loss(intercept)?;
+        let kinked = sums.interior().is_some_and(|interior| interior.has_kink());
+        let (mut null_loss, curvature) = sums.null_loss(intercept)?;
+        // Zero coefficients may be beyond a wall.
+        if kinked && null_loss == f64::INFINITY {
+            null_loss = 0.0;
+        }
+        let curvature = if kinked { 0.0 } else { curvature };
         if !null_loss.is_finite() {
             return Err(Error::Invalid("the loss overflows float64: rescale y or offset".into()));
         }
         // Below this the loss is the rounding of the prediction, as when y is constant.
         let rounding = 1e-12 * (intercept.abs() + if sums.is_quadratic() { 0.0 } else { 1.0 });
-        let floor = (1e-6 * null_loss).max(curvature * rounding * rounding).max(f64::MIN_POSITIVE);
+        let at_kink = if kinked { 1e-9 * intercept.abs() } else { 0.0 };
+        let floor = (1e-6 * null_loss)
+            .max(curvature * rounding * rounding)
+            .max(at_kink)
+            .max(f64::MIN_POSITIVE);
 
         sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
         let mut origin_at = |point: Point| {
@@ -51,7 +63,7 @@ impl<'a> Newton<'a> {
         };
         let mut warm_origin = None;
         if let Some((mut point, alpha)) = warm {
-            point.coef.iter_mut().zip(terms).for_each(|(w, term)| *w = term.clamp(*w));
+            penalty.make_feasible(&mut point.coef);
             point.intercept = if has_intercept { point.intercept } else { 0.0 };
             let origin = origin_at(point)?;
             let better =
@@ -69,7 +81,8 @@ impl<'a> Newton<'a> {
         sums.check_gradient(&origin.evaluation.gradient)?;
         let mut solver =
             Self::at(origin, sums, penalty, settings, monitor, floor, best.is_infinite());
-        if cold {
+        // Fitting a free level is as hard as any alpha, so it waits until a grid needs it.
+        if cold && !penalty.has_free_level() {
             solver.come_to_rest()?;
         }
         Ok(solver)
@@ -103,6 +116,12 @@ impl<'a> Newton<'a> {
             origin,
             earlier_strengths: None,
             at_rest: None,
+            rest_alpha: f64::INFINITY,
+            blur: 1.0,
+            rough: false,
+            restart_mu: None,
+            bounds_steps: false,
+            solved: 0,
             alphas_left: 1,
             set: WorkingSet::new(penalty, Vec::new()),
             hessian: Default::default(),
@@ -116,36 +135,50 @@ impl<'a> Newton<'a> {
         let terms = self.penalty.terms();
         let at_zero =
             terms.iter().all(|term| term.rest() == 0.0 && (term.is_penalised() || term.is_fixed()));
-        self.at_rest = Some(if at_zero && !self.intercept_escapes {
-            Solution::at_intercept(
-                self.origin.point.intercept,
-                self.scale(self.origin.evaluation.loss),
-            )
-        } else {
-            let limit = self.penalty.at_infinity();
-            let origin = self.origin.clone();
-            let mut solver = Newton::at(
-                origin,
-                self.sums,
-                &*limit,
-                self.settings,
-                self.monitor,
-                self.floor,
-                self.intercept_escapes,
-            );
-            let solution = solver.solve_block(&[0.0], &[])?.remove(0);
-            self.origin = solver.origin;
-            solution
-        });
+        self.at_rest = Some(
+            if at_zero
+                && !(self.intercept_escapes
+                    || self.sums.is_piecewise()
+                    || self.penalty.has_free_level())
+            {
+                Solution::at_intercept(
+                    self.origin.point.intercept,
+                    self.scale(self.origin.evaluation.loss),
+                )
+            } else {
+                let limit = self.penalty.at_infinity();
+                let origin = self.origin.clone();
+                let mut solver = Newton::at(
+                    origin,
+                    self.sums,
+                    &*limit,
+                    self.settings,
+                    self.monitor,
+                    self.floor,
+                    self.intercept_escapes,
+                );
+                let solution = solver.solve_alphas(&[0.0], &[])?.remove(0);
+                self.origin = solver.origin;
+                solution
+            },
+        );
         let strengths = self.penalty.entry_strengths(&self.origin.evaluation.gradient.coef);
         let penalised = strengths.into_iter().zip(terms).filter(|(_, term)| term.is_penalised());
         self.origin.alpha = penalised.map(|(strength, _)| strength).fold(0.0, f64::max);
+        self.rest_alpha = self.origin.alpha;
         Ok(())
     }
 
     /// Where an automatic grid starts. Ask straight after a cold start.
-    pub fn grid_start(&self) -> f64 {
-        self.penalty.grid_start(&self.origin.evaluation.gradient.coef)
+    pub fn grid_start(&mut self) -> Result<f64> {
+        if self.at_rest.is_none() {
+            self.come_to_rest()?;
+        }
+        let start = self.penalty.grid_start(&self.origin.evaluation.gradient.coef);
+        if !self.has_kink() || start != self.rest_alpha {
+            return Ok(start);
+        }
+        self.lower_rest_alpha().map(|()| self.rest_alpha)
     }
 
     /// Solves `alphas`, which must not rise. `retire` gets each solution, with its index, once the
@@ -156,23 +189,27 @@ impl<'a> Newton<'a> {
         retire: &mut dyn FnMut(usize, &mut Solution),
     ) -> Result<Vec<Solution>> {
         let (mut solutions, mut retired) = (Vec::new(), 0);
-        if let Some(at_rest) = self.at_rest.take() {
+        if let Some(at_rest) = self.at_rest.clone() {
             // Another pass may round alpha_max differently; this much moves the objective by 1e-24.
-            let count = alphas.partition_point(|&alpha| alpha >= self.origin.alpha * (1.0 - 1e-12));
+            let count = alphas.partition_point(|&alpha| alpha >= self.rest_alpha * (1.0 - 1e-12));
             solutions.resize(count, at_rest);
         }
         while solutions.len() < alphas.len() {
             let (solved, rest) = alphas.split_at(solutions.len());
             let held = VECTORS_A_LANE * self.set.columns.len().max(self.always_in_set(rest[0]));
-            let most = (2 * self.workspace / held.max(1)).min(LANES);
+            let most = (2 * self.workspace / held.max(1)).min(if self.sums.is_piecewise() {
+                1
+            } else {
+                LANES
+            });
             let near =
                 rest.iter().take(most).take_while(|&&alpha| alpha * BLOCK_SPAN > rest[0]).count();
             // Two lanes cost as much as eight, which is more than two single passes save.
             let block = &rest[..if near > 2 { near } else { 1 }];
-            self.alphas_left = rest.len();
+            (self.solved, self.alphas_left) = (solved.len(), rest.len());
             let history: Vec<(f64, &Solution)> =
                 solved.iter().copied().zip(&solutions).rev().take(HISTORY).collect();
-            let found = self.solve_block(block, &history)?;
+            let found = self.solve_alphas(block, &history)?;
             solutions.extend(found);
             let spent = solutions.len().saturating_sub(HISTORY);
             (std::mem::replace(&mut retired, spent)..spent)
@@ -186,18 +223,41 @@ impl<'a> Newton<'a> {
         self.penalty.terms().iter().filter(|term| term.scaled(alpha).is_loose()).count()
     }
 
-    /// `history` has the latest solutions, the origin's first.
-    fn solve_block(
+    fn solve_alphas(
         &mut self,
         alphas: &[f64],
         history: &[(f64, &Solution)],
     ) -> Result<Vec<Solution>> {
+        if self.sums.interior().is_none() {
+            return self.solve_block(alphas, history);
+        }
+        // Plain Newton steps are the quicker way, until too many rows cross between pieces.
+        if !(self.has_kink() || self.sums.is_quadratic()) {
+            let settings = self.settings;
+            self.settings.max_iter = settings.max_iter.min(PLAIN_STEPS);
+            let solutions = self.solve_block(alphas, history);
+            self.settings = settings;
+            if settings.max_iter <= PLAIN_STEPS
+                || !solutions.as_ref().is_ok_and(|found| found[0].stop != Stop::Converged)
+            {
+                return solutions;
+            }
+        }
+        Ok(vec![self.solve_from_inside(alphas[0])?])
+    }
+
+    fn has_kink(&mut self) -> bool {
+        self.sums.interior().is_some_and(|interior| interior.has_kink())
+    }
+
+    /// Chooses the working set, and puts a lane for each alpha at the origin.
+    pub(super) fn open_block(&mut self, alphas: &[f64]) -> Result<Vec<Lane>> {
         let lowest = alphas[alphas.len() - 1];
         let needed = self.origin.point.coef.iter().map(|&w| w != 0.0).collect();
         let urges = self.foreseen_urges(lowest);
         // Along a path the urges are a good guide, and few columns join at a time.
         self.method.allow_passes(alphas.len(), self.settings.max_iter);
-        let least = if history.len() > 1 { self.growth.least / 2 } else { self.growth.least };
+        let least = if self.solved > 1 { self.growth.least / 2 } else { self.growth.least };
         let (chosen, provisional) =
             select(self.penalty, lowest, needed, &urges, Growth { least, ..self.growth });
         self.refocus(chosen, provisional, alphas[0], alphas.len())?;
@@ -205,6 +265,9 @@ impl<'a> Newton<'a> {
         let point = self.set.narrow(&self.origin.point);
         let mut evaluation = self.origin.evaluation.clone();
         evaluation.gradient = self.set.narrow(&evaluation.gradient);
+        if self.sums.is_piecewise() && !self.sums.is_quadratic() {
+            evaluation = self.sums.evaluate(&[&point], 0)?.remove(0);
+        }
         let penalty = self.set.penalty.value(&point.coef);
         let lane = |(index, &alpha): (usize, &f64)| {
             Lane::new(
@@ -215,12 +278,21 @@ impl<'a> Newton<'a> {
                 evaluation.loss + alpha * penalty,
             )
         };
-        let mut lanes: Vec<Lane> = alphas.iter().enumerate().map(lane).collect();
+        Ok(alphas.iter().enumerate().map(lane).collect())
+    }
+
+    /// `history` has the latest solutions, the origin's first.
+    fn solve_block(
+        &mut self,
+        alphas: &[f64],
+        history: &[(f64, &Solution)],
+    ) -> Result<Vec<Solution>> {
+        let mut lanes = self.open_block(alphas)?;
         // With the exact matrix of a quadratic loss, one step solves each alpha from anywhere.
         if !(history.is_empty() || (self.sums.is_quadratic() && self.method.uses_matrix)) {
             let steps: Vec<Step> = alphas
                 .iter()
-                .map(|&alpha| self.extrapolation(&point, alpha, history, alphas.len()))
+                .map(|&alpha| self.extrapolation(&lanes[0].point, alpha, history, alphas.len()))
                 .collect();
             self.search(&mut lanes, &steps, 2 * alphas.len() / 3, false)?;
         }
@@ -261,8 +333,14 @@ impl<'a> Newton<'a> {
         let reach =
             (place(history[0].0) - place(alpha)) / (place(earlier_alpha) - place(history[0].0));
         let reach = if reach > 0.0 && reach <= 4.0 { reach } else { 0.0 };
-        let follow =
-            |((&now, before), term): ((&f64, f64), &Term)| term.slide(now, reach * (now - before));
+        let separable = self.set.penalty.blocks().is_empty();
+        let follow = |((&now, before), term): ((&f64, f64), &Term)| {
+            if separable {
+                term.slide(now, reach * (now - before))
+            } else {
+                now + reach * (now - before)
+            }
+        };
         let coef: Vec<f64> =
             point.coef.iter().zip(earlier.coef).zip(self.set.penalty.terms()).map(follow).collect();
         let shift = reach * (point.intercept - earlier.intercept);
@@ -274,8 +352,8 @@ impl<'a> Newton<'a> {
             target: Point { coef, intercept: point.intercept + shift },
             delta,
             decrease: 0.0,
-
             precise: false,
+            miss: 0.0,
         }
     }
 }

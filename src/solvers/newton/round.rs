@@ -29,7 +29,8 @@ impl Newton<'_> {
 
     /// The predicted gap at which the lane's certificate is tried.
     pub(super) fn aim(&self, lane: &Lane) -> f64 {
-        let polished = if self.method.is_polishing() || (self.tiny && !self.set.provisional) {
+        let polishes = self.method.is_polishing() || (self.tiny && !self.set.provisional);
+        let polished = if polishes && !self.rough {
             POLISHED_TOL * self.scale(lane.objective)
         } else {
             f64::INFINITY
@@ -51,16 +52,26 @@ impl Newton<'_> {
         }
     }
 
-    fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Vec<Step>> {
+    pub(super) fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Vec<Step>> {
         let (hessian, quadratic) = (&self.hessian, self.sums.is_quadratic());
         let penalty = &*self.set.penalty;
         let problem = |index: usize| {
             let lane = &lanes[index];
             let Lane { alpha, point, evaluation, .. } = lane;
             let mut gradient = hessian.centred(evaluation.gradient.clone());
-            for (entry, &diagonal) in gradient.iter_mut().zip(&hessian.diagonal) {
-                *entry = if diagonal > 0.0 { *entry } else { 0.0 };
+            // A column without curvature is constant, unless rows were left out of the Hessian.
+            if !(self.bounds_steps && self.sums.is_piecewise()) {
+                for (entry, &diagonal) in gradient.iter_mut().zip(&hessian.diagonal) {
+                    *entry = if diagonal > 0.0 { *entry } else { 0.0 };
+                }
             }
+            // Steps on a face are exact, but those on blocks must be asked for their digits.
+            let polished = self.tiny && !self.rough && !penalty.blocks().is_empty();
+            let gap_target = self.target(lane).min(if polished {
+                1e-13 * self.scale(lane.objective)
+            } else {
+                f64::INFINITY
+            });
             let limit = lane.fresh_limit(self.target(lane), self.spread(lanes));
             // With the matrix, a precise solve costs little more than a rough one.
             let limit =
@@ -74,23 +85,32 @@ impl Newton<'_> {
                 gradient,
                 loss: evaluation.loss,
                 last_step_below: if quadratic { f64::INFINITY } else { limit },
-                gap_target: self.target(lane),
+                gap_target,
+                keeps_digits: self.sums.is_piecewise(),
                 follows_previous: first_round && quadratic,
             }
         };
         let problems: Vec<Subproblem> = (0..lanes.len()).map(problem).collect();
         let solutions = self.method.solve(&problems, self.sums, self.monitor)?;
-        let step = |(k, InnerSolution { target, delta, decrease, .. }): (usize, InnerSolution)| {
-            let lane = &lanes[k];
-            let (shift, gain) = hessian.intercept_step(lane.evaluation.gradient.intercept);
-            let delta = Point { intercept: hessian.level_shift(&delta) + shift, coef: delta };
-            Step {
-                target: Point { coef: target, intercept: lane.point.intercept + delta.intercept },
-                delta,
-                precise: decrease <= problems[k].last_step_below,
-                decrease: decrease + gain,
-            }
-        };
+        let step =
+            |(k, InnerSolution { target, delta, decrease, miss, .. }): (usize, InnerSolution)| {
+                let lane = &lanes[k];
+                let (shift, gain) = hessian.intercept_step(lane.evaluation.gradient.intercept);
+                let delta = Point { intercept: hessian.level_shift(&delta) + shift, coef: delta };
+                let moved = |j: usize| target[j] - lane.point.coef[j];
+                let level = if miss > 0.0 {
+                    hessian.level_shift(&(0..target.len()).map(moved).collect::<Vec<_>>()) + shift
+                } else {
+                    delta.intercept
+                };
+                Step {
+                    miss,
+                    target: Point { coef: target, intercept: lane.point.intercept + level },
+                    delta,
+                    precise: decrease <= problems[k].last_step_below,
+                    decrease: decrease + gain,
+                }
+            };
         Ok(solutions.into_iter().enumerate().map(step).collect())
     }
 
@@ -100,6 +120,7 @@ impl Newton<'_> {
         let rate = match (self.sums.is_quadratic(), fresh) {
             (true, _) if self.method.is_polishing() => observed.unwrap_or(1.0),
             (true, _) => 0.0,
+            _ if self.sums.is_piecewise() => 1.0,
             (false, true) => lane.fresh_rate(step.decrease, spread),
             (false, false) => lane.stale_rate(step.decrease),
         };

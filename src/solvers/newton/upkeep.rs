@@ -1,6 +1,7 @@
 //! Keeping the working set and its Hessian current, at the least cost.
 
 use super::{Newton, Standing};
+use crate::losses::Blur;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
 use crate::solvers::lane::{Lane, SLOW_RATE, Step};
@@ -9,6 +10,9 @@ use crate::solvers::working_set::WorkingSet;
 
 /// A Hessian that costs more rounds than this is extended to new columns, not built anew.
 const DEAR_HESSIAN_ROUNDS: f64 = 4.0;
+
+/// A blur this narrow moves no certificate.
+const LEAST_BLUR: f64 = 1e-7;
 
 impl Newton<'_> {
     /// Makes `chosen` the working set, unless the present one serves.
@@ -42,8 +46,9 @@ impl Newton<'_> {
         self.set.provisional = provisional;
 
         let terms = self.set.penalty.terms();
-        let smooth = terms.iter().all(|term| term.scaled(alpha).is_smooth());
-        let unpenalised = !terms.iter().any(|term| term.scaled(alpha).is_penalised());
+        let smooth = self.set.penalty.is_smooth(alpha);
+        let coupled = !(smooth || self.set.penalty.blocks().is_empty());
+        let unpenalised = !coupled && !terms.iter().any(|term| term.scaled(alpha).is_penalised());
         let known = match &self.standing {
             Standing::Partial(kept) => kept.len(),
             Standing::Usable if self.method.uses_matrix => terms.len(),
@@ -54,11 +59,13 @@ impl Newton<'_> {
             columns: terms.len(),
             smooth,
             unpenalised,
+            coupled,
             lanes,
             alphas_left: self.alphas_left,
             known,
         };
         self.method.choose(work, self.sums);
+        self.bounds_steps = terms.iter().all(|term| alpha * term.l2 > 0.0);
         if self.method.uses_matrix != used_matrix {
             self.standing = Standing::Useless;
         }
@@ -72,15 +79,17 @@ impl Newton<'_> {
 
     /// Nanoseconds for one more round: a pass, the loss of each row, and the inner solves.
     fn round_cost(&self, lanes: usize) -> f64 {
-        let pass = self.sums.costs().pass * if lanes > 1 { 1.5 } else { 1.0 };
-        pass + lanes as f64
-            * (2.0 * self.sums.n_rows() as f64 + 0.5 * (self.set.columns.len() as f64).powi(2))
+        self.sums.products_cost(lanes)
+            + lanes as f64
+                * (2.0 * self.sums.n_rows() as f64 + 0.5 * (self.set.columns.len() as f64).powi(2))
     }
 
     /// Makes the Hessian usable, and tells whether it is from this round's points.
     pub(super) fn prepare_hessian(&mut self) -> Result<bool> {
         let quadratic = self.sums.is_quadratic();
-        if self.method.reconsider(self.sums) || !(quadratic || self.method.uses_matrix) {
+        if self.method.reconsider(self.sums)
+            || !(quadratic || (self.method.uses_matrix && !self.sums.is_piecewise()))
+        {
             self.standing = Standing::Useless;
         }
         match std::mem::replace(&mut self.standing, Standing::Usable) {
@@ -90,20 +99,42 @@ impl Newton<'_> {
                 self.hessian
                     .reshape(&kept, grows.then(|| self.sums.gram(kept.len())).transpose()?)?;
                 self.method.renumber(&kept);
+                self.hessian.trust(&self.sums.intercepts());
                 Ok(quadratic)
             }
             _ => {
                 self.discard_hessian();
-                self.sums.anchor();
-                self.hessian = match self.sums.rows().filter(|_| !self.method.uses_matrix) {
-                    Some(rows) => {
-                        Hessian::from_diagonal(rows.diagonal()?, self.sums.has_intercept())?
-                    }
-                    None => Hessian::from_gram(self.sums.gram(0)?, self.sums.has_intercept())?,
-                };
+                self.hessian = self.new_hessian()?;
+                self.hessian.trust(&self.sums.intercepts());
                 Ok(true)
             }
         }
+    }
+
+    fn new_hessian(&mut self) -> Result<Hessian> {
+        let mut tails = !self.bounds_steps;
+        loop {
+            self.sums.anchor(Blur { width: self.blur, tails });
+            let intercept = self.sums.has_intercept();
+            let hessian = match self.sums.rows().filter(|_| !self.method.uses_matrix) {
+                Some(rows) => Hessian::from_diagonal(rows.diagonal()?, intercept)?,
+                None => Hessian::from_gram(self.sums.gram(0)?, intercept)?,
+            };
+            // The intercept has no penalty to bound its step.
+            if hessian.total > 0.0 || std::mem::replace(&mut tails, true) {
+                return Ok(hessian);
+            }
+        }
+    }
+
+    /// After a step of which this share was taken.
+    pub(super) fn adapt_blur(&mut self, share: f64) {
+        let tune = super::tune;
+        self.blur = match share {
+            1.0 => (self.blur * tune("BD", 0.2)).max(LEAST_BLUR),
+            _ => (self.blur.max(tune("BM", 1e-2)) * share.max(1e-6).powf(-tune("BU", 1.0)))
+                .min(1e100),
+        };
     }
 
     /// Whether a new Hessian would save more rounds than it costs.

@@ -1,0 +1,253 @@
+"""Losses, for the `loss` option. Each class's name in snake case stands for it with its defaults.
+
+z is the linear prediction, r = z - y, and m = y z for labels coded -1 and +1.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ._checks import Floats, non_negative, number, one_of, refuse_where
+from ._storage import Stored
+
+__all__ = [
+    "Absolute",
+    "EpsilonInsensitive",
+    "Gamma",
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "ModifiedHuber",
+    "Poisson",
+    "QuadraticHinge",
+    "Quantile",
+    "SmoothedHinge",
+    "Squared",
+    "Tweedie",
+]
+
+_BY_NAME: dict[str, "Loss"] = {}
+_Kind = TypeVar("_Kind", bound=type["Loss"])
+
+
+@dataclass(frozen=True)
+class Loss(Stored):
+    """What Python knows of a loss. Its formulas are in the core."""
+
+    name: ClassVar[str]
+    classifies: ClassVar[bool] = False
+
+    @property
+    def _core(self) -> tuple[str, float]:
+        """The name in the core's registry, and the parameter."""
+        return self.name, float(next(iter(vars(self).values()), 0))
+
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the slope is continuous."""
+        return True
+
+    @property
+    def _non_negative(self) -> bool:
+        return False
+
+    def _check_targets(self, y: Floats) -> Floats:
+        return non_negative(y, "y") if self._non_negative else y
+
+    def _mean(self, z: Floats) -> Floats:
+        return z
+
+
+class _Margin(Loss):
+    classifies = True
+
+
+class _Kinked(Loss):
+    _is_smooth = False
+
+
+class _LogLink(Loss):
+    _non_negative = True
+
+    def _mean(self, z: Floats) -> Floats:
+        return np.exp(z)
+
+
+def _named(kind: _Kind) -> _Kind:
+    _BY_NAME[kind.name] = kind()
+    return kind
+
+
+@_named
+class Logistic(_Margin):
+    """log(1 + exp(-m)). With more than two classes, the multinomial loss."""
+
+    name = "logistic"
+
+
+@_named
+class Hinge(_Margin, _Kinked):
+    """max(0, 1 - m)."""
+
+    name = "hinge"
+
+
+@_named
+class QuadraticHinge(_Margin):
+    """max(0, 1 - m)^2 / 2."""
+
+    name = "quadratic_hinge"
+
+
+@_named
+@dataclass(frozen=True)
+class SmoothedHinge(_Margin):
+    """The hinge, with a parabola from m = 1 - `smoothness` to 1. A smoothness of 0 is the hinge."""
+
+    name = "smoothed_hinge"
+    smoothness: float = 1.0
+
+    def __post_init__(self) -> None:
+        number(self.smoothness, "smoothness", 1)
+
+    @property
+    def _is_smooth(self) -> bool:
+        return self.smoothness > 0
+
+
+@_named
+class ModifiedHuber(_Margin):
+    """max(0, 1 - m)^2 for m >= -1, else -4 m."""
+
+    name = "modified_huber"
+
+
+@_named
+class Squared(Loss):
+    """r^2 / 2."""
+
+    name = "squared"
+
+
+@_named
+@dataclass(frozen=True)
+class Poisson(_LogLink):
+    """mean - y log(mean), for y >= 0.
+
+    The mean is exp(z) with `link="log"`, which tick calls "exponential". With "identity" it is z,
+    which the fit keeps from being negative on any training row.
+    """
+
+    name = "poisson"
+    link: str = "log"
+
+    def __post_init__(self) -> None:
+        one_of(self.link, "link", ["log", "exponential", "identity"])
+
+    @property
+    def _core(self) -> tuple[str, float]:
+        return "poisson_identity" if self.link == "identity" else "poisson", 0.0
+
+    def _mean(self, z: Floats) -> Floats:
+        return z if self.link == "identity" else np.exp(z)
+
+
+@_named
+class Gamma(_LogLink):
+    """y exp(-z) + z, for y > 0."""
+
+    name = "gamma"
+
+    def _check_targets(self, y: Floats) -> Floats:
+        refuse_where(y <= 0, y, "y", "must be positive")
+        return y
+
+
+@_named
+@dataclass(frozen=True)
+class Tweedie(_LogLink):
+    """exp((2 - p) z) / (2 - p) + y exp((1 - p) z) / (p - 1), for y >= 0 and the `power` p.
+
+    p runs from 1, which is Poisson, to 2, which is Gamma. Beyond those the loss is not convex.
+    """
+
+    name = "tweedie"
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        if number(self.power, "power") != np.clip(self.power, 1, 2):
+            raise ValueError(f"power must be from 1 to 2, where the loss is convex; got {self.power}")
+
+    @property
+    def _core(self) -> tuple[str, float]:
+        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, self.name), float(self.power)
+
+    def _check_targets(self, y: Floats) -> Floats:
+        return (Gamma() if self.power == 2 else Poisson())._check_targets(y)
+
+
+@_named
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r^2 / 2 up to abs(r) = `threshold`, and linear beyond. The threshold has the units of y."""
+
+    name = "huber"
+    threshold: float = 1.0
+
+    def __post_init__(self) -> None:
+        number(self.threshold, "threshold", 1e150, positive=True)
+
+
+@_named
+class Absolute(_Kinked):
+    """abs(r)."""
+
+    name = "absolute"
+
+
+@_named
+@dataclass(frozen=True)
+class Quantile(_Kinked):
+    """q (y - z) where y is above z, else (1 - q) (z - y). The fit predicts the `quantile` q of y."""
+
+    name = "quantile"
+    quantile: float = 0.5
+
+    def __post_init__(self) -> None:
+        if number(self.quantile, "quantile", 1) in (0, 1):
+            raise ValueError(f"quantile must be above 0 and below 1; got {self.quantile!r}")
+
+
+@_named
+@dataclass(frozen=True)
+class EpsilonInsensitive(_Kinked):
+    """max(0, abs(r) - `threshold`). The threshold has the units of y."""
+
+    name = "epsilon_insensitive"
+    threshold: float = 1.0
+
+    def __post_init__(self) -> None:
+        number(self.threshold, "threshold")
+
+
+def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
+    """The object for a `loss` option. `classifies` says which kind it must be."""
+    found = _BY_NAME.get(loss) if isinstance(loss, str) else loss
+    if isinstance(found, Loss) and hasattr(found, "name") and classifies in (None, found.classifies):
+        return found
+    names = [repr(name) for name, each in _BY_NAME.items() if classifies in (None, each.classifies)]
+    raise ValueError(
+        f"loss must be one of {', '.join(names)}, or one of those from rustglm.losses; got {loss!r}"
+    )
+
+
+def _is_logistic(estimator: Any) -> bool:
+    return estimator.loss in ("logistic", Logistic())
+
+
+def _needs_non_negative(loss: Any) -> bool:
+    """For tags, which must not fail on a bad option."""
+    found = _BY_NAME.get(loss) if isinstance(loss, str) else loss
+    return isinstance(found, Loss) and found._non_negative

@@ -1,0 +1,145 @@
+//! Losses made of linear and quadratic pieces: the hinges, Huber's, and the absolute and quantile
+//! losses. Each is  l = max over lower <= t <= upper of  t r - softness t^2 / 2 - slack |t|,
+//! for r = z - y, or r = y z - 1 in a classifier. None has both softness and slack.
+
+use fearless_simd::prelude::*;
+
+use super::{Blur, Loss, Pieces, Pointwise, Scale, Side};
+use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
+
+#[derive(Clone, Copy)]
+pub struct Piecewise {
+    scale: Scale,
+    lower: f64,
+    upper: f64,
+    softness: f64,
+    slack: f64,
+    /// 1 / `softness`, or as near as is finite.
+    stiffness: f64,
+    /// Added to r, to choose the slope at a kink. With 0 that slope is 0.
+    lean: f64,
+}
+
+impl Piecewise {
+    fn new(scale: Scale, [lower, upper]: [f64; 2], softness: f64, slack: f64) -> Self {
+        let stiffness = softness.recip().min(1e300);
+        Self { scale, lower, upper, softness, slack, stiffness, lean: 0.0 }
+    }
+
+    /// A loss of the margin's shortfall from 1, whose slope grows to `steepest`.
+    pub fn hinge(steepest: f64, softness: f64) -> Self {
+        Self::new(Scale::Margin, [-steepest, 0.0], softness, 0.0)
+    }
+
+    /// Even with no softness, it has its full slope at the margin 1 - softness.
+    pub fn smoothed_hinge(softness: f64) -> Self {
+        Self { lean: -1e-200 * f64::from(softness == 0.0), ..Self::hinge(1.0, softness) }
+    }
+
+    pub fn huber(threshold: f64) -> Self {
+        Self::new(Scale::Target, [-threshold, threshold], 1.0, 0.0)
+    }
+
+    pub fn quantile(level: f64) -> Self {
+        Self::new(Scale::Target, [-level, 1.0 - level], 0.0, 0.0)
+    }
+
+    /// max(0, |r| - slack).
+    pub fn absolute(slack: f64) -> Self {
+        Self::new(Scale::Target, [-1.0, 1.0], 0.0, slack)
+    }
+
+    /// dr/dz, r, and the part of r beyond the slack.
+    #[inline(always)]
+    fn residuals<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> [Vector<S>; 3] {
+        let sign = if self.scale == Scale::Margin { y } else { splat(y.simd, 1.0) };
+        let residual = sign * (z - y);
+        [sign, residual, residual - residual.max(-self.slack).min(self.slack)]
+    }
+
+    #[inline(always)]
+    fn clamp<S: Simd>(&self, t: Vector<S>) -> Vector<S> {
+        t.max(self.lower).min(self.upper)
+    }
+}
+
+impl Loss for Piecewise {
+    fn scale(&self) -> Scale {
+        self.scale
+    }
+
+    fn link(&self, mean: f64) -> f64 {
+        mean
+    }
+
+    fn mean(&self, z: f64) -> f64 {
+        z
+    }
+
+    fn has_bounded_slope(&self) -> bool {
+        self.lower.is_finite()
+    }
+
+    fn pieces(&self) -> Option<&dyn Pieces> {
+        Some(self)
+    }
+
+    #[inline]
+    fn dual_step(&self, y: f64, z: f64, dual: f64, reach: f64) -> f64 {
+        let sign = if self.scale == Scale::Margin { y } else { 1.0 };
+        let residual = sign * (z + reach * dual - y);
+        let excess = residual - residual.max(-self.slack).min(self.slack);
+        sign * (excess / (self.softness + reach).max(1e-300)).max(self.lower).min(self.upper)
+    }
+}
+
+impl Pieces for Piecewise {
+    fn has_kink(&self) -> bool {
+        self.softness == 0.0
+    }
+
+    fn sides(&self) -> Vec<Side> {
+        let whole =
+            Side { lower: self.lower, upper: self.upper, softness: self.softness, shift: 0.0 };
+        match self.slack {
+            0.0 => vec![whole],
+            slack => vec![
+                Side { lower: 0.0, shift: slack, ..whole },
+                Side { upper: 0.0, shift: -slack, ..whole },
+            ],
+        }
+    }
+
+    fn blur(&self, y: &[f64], z: &mut [f64], blur: Blur) {
+        let zones = if self.lower.is_finite() { (self.upper - self.lower).recip() } else { 1.0 };
+        vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+            let free = self.residuals(load_padded(simd, y, at), load_padded(simd, z, at))[1] * self.stiffness;
+            store_partial(blur.share((free - self.clamp(free)).abs() * zones) * self.stiffness, z, at);
+        })
+    }
+}
+
+impl Pointwise for Piecewise {
+    #[inline(always)]
+    fn derivatives<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> [Vector<S>; 3] {
+        let [sign, _, excess] = self.residuals(y, z);
+        let free = (excess + self.lean) * self.stiffness;
+        let t = self.clamp(free);
+        let curved = t.simd_eq(free);
+        let curvature = splat(z.simd, if self.softness > 0.0 { self.stiffness } else { 0.0 });
+        let value = t * t.mul_add(-0.5 * self.softness, excess);
+        [value.abs(), sign * t, curved.select(curvature, splat(z.simd, 0.0))]
+    }
+
+    #[inline(always)]
+    fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3] {
+        let (value, [sign, residual, _]) =
+            (Pointwise::derivatives(self, y, z)[0], self.residuals(y, z));
+        let t = self.clamp(sign * dual);
+        [
+            value,
+            sign * t,
+            value + t * t.mul_add(0.5 * self.softness, -residual) + t.abs() * self.slack,
+        ]
+    }
+}

@@ -1,0 +1,89 @@
+//! r |v|_1 + (1 - r) sqrt(size) |v|_2, for a group of `size` columns. Yuan and Lin (2006), "Model
+//! selection and estimation in regression with grouped variables"; Simon et al. (2013), "A
+//! sparse-group lasso".
+
+use super::{Norm, TakeTangent};
+
+pub struct Group {
+    pub l1_ratio: f64,
+    /// The entries that each column has: one for each class of a multinomial.
+    pub outputs: f64,
+}
+
+/// |v|_2, even where the squares leave the range of a float.
+#[inline]
+fn length(v: &[f64]) -> f64 {
+    let plain =
+        if v.len() > 32 { crate::kernels::dot(v, v) } else { v.iter().map(|x| x * x).sum() };
+    if plain > 1e-290 && plain.is_finite() {
+        return plain.sqrt();
+    }
+    let largest = v.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
+    if largest == 0.0 {
+        0.0
+    } else {
+        largest * v.iter().map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
+    }
+}
+
+impl Group {
+    #[inline]
+    fn l2_weight(&self, len: usize) -> f64 {
+        (1.0 - self.l1_ratio) * (len as f64 / self.outputs).sqrt()
+    }
+}
+
+impl Norm for Group {
+    fn value(&self, v: &[f64]) -> f64 {
+        let l1 = if self.l1_ratio > 0.0 { v.iter().map(|x| x.abs()).sum() } else { 0.0 };
+        self.l1_ratio * l1 + self.l2_weight(v.len()) * length(v)
+    }
+
+    fn prox(&self, v: &mut [f64], strength: f64) {
+        if self.l1_ratio > 0.0 {
+            let cut = strength * self.l1_ratio;
+            v.iter_mut().for_each(|x| *x -= x.max(-cut).min(cut));
+        }
+        let (length, cut) = (length(v), strength * self.l2_weight(v.len()));
+        let share = if length > cut { (length - cut) / length } else { 0.0 };
+        v.iter_mut().for_each(|x| *x = *x * share + 0.0);
+    }
+
+    /// The s at which the gradient, soft-thresholded at r s, has the length `l2_weight` s.
+    fn entry_strengths(&self, gradient: &mut [f64]) {
+        let (r, weight) = (self.l1_ratio, self.l2_weight(gradient.len()));
+        let whole = length(gradient);
+        if r == 0.0 || whole == 0.0 {
+            return gradient.fill(if whole == 0.0 { 0.0 } else { whole / weight });
+        }
+        gradient.iter_mut().for_each(|g| *g = g.abs() / whole);
+        gradient.sort_unstable_by(|a, b| b.total_cmp(a));
+        // With k entries above the threshold, s is the smaller root of a quadratic.
+        let (mut sum, mut squares, mut strength) = (0.0, 0.0, 0.0);
+        for (k, &g) in gradient.iter().enumerate() {
+            if g <= r * strength {
+                break;
+            }
+            (sum, squares) = (sum + g, squares + g * g);
+            let spread = r * r * (sum * sum - (k + 1) as f64 * squares) + weight * weight * squares;
+            strength = squares / (r * sum + spread.max(0.0).sqrt());
+        }
+        gradient.fill(strength * whole);
+    }
+
+    /// On the support, the Jacobian is 1 along the result and the shrinking factor across it.
+    fn tangents(&self, result: &[f64], strength: f64, take: TakeTangent) {
+        let length = length(result);
+        let across = (length / (length + strength * self.l2_weight(result.len()))).sqrt();
+        let moves = |&(_, &x): &(usize, &f64)| x != 0.0 || (self.l1_ratio == 0.0 && length > 0.0);
+        let support = result.iter().enumerate().filter(moves).map(|(j, x)| (j, x / length));
+        let unit: Vec<(usize, f64)> = support.collect();
+        let mut column = unit.clone();
+        for &(k, own) in &unit {
+            for (out, &(j, other)) in column.iter_mut().zip(&unit) {
+                out.1 = (1.0 - across) * own * other + across * f64::from(j == k);
+            }
+            take(&column);
+        }
+    }
+}

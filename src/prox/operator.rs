@@ -1,0 +1,113 @@
+//! Proximal operators as users compose them: stages on ranges of a vector, applied in turn.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Term;
+use super::norms::{Norm, clip};
+use crate::kernels::vectorised;
+
+pub enum Shape<'a> {
+    /// The same term on each entry, times its weight if there are any.
+    Terms(Term, Option<&'a [f64]>),
+    /// A strength times a norm of each block. The blocks lie within the stage, and count from it.
+    Blocks(f64, Arc<dyn Norm>, Vec<Range<usize>>),
+}
+
+pub struct Stage<'a> {
+    pub range: Range<usize>,
+    pub shape: Shape<'a>,
+    /// Adds the constraint v >= 0 to the prox, and nothing to the value.
+    pub positive: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Steps<'a> {
+    Same(f64),
+    /// One for each entry of the whole vector. Only a separable operator takes these.
+    Each(&'a [f64]),
+}
+
+pub struct Operator<'a> {
+    pub stages: Vec<Stage<'a>>,
+}
+
+impl Stage<'_> {
+    fn constrained(&self, term: Term) -> Term {
+        if self.positive { Term { lower: 0.0, ..term } } else { term }
+    }
+
+    fn value(&self, v: &[f64]) -> f64 {
+        match &self.shape {
+            Shape::Terms(term, None) if !term.is_penalised() => 0.0,
+            Shape::Terms(term, None) => v.iter().map(|&x| term.change(0.0, x)).sum(),
+            Shape::Terms(term, Some(weights)) => {
+                v.iter().zip(*weights).map(|(&x, weight)| weight * term.change(0.0, x)).sum()
+            }
+            Shape::Blocks(strength, norm, blocks) => {
+                let total: f64 = blocks.iter().map(|block| norm.value(&v[block.clone()])).sum();
+                if total == 0.0 { 0.0 } else { strength * total }
+            }
+        }
+    }
+
+    fn apply(&self, v: &mut [f64], steps: Steps) {
+        match (&self.shape, steps) {
+            (&Shape::Terms(term, weights), steps) => {
+                let term = self.constrained(term);
+                vectorised!(_ => match (steps, weights) {
+                    (Steps::Same(step), None) => for x in v {
+                        *x = term.scaled(step).prox(*x);
+                    },
+                    (Steps::Same(step), Some(weights)) => for (x, weight) in v.iter_mut().zip(weights) {
+                        *x = term.scaled(step * weight).prox(*x);
+                    },
+                    (Steps::Each(steps), _) => for (k, (x, step)) in v.iter_mut().zip(&steps[self.range.clone()]).enumerate() {
+                        *x = term.scaled(step * weights.map_or(1.0, |weights| weights[k])).prox(*x);
+                    },
+                })
+            }
+            (Shape::Blocks(strength, norm, blocks), Steps::Same(step)) => {
+                let strength = if strength.is_infinite() { *strength } else { strength * step };
+                for block in blocks.iter().cloned() {
+                    if self.positive {
+                        norm.positive_prox(&mut v[block], strength)
+                    } else {
+                        norm.prox(&mut v[block], strength)
+                    }
+                }
+                if self.positive {
+                    clip(v);
+                }
+            }
+            (Shape::Blocks(..), Steps::Each(_)) => unreachable!("the operator is not separable"),
+        }
+    }
+}
+
+impl Operator<'_> {
+    pub fn value(&self, w: &[f64]) -> f64 {
+        self.stages.iter().map(|stage| stage.value(&w[stage.range.clone()])).sum::<f64>() + 0.0
+    }
+
+    pub fn apply(&self, w: &mut [f64], steps: Steps) {
+        self.stages.iter().for_each(|stage| stage.apply(&mut w[stage.range.clone()], steps));
+    }
+
+    pub fn is_separable(&self) -> bool {
+        self.stages.iter().all(|stage| matches!(stage.shape, Shape::Terms(..)))
+    }
+
+    /// For a separable operator, each of `len` entries' term: the sum of its stages'.
+    pub fn terms(&self, len: usize) -> Option<Vec<Term>> {
+        let mut terms = vec![Term::FREE; len];
+        for stage in &self.stages {
+            let Shape::Terms(term, weights) = stage.shape else { return None };
+            for (k, sum) in terms[stage.range.clone()].iter_mut().enumerate() {
+                let own = term.scaled(weights.map_or(1.0, |weights| weights[k]));
+                *sum = stage.constrained(Term { l1: sum.l1 + own.l1, l2: sum.l2 + own.l2, ..*sum });
+            }
+        }
+        Some(terms)
+    }
+}

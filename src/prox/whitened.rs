@@ -1,0 +1,95 @@
+//! A penalty in the coordinates x = roots * w, in which the loss has about unit curvature and each
+//! block keeps its Euclidean prox.
+
+use super::norms::TakeTangent;
+use super::{Block, Penalty, Term};
+
+pub struct Whitened<'a> {
+    pub roots: Vec<f64>,
+    /// 1 / `roots`, or 0 for a coefficient that stays at 0.
+    pub inverse_roots: Vec<f64>,
+    /// The coefficients outside the blocks.
+    singles: Vec<(usize, Term)>,
+    /// Each with x over its norm's argument.
+    blocks: Vec<(&'a Block, f64)>,
+}
+
+impl<'a> Whitened<'a> {
+    /// `diagonal` is that of the loss's Hessian.
+    pub fn new(penalty: &'a dyn Penalty, diagonal: &[f64]) -> Self {
+        let root = |curvature: f64| if curvature > 0.0 { curvature.sqrt() } else { 1.0 };
+        let mut roots: Vec<f64> = diagonal.iter().map(|&entry| root(entry)).collect();
+        let mut single = vec![true; diagonal.len()];
+        let mut blocks = Vec::new();
+        for block in penalty.blocks() {
+            let members = block.members.iter().zip(&block.scales);
+            let curvatures = members
+                .clone()
+                .filter(|member| *member.1 > 0.0)
+                .map(|(&j, scale)| diagonal[j] / scale / scale);
+            let shared = root(curvatures.fold(0.0, f64::max));
+            members.for_each(|(&j, scale)| (roots[j], single[j]) = (shared * scale, false));
+            blocks.push((block, shared));
+        }
+        let whitened = |j: usize| {
+            let (Term { l1, l2, lower, upper }, root) = (penalty.terms()[j], roots[j]);
+            (
+                j,
+                Term {
+                    l1: l1 / root,
+                    l2: l2 / root / root,
+                    lower: lower * root,
+                    upper: upper * root,
+                },
+            )
+        };
+        let singles = (0..roots.len()).filter(|&j| single[j]).map(whitened).collect();
+        let inverse_roots =
+            roots.iter().map(|&root| if root > 0.0 { root.recip() } else { 0.0 }).collect();
+        Self { roots, inverse_roots, singles, blocks }
+    }
+
+    /// The prox of `strength` times the penalty.
+    pub fn prox(&self, x: &mut [f64], strength: f64) {
+        self.singles.iter().for_each(|&(j, term)| x[j] = term.scaled(strength).prox(x[j]));
+        let mut v = Vec::new();
+        for &(block, root) in &self.blocks {
+            v.clear();
+            v.extend(block.members.iter().map(|&j| x[j]));
+            block.norm.prox(&mut v, block.strength(strength) / root);
+            block.members.iter().zip(&v).for_each(|(&j, &entry)| x[j] = entry);
+        }
+    }
+
+    /// As [`super::norms::Norm::tangents`].
+    pub fn tangents(&self, result: &[f64], strength: f64, take: TakeTangent) {
+        for (j, term) in self.singles.iter().map(|&(j, term)| (j, term.scaled(strength))) {
+            if !term.has_kink_at(result[j]) {
+                take(&[(j, (1.0 + term.l2).sqrt().recip())]);
+            }
+        }
+        let mut placed = Vec::new();
+        for &(block, root) in &self.blocks {
+            let v: Vec<f64> = block.members.iter().map(|&j| result[j]).collect();
+            block.norm.tangents(&v, block.strength(strength) / root, &mut |tangent| {
+                placed.clear();
+                placed.extend(tangent.iter().map(|&(k, entry)| (block.members[k], entry)));
+                take(&placed);
+            });
+        }
+    }
+
+    /// The coefficients at x, exactly on their bounds where x is.
+    pub fn coefficients(&self, x: &[f64], terms: &[Term]) -> Vec<f64> {
+        let mut w: Vec<f64> =
+            x.iter().zip(&self.inverse_roots).map(|(x, inverse)| x * inverse).collect();
+        for &(j, term) in &self.singles {
+            w[j] = match x[j] {
+                x if x == term.lower => terms[j].lower,
+                x if x == term.upper => terms[j].upper,
+                _ => terms[j].clamp(w[j]),
+            };
+        }
+        w
+    }
+}

@@ -1,0 +1,122 @@
+//! Paths for more than two classes. A solution holds each class's coefficients and then its intercept.
+
+use super::path::{Grid, Job, Path, Retire};
+use super::spec::PenaltySpec;
+use crate::prox::Penalty;
+use crate::runtime::{Result, parallel};
+use crate::solvers::{Data, Frame, Multinomial, Outputs, Point, Solution, Stop, Sums};
+
+/// Runs `work` on the problem of one class against the rest.
+fn against_rest<T>(data: Data, class: usize, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
+    let targets: Vec<f64> =
+        data.targets.iter().map(|&y| if y == class as f64 { 1.0 } else { -1.0 }).collect();
+    work(Data { targets: &targets, outputs: Outputs::One, ..data })
+}
+
+/// The classes' solutions at one alpha. The objectives add up, so the largest gap bounds theirs.
+pub fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> Solution {
+    let mut whole = Solution::at_intercept(0.0, 0.0);
+    for (class, part) in parts.enumerate() {
+        let columns = part.columns.iter().chain([&n_columns]);
+        whole.columns.extend(columns.map(|j| class * (n_columns + 1) + j));
+        whole.coef.extend(part.coef.iter().chain([&part.intercept]));
+        (whole.gap, whole.iterations) =
+            (whole.gap.max(part.gap), whole.iterations.max(part.iterations));
+        (whole.objective, whole.scale) =
+            (whole.objective + part.objective, whole.scale + part.scale);
+        whole.stop = if part.stop == Stop::Converged { whole.stop } else { part.stop };
+    }
+    whole
+}
+
+/// Each class's own model.
+pub fn split_classes(whole: &Solution, classes: usize, n_columns: usize) -> Vec<Solution> {
+    let mut parts = vec![Solution::at_intercept(0.0, 1.0); classes];
+    for (&index, &w) in whole.columns.iter().zip(&whole.coef) {
+        match (&mut parts[index / (n_columns + 1)], index % (n_columns + 1)) {
+            (part, j) if j == n_columns => part.intercept = w,
+            (part, j) => {
+                part.columns.push(j);
+                part.coef.push(w);
+            }
+        }
+    }
+    parts
+}
+
+/// A multinomial's penalty, and the columns that no class pays for.
+pub struct Joint {
+    pub penalty: Box<dyn Penalty>,
+    pub free: Vec<usize>,
+}
+
+impl Job<'_> {
+    pub(super) fn separate_alphas(
+        &self,
+        data: Data,
+        classes: usize,
+        spec: &PenaltySpec,
+        grid: Grid,
+    ) -> Result<Vec<f64>> {
+        let own = |class| against_rest(data, class, |data| self.alphas(data, None, spec, grid));
+        let grids = parallel::try_queue(classes, own)?;
+        Ok(grids.into_iter().max_by(|a, b| a[0].total_cmp(&b[0])).unwrap_or_default())
+    }
+
+    pub(super) fn separate_path(
+        &self,
+        data: Data,
+        classes: usize,
+        spec: &PenaltySpec,
+        grid: Grid,
+        start: Option<Point>,
+        retire: Retire,
+    ) -> Result<Path> {
+        let (alphas, d) =
+            (self.separate_alphas(data, classes, spec, grid)?, data.design.n_columns());
+        let paths = parallel::try_queue(classes, |class| {
+            let own = start.as_ref().map(|start| &start.coef[class * (d + 1)..][..=d]);
+            let start = own.map(|own| Point { coef: own[..d].to_vec(), intercept: own[d] });
+            against_rest(data, class, |data| {
+                self.path(data, None, spec, Grid::Given(&alphas), start, &mut |_, _| ())
+            })
+        })?;
+        let solution = |index: usize| {
+            let mut solution = joined(paths.iter().map(|path| &path.solutions[index]), d);
+            retire(index, &mut solution);
+            solution
+        };
+        Ok(Path { solutions: (0..alphas.len()).map(solution).collect(), alphas })
+    }
+
+    /// Runs `work` on a multinomial's sums.
+    pub(super) fn with_multinomial<T>(
+        &self,
+        data: Data,
+        classes: usize,
+        spec: &PenaltySpec,
+        grid: Grid,
+        work: impl FnOnce(&mut dyn Sums, &Frame, &Joint) -> Result<T>,
+    ) -> Result<T> {
+        let frame = Frame::of(&data, classes)?;
+        let joint =
+            spec.joint(data.design.n_columns(), classes, data.intercept, grid, || data.moments())?;
+        work(&mut Multinomial::new(data, &frame, data.centres(), self.monitor)?, &frame, &joint)
+    }
+
+    pub fn joint_path(
+        &self,
+        sums: &mut dyn Sums,
+        (frame, joint): (&Frame, &Joint),
+        grid: Grid,
+        start: Option<Point>,
+        retire: Retire,
+    ) -> Result<Path> {
+        let start = start.map(|point| frame.enter(point, &joint.free));
+        self.solve(sums, &*joint.penalty, grid, start, &mut |index, solution| {
+            frame.leave(solution, &joint.free);
+            retire(index, solution);
+            self.monitor.advance(1);
+        })
+    }
+}

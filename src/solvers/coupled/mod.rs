@@ -1,0 +1,169 @@
+//! The quadratic model under any penalty that has a prox.
+//!
+//! Accelerated gradient steps go first. Once they have cost as much as Newton steps would, which
+//! means that the model is ill-conditioned, those take over.
+
+mod accelerated;
+mod products;
+mod semismooth;
+
+use accelerated::Momentum;
+use products::Products;
+
+use super::model::{InnerSolution, Subproblem};
+use super::sums::Sums;
+use crate::kernels::dot;
+use crate::kernels::matrix::LARGEST_FACTOR;
+use crate::prox::Whitened;
+use crate::runtime::{Monitor, Result, parallel};
+
+/// The Newton steps that a solve typically takes.
+const NEWTON_STEPS: f64 = 10.0;
+/// Gradient steps between two looks at their cost.
+const STINT: usize = 12;
+
+/// One subproblem, in whitened coordinates.
+struct Model<'a> {
+    problem: &'a Subproblem<'a>,
+    penalty: &'a Whitened<'a>,
+    start: Vec<f64>,
+    gradient: Vec<f64>,
+    start_value: f64,
+}
+
+/// A point, and H times its distance from the start.
+#[derive(Clone)]
+struct Iterate {
+    x: Vec<f64>,
+    product: Vec<f64>,
+}
+
+fn times(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a * b).collect()
+}
+
+fn minus(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
+}
+
+impl<'a> Model<'a> {
+    fn new(problem: &'a Subproblem<'a>, penalty: &'a Whitened<'a>) -> Self {
+        Self {
+            problem,
+            penalty,
+            start: times(problem.start, &penalty.roots),
+            gradient: times(&problem.gradient, &penalty.inverse_roots),
+            start_value: problem.penalty.value(problem.start),
+        }
+    }
+
+    fn coefficients(&self, at: &Iterate) -> Vec<f64> {
+        self.penalty.coefficients(&at.x, self.problem.terms)
+    }
+
+    /// How far the model has fallen since the start.
+    fn decrease(&self, at: &Iterate) -> f64 {
+        let delta = minus(&at.x, &self.start);
+        let penalty = self.problem.penalty.value(&self.coefficients(at)) - self.start_value;
+        -dot(&delta, &self.gradient) - 0.5 * dot(&delta, &at.product) - self.problem.alpha * penalty
+    }
+
+    /// Whether the point is certified by the gradient where H times the move is `product`.
+    fn is_solved(&self, at: &Iterate, product: &[f64]) -> bool {
+        let whitened = self.gradient.iter().zip(product).zip(&self.penalty.roots);
+        let gradient: Vec<f64> =
+            whitened.map(|((g, product), root)| (g + product) * root).collect();
+        self.problem.gap(&self.coefficients(at), &gradient) <= self.problem.gap_target
+    }
+
+    fn solution(&self, at: &Iterate) -> InnerSolution {
+        let target = self.coefficients(at);
+        let delta = minus(&target, self.problem.start);
+        InnerSolution { target, delta, decrease: self.decrease(at).max(0.0), passes: 0, miss: 0.0 }
+    }
+
+    /// Nanoseconds for the Newton steps of a solve from here.
+    fn newton_cost(&self, at: &Iterate, products: &Products) -> f64 {
+        let (mut rank, mut entries) = (0usize, 0);
+        self.penalty.tangents(&at.x, self.problem.alpha, &mut |tangent| {
+            (rank, entries) = (rank + 1, entries + tangent.len());
+        });
+        if rank > LARGEST_FACTOR {
+            return f64::INFINITY;
+        }
+        let size = rank as f64;
+        let step = size * size * (2.0 + 0.012 * size) + products.face_cost(rank, entries);
+        NEWTON_STEPS * (step + 2.0 * products.cost(1) + 4.0 * prox_cost(at.x.len()))
+    }
+}
+
+fn prox_cost(len: usize) -> f64 {
+    200.0 + 12.0 * len as f64
+}
+
+/// What one solve tells the next.
+#[derive(Default)]
+pub struct Coupled {
+    /// The curvature along the last gradient steps.
+    curvature: f64,
+    /// Nanoseconds of gradient steps for each of this block's alphas.
+    spent: f64,
+}
+
+impl Coupled {
+    /// Starts a block of alphas. One that needed Newton steps is likely to be followed by another.
+    pub fn renew(&mut self) {
+        self.spent *= 0.3;
+    }
+
+    /// `on_rows` takes the products from the data, and then stops after about `most_passes`.
+    pub fn solve(
+        &mut self,
+        problems: &[Subproblem],
+        on_rows: Option<&dyn Sums>,
+        most_passes: usize,
+        monitor: &Monitor,
+    ) -> Result<Vec<InnerSolution>> {
+        let Subproblem { hessian, penalty, .. } = problems[0];
+        let penalty = Whitened::new(penalty, &hessian.diagonal);
+        let products = Products { hessian, on_rows, inverse_roots: &penalty.inverse_roots };
+        let models: Vec<Model> =
+            problems.iter().map(|problem| Model::new(problem, &penalty)).collect();
+        let mut runs: Vec<Momentum> =
+            models.iter().map(|model| Momentum::new(model, self.curvature)).collect();
+
+        let (mut passes, mut needs_newton) = (0, false);
+        while passes < most_passes && !needs_newton {
+            monitor.check()?;
+            let mut running: Vec<&mut Momentum> = runs.iter_mut().filter(|run| !run.done).collect();
+            let Some(last) = running.last() else { break };
+            if passes % STINT == STINT - 1 {
+                needs_newton = self.spent > last.model.newton_cost(&last.point, &products);
+            }
+            let steps: Vec<Vec<f64>> = running.iter_mut().map(|run| run.propose()).collect();
+            let bends = products.of(&steps)?;
+            self.spent +=
+                products.cost(steps.len()) / steps.len() as f64 + prox_cost(hessian.len());
+            running
+                .into_iter()
+                .zip(steps.iter().zip(bends))
+                .for_each(|(run, (step, bend))| run.advance(step, bend));
+            passes += 1;
+        }
+        self.curvature = runs.iter().map(|run| run.curvature).fold(0.0, f64::max);
+
+        let mut solutions =
+            parallel::try_map(runs, |Momentum { model, point, done, at_rounding, .. }| {
+                // Gradient steps that end at their rounding have not the digits of Newton's.
+                let unsolved = needs_newton && !done
+                    || at_rounding && !model.is_solved(&point, &point.product);
+                if unsolved {
+                    semismooth::minimise(model, point, &products, monitor)
+                } else {
+                    Ok(model.solution(&point))
+                }
+            })?;
+        solutions[0].passes = passes;
+        Ok(solutions)
+    }
+}

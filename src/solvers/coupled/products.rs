@@ -1,0 +1,117 @@
+//! The whitened Hessian times vectors, from its matrix or by a pass over the data.
+
+use super::times;
+use crate::design::Batch;
+use crate::kernels::lines::Lines;
+use crate::kernels::{Buffer, LANES, add_scaled};
+use crate::runtime::{Result, parallel};
+use crate::solvers::hessian::Hessian;
+use crate::solvers::sums::Sums;
+
+/// One entry of the matrix, times up to `LANES` vectors.
+const ENTRY_NS: f64 = 0.15;
+
+pub type Sparse = Vec<(usize, f64)>;
+
+pub struct Products<'a> {
+    pub hessian: &'a Hessian,
+    pub on_rows: Option<&'a dyn Sums>,
+    pub inverse_roots: &'a [f64],
+}
+
+impl Products<'_> {
+    /// Nanoseconds for this many vectors at once.
+    pub fn cost(&self, count: usize) -> f64 {
+        match self.on_rows {
+            Some(sums) => sums.products_cost(count),
+            None => ENTRY_NS * (self.hessian.len() as f64).powi(2),
+        }
+    }
+
+    /// Nanoseconds for [`Self::on_face`].
+    pub fn face_cost(&self, rank: usize, entries: usize) -> f64 {
+        let products = match self.on_rows {
+            Some(_) => rank.div_ceil(LANES) as f64 * self.cost(LANES),
+            None => ENTRY_NS * (entries * self.hessian.len()) as f64,
+        };
+        products + 0.5 * (rank * entries) as f64
+    }
+
+    /// At most `LANES` vectors.
+    pub fn of(&self, vectors: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let vectors: Vec<Vec<f64>> = vectors.iter().map(|x| times(x, self.inverse_roots)).collect();
+        let products = match self.on_rows {
+            Some(sums) => {
+                let moves: Vec<_> =
+                    vectors.iter().map(|w| (&w[..], self.hessian.level_shift(w))).collect();
+                let products = sums.curvature_products(&moves)?;
+                products.into_iter().map(|product| self.hessian.centred(product)).collect()
+            }
+            None => self.by_matrix(&vectors)?,
+        };
+        Ok(products.iter().map(|product| times(product, self.inverse_roots)).collect())
+    }
+
+    pub fn of_one(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        Ok(self.of(&[vector.to_vec()])?.remove(0))
+    }
+
+    /// Only the rows that some vector needs are read.
+    fn by_matrix(&self, vectors: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let len = self.hessian.len();
+        let rows: Vec<usize> = (0..len).filter(|&j| vectors.iter().any(|w| w[j] != 0.0)).collect();
+        let mut input = Batch::zeros(vectors.len(), rows.len())?;
+        for (lane, w) in vectors.iter().enumerate() {
+            rows.iter().enumerate().for_each(|(k, &j)| input.set(lane, k, w[j]));
+        }
+        let (lanes, mut out) = (input.lanes, Buffer::zeros(len * input.lanes)?);
+        let tasks = parallel::split(0..len, ENTRY_NS * (len * rows.len()) as f64, 8.min(len / 128));
+        parallel::map(parallel::with_outputs(tasks, lanes, &mut out), |(part, out)| {
+            let values = &self.hessian.matrix()[part.start..];
+            let lines = Lines {
+                values,
+                stride: len,
+                picks: Some(&rows),
+                count: rows.len(),
+                len: part.len(),
+                ahead: 8 * len,
+            };
+            lines.add_combination(lanes, input.values(), out);
+        });
+        Ok((0..vectors.len())
+            .map(|lane| out.chunks_exact(lanes).map(|entry| entry[lane]).collect())
+            .collect())
+    }
+
+    /// Each column of B' H B from its diagonal down, for the columns of B in `tangents`.
+    pub fn on_face(&self, tangents: &[Sparse]) -> Result<Vec<Vec<f64>>> {
+        let (len, mut columns) = (self.hessian.len(), Vec::new());
+        let by_matrix = |tangent: &Sparse| {
+            let mut product = vec![0.0; len];
+            for &(j, entry) in tangent {
+                add_scaled(&mut product, entry * self.inverse_roots[j], self.hessian.row(j));
+            }
+            times(&product, self.inverse_roots)
+        };
+        let dense = |tangent: &Sparse| {
+            let mut vector = vec![0.0; len];
+            tangent.iter().for_each(|&(j, entry)| vector[j] = entry);
+            vector
+        };
+        for group in tangents.chunks(LANES) {
+            let products = match self.on_rows {
+                Some(_) => self.of(&group.iter().map(dense).collect::<Vec<_>>())?,
+                None => group.iter().map(by_matrix).collect(),
+            };
+            for product in products {
+                let later = &tangents[columns.len()..];
+                columns.push(later.iter().map(|tangent| along(tangent, &product)).collect());
+            }
+        }
+        Ok(columns)
+    }
+}
+
+pub fn along(tangent: &Sparse, vector: &[f64]) -> f64 {
+    tangent.iter().map(|&(j, entry)| entry * vector[j]).sum()
+}

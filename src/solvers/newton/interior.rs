@@ -1,0 +1,189 @@
+//! Piecewise losses, as a sequence of weighted least-squares problems; see
+//! [`crate::solvers::barrier`]. Each keeps the penalty as it is, so zeros are exact.
+
+use super::{Newton, Origin, Settings, Standing};
+use crate::runtime::Result;
+use crate::solvers::barrier::Aim;
+use crate::solvers::lane::{Lane, Solution, Stop};
+use crate::solvers::sums::{Evaluation, Interior, Move, Point};
+
+/// Steps in a row that may bring no progress.
+const PATIENCE: usize = 15;
+/// The next alpha starts from the iterate at which mu fell below this share of the objective.
+const RESTART_SHARE: f64 = 0.1;
+/// The inverse of the largest curvature, beside the mean squared slope over the objective.
+const GIVE: f64 = 3e-5;
+/// An automatic grid starts at most this factor above the alpha at which the fit leaves rest.
+const START_MARGIN: f64 = 1.01;
+
+pub fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+impl Newton<'_> {
+    fn interior(&mut self) -> &mut dyn Interior {
+        self.sums.interior().expect("the loss is piecewise")
+    }
+
+    pub(super) fn solve_from_inside(&mut self, alpha: f64) -> Result<Solution> {
+        let settings = self.settings;
+        let solution = self.follow_centres(alpha, settings);
+        (self.settings, self.rough) = (settings, false);
+        solution
+    }
+
+    /// Moves the lane to the model's minimum over all columns. Returns its objective, its gap and X' t.
+    fn minimise_model(&mut self, lane: Lane) -> Result<(Lane, f64, f64, Point)> {
+        self.standing = Standing::Useless;
+        let mut lanes = [(lane, 0)];
+        loop {
+            let lane = &mut lanes[0].0;
+            lane.evaluation = Evaluation {
+                loss: lane.objective,
+                ..self.sums.evaluate(&[&lane.point], 0)?.remove(0)
+            };
+            self.prepare_hessian()?;
+            let step = self.steps(std::slice::from_ref(lane), false)?.remove(0);
+            let (sums, gradients) =
+                self.sums.dual_sums(&[Move { start: &lane.point, delta: &step.delta }], false)?;
+            let finding = self.examine(lane, &step, &sums[0], (&gradients, 0), false);
+            let objective = finding.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
+            lane.point = step.target;
+            if self.method.is_spent()
+                || (finding.complete && !self.set.provisional && !self.method.gave_up(self.sums))
+            {
+                let [(lane, _)] = lanes;
+                return Ok((
+                    lane,
+                    objective,
+                    finding.gap,
+                    Point { coef: gradients.lane(0).collect(), intercept: 0.0 },
+                ));
+            }
+            self.grow(&mut lanes, &gradients)?;
+        }
+    }
+
+    fn follow_centres(
+        &mut self,
+        alpha: f64,
+        Settings { tol, max_iter }: Settings,
+    ) -> Result<Solution> {
+        let len = self.penalty.terms().len();
+        let mut lane = self.open_block(&[alpha])?.remove(0);
+        let mut mu = match self.restart_mu {
+            Some(mu) => {
+                self.interior().restore();
+                mu
+            }
+            None => self.interior().begin(&lane.point)?,
+        };
+        let mut scale = [lane.objective, mu]
+            .into_iter()
+            .find(|size| size.is_finite())
+            .map_or(1.0, |size| self.scale(size));
+        let rest =
+            self.at_rest.clone().filter(|rest| self.penalty.value(&rest.to_point(len).coef) == 0.0);
+        let (mut best, mut lower): (Option<Solution>, f64) = (None, 0.0);
+        let (mut centring, mut saved, mut least, mut idle) = (0.3, false, f64::INFINITY, 0);
+        let mut give = 0.0;
+        for round in 1.. {
+            if round == 1 || !saved && mu >= RESTART_SHARE * scale {
+                self.interior().save();
+                self.restart_mu = Some(mu);
+            } else {
+                saved = true;
+            }
+            let aim = (centring * mu).max(0.1 * tol * scale);
+            self.interior().aim(Aim { mu: aim, give });
+            self.rough = aim > tol * scale;
+            (self.settings.tol, lane.objective) =
+                ((0.3 * aim / scale).clamp(0.5 * tol, 0.01f64.max(tol)), scale);
+            let (objective, gap, gradient);
+            (lane, objective, gap, gradient) = self.minimise_model(lane)?;
+
+            if objective < best.as_ref().map_or(f64::INFINITY, |best| best.objective)
+                || best.is_none()
+            {
+                let objective = objective.min(f64::INFINITY);
+                best = Some(Solution {
+                    objective,
+                    ..Solution::at_intercept(0.0, 1.0).moved_to(&lane.point, &self.set.columns)
+                });
+            }
+            lower = lower.max(objective - gap);
+            let found = best.as_ref().expect("set above");
+            let share = |solution: &Solution| {
+                if solution.objective.is_finite() {
+                    (solution.objective - lower).max(0.0) / self.scale(solution.objective)
+                } else {
+                    f64::INFINITY
+                }
+            };
+            // Exact zeros win if they are good enough.
+            let found = rest.as_ref().filter(|rest| share(rest) <= tol).unwrap_or(found);
+            let gap = share(found);
+            scale = if found.objective.is_finite() { self.scale(found.objective) } else { scale };
+
+            let progress = self.interior().advance();
+            mu = progress.mu;
+            // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
+            give = if mu < 1e-2 * scale {
+                (tune("GI", GIVE) * scale / progress.slope_square).min(1e200)
+            } else {
+                0.0
+            };
+            centring = (1.0 - progress.share).clamp(0.05, 0.8);
+            (least, idle) = if mu.min(gap * scale) < 0.8 * least {
+                (mu.min(gap * scale), 0)
+            } else {
+                (least, idle + 1)
+            };
+            if std::env::var("DBG").is_ok() {
+                eprintln!(
+                    "  ipm {round} mu {:.1e} share {:.3} obj {objective:.8e} gap {gap:.1e} set {} mat {}",
+                    mu / scale,
+                    progress.share,
+                    self.set.columns.len(),
+                    self.method.uses_matrix
+                );
+            }
+            let stop = match () {
+                _ if gap <= tol => Stop::Converged,
+                _ if round >= max_iter || self.method.is_spent() => Stop::MaxIter,
+                _ if idle > PATIENCE || !mu.is_finite() => Stop::Stalled,
+                _ => continue,
+            };
+            let solution = Solution { gap, stop, scale, iterations: round, ..found.clone() };
+            let evaluation = Evaluation { loss: scale, gradient, curvature: 1.0 };
+            self.origin = Origin { alpha, point: self.set.widen(&lane.point, len), evaluation };
+            return Ok(solution);
+        }
+        unreachable!("the rounds end")
+    }
+
+    /// At a kink the gradient is a set, and `rest_alpha` comes from just one of its points. The true
+    /// start is the largest ratio of a fit's gain to its penalty, to which Dinkelbach's method rises.
+    pub(super) fn lower_rest_alpha(&mut self) -> Result<()> {
+        let Some(rest) = self.at_rest.clone() else { return Ok(()) };
+        let (upper, len) = (self.rest_alpha, self.penalty.terms().len());
+        let (mut alpha, mut rising) = (upper / START_MARGIN, false);
+        while alpha > 1e-4 * upper && alpha < self.rest_alpha {
+            let solution = self.solve_from_inside(alpha)?;
+            let size = self.penalty.value(&solution.to_point(len).coef);
+            if size > 0.0 {
+                (alpha, rising) = (
+                    START_MARGIN * (alpha + (rest.objective - solution.objective).max(0.0) / size),
+                    true,
+                );
+            } else if solution.stop == Stop::Converged && rising {
+                (self.rest_alpha, self.at_rest) = (alpha, Some(solution));
+            } else if rising {
+                break;
+            } else {
+                alpha /= 3.0;
+            }
+        }
+        Ok(())
+    }
+}
