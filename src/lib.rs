@@ -23,6 +23,9 @@ pub mod online;
 // Paths, folds and scores.
 pub mod search;
 
+// Random weights, features and labels.
+pub mod simulation;
+
 // The Python extension module.
 #[cfg(feature = "python")]
 mod bindings;

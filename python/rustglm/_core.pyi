@@ -11,6 +11,7 @@ from ._online.state import Settings
 from ._penalty import Alphas, Penalty
 from ._problem import Problem, Start
 from ._runtime import Runtime
+from .simulation._draw import Law, Output
 
 __all__ = [
     "Learners",
@@ -20,6 +21,9 @@ __all__ = [
     "available_cores",
     "check_sparse",
     "cross_validate",
+    "draw",
+    "draw_columns",
+    "draw_row_lengths",
     "fit_path",
     "predict",
     "project",
@@ -52,6 +56,11 @@ def check_sparse(
     indptr: Indices, indices: NDArray[np.uint32], stored: int, shape: tuple[int, int]
 ) -> bool: ...
 def predict(matrix: Matrix, coefs: Floats, out: Floats, runtime: Runtime) -> None: ...
+def draw(law: Law, key: int, out: Output, runtime: Runtime) -> None: ...
+def draw_row_lengths(pattern: tuple[int, float, int], out: Indices, runtime: Runtime) -> None: ...
+def draw_columns(
+    pattern: tuple[int, float, int], indptr: Indices, out: NDArray[np.uint32], runtime: Runtime
+) -> None: ...
 def fit_path(
     problem: Problem,
     penalty: Penalty,

@@ -7,6 +7,7 @@ mod io;
 mod matrix;
 mod online;
 mod problem;
+mod simulation;
 
 use pyo3::prelude::*;
 
@@ -22,6 +23,8 @@ mod core {
     use super::fit::{Path, cross_validate, fit_path, score};
     #[pymodule_export]
     use super::matrix::{check_sparse, predict};
+    #[pymodule_export]
+    use super::simulation::{draw, draw_columns, draw_row_lengths};
     #[pymodule_export]
     use super::{io::SvmlightReader, online::Learners, online::project, online::train};
 }
