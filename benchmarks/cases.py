@@ -35,6 +35,11 @@ def draw_targets(z, loss, rng):
         return (rng.random(len(z)) < expit(2 * z)).astype(float)
     if loss == "poisson":
         return rng.poisson(np.exp(0.7 * z)).astype(float)
+    if loss in ("gamma", "tweedie"):
+        claims = 1 if loss == "gamma" else rng.poisson(0.5, len(z))
+        return rng.gamma(2 * claims, np.exp(0.7 * z))
+    if loss == "heavy tails":
+        return 3 * z + rng.standard_t(2, len(z))
     return 3 * z + rng.standard_normal(len(z))
 
 
@@ -72,6 +77,9 @@ class Case:
     alpha: float
     intercept: bool = True
     absolute: bool = False
+
+    def problem(self):
+        return Problem(self)
 
 
 class Problem:

@@ -5,15 +5,22 @@ objective is within 1e-6 of the optimum at every alpha. rustglm always runs at i
 """
 
 import argparse
+import importlib
 import multiprocessing
 import sys
 import time
 import warnings
 
+import cases
 import numpy as np
-from cases import GROUPS, Problem
-from racers import RACERS
+import racers
+import table_cases
+import table_racers
 
+GROUPS = cases.GROUPS | {"table": table_cases.CASES}
+RACERS = racers.RACERS | table_racers.RACERS
+#: Groups that time calls at fixed settings, each in a module of that name.
+MODULES = ["online", "toolbox", "cluster"]
 ACCURACY = 1e-6
 #: A library is dropped once one call takes this many times the best peer's.
 HOPELESS = 2
@@ -58,7 +65,7 @@ def race(name, problem, optimum, limit):
     process = context.Process(target=time_to_accuracy, args=(name, problem, optimum, limit, pipe))
     process.start()
     pipe.close()
-    took, patience = None, min(limit, 60) + GRACE * (4 if name == "skglm" else 1)
+    took, patience = None, min(limit, 60) + GRACE * (4 if name.startswith("skglm") else 1)
     try:
         while took is None and results.poll(patience):
             took = results.recv()
@@ -70,11 +77,12 @@ def race(name, problem, optimum, limit):
 
 
 def run_case(case, peers):
-    problem = Problem(case)
-    optimum = problem.objectives(*RACERS["rustglm"].solve(problem, 1e-11))
-    ours, best, winner = race("rustglm", problem, optimum, np.inf), np.inf, "none"
-    for name in peers:
-        if RACERS[name].accepts(problem):
+    problem = case.problem()
+    own, *field = (table_racers if isinstance(case, table_cases.Case) else racers).RACERS
+    optimum = problem.objectives(*RACERS[own].solve(problem, 1e-10))
+    ours, best, winner = race(own, problem, optimum, np.inf), np.inf, "none"
+    for name in field:
+        if name in peers and RACERS[name].accepts(problem):
             took = race(name, problem, optimum, HOPELESS * best)
             print(f"  {case.name}: {name} {1e3 * took:.2f} ms", file=sys.stderr, flush=True)
             best, winner = min((best, winner), (took, name))
@@ -84,16 +92,14 @@ def run_case(case, peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "groups", nargs="*", help=f"any of {', '.join(GROUPS)}, online; by default all"
+        "groups", nargs="*", help=f"any of {', '.join([*GROUPS, *MODULES])}; by default all"
     )
     parser.add_argument("--case", default="", help="only cases whose name has this text")
     parser.add_argument("--peer", action="append", choices=list(RACERS)[1:], help="only this peer")
     arguments = parser.parse_args()
-    for group in arguments.groups or [*GROUPS, "online"]:
-        if group == "online":
-            import online
-
-            online.main()
+    for group in arguments.groups or [*GROUPS, *MODULES]:
+        if group in MODULES:
+            importlib.import_module(group).main()
             continue
         print(f"\n| {group} | rustglm, ms | fastest peer | ms | ratio |\n|---|--:|---|--:|--:|")
         ratios = []

@@ -38,14 +38,22 @@ def model_for(loss, cv=False, **options):
 def draw(loss, n=70, d=9, seed=0, classes=2):
     """X, y, weights and group labels. The columns are correlated, uneven, and partly zero."""
     rng, loss = np.random.default_rng(seed), as_loss(loss)
-    X = (rng.standard_normal((n, d)) + 0.7 * rng.standard_normal((n, 1))) * (rng.random((n, d)) < 0.7)
+    X = (rng.standard_normal((n, d)) + 0.7 * rng.standard_normal((n, 1))) * (
+        rng.random((n, d)) < 0.7
+    )
     scores = X[:, :5] @ rng.standard_normal((min(d, 5), classes))
     scores /= scores.std(axis=0)
     z = scores[:, 0]
     if loss.classifies:
-        y = (scores + rng.gumbel(size=scores.shape)).argmax(1) if classes > 2 else rng.random(n) < expit(z)
+        y = (
+            (scores + rng.gumbel(size=scores.shape)).argmax(1)
+            if classes > 2
+            else rng.random(n) < expit(z)
+        )
     elif loss.name in ("poisson", "tweedie"):
-        y = rng.poisson(np.exp(0.5 + z / 2)) * (rng.gamma(3, 1 / 3, n) if loss.name == "tweedie" else 1)
+        y = rng.poisson(np.exp(0.5 + z / 2)) * (
+            rng.gamma(3, 1 / 3, n) if loss.name == "tweedie" else 1
+        )
     else:
         y = rng.gamma(2, np.exp(z / 2)) if loss.name == "gamma" else 2 + z + rng.standard_t(3, n)
     groups = rng.permutation(np.arange(d) // 3)
@@ -118,14 +126,19 @@ class Oracle:
         self.joint = len(self.targets) > 1 and self.loss.name == "logistic"
         self.scales = np.ones(X.shape[1])
         if more.get("standardize"):
-            self.scales = np.sqrt(self.weights @ (self.X - self.intercept * self.weights @ self.X) ** 2)
+            self.scales = np.sqrt(
+                self.weights @ (self.X - self.intercept * self.weights @ self.X) ** 2
+            )
         labels = more.get("feature_groups")
         labels = np.arange(X.shape[1]) if labels is None else np.asarray(labels)
         self.groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
     def size(self, W):
         V, name = W @ np.diag(self.scales), getattr(self.penalty, "name", self.penalty)
-        rows, factors = [V[k] for k in range(V.shape[0])], self.more.get("penalty_factor", np.ones(V.shape[1]))
+        rows, factors = (
+            [V[k] for k in range(V.shape[0])],
+            self.more.get("penalty_factor", np.ones(V.shape[1])),
+        )
         if name == "tv":
             return sum(map(total_variation, rows))
         if name == "binarsity":
@@ -135,7 +148,11 @@ class Oracle:
         ratio = self.more.get("l1_ratio", {"l1": 1, "l2": 0, "group": 0}.get(name, 0.5))
         if "group" in name:
             parts = [V] if self.joint else [V[k : k + 1] for k in range(V.shape[0])]
-            rest = sum(factors[g[0]] * len(g) ** 0.5 * cp.norm(part[:, g], "fro") for part in parts for g in self.groups)
+            rest = sum(
+                factors[g[0]] * len(g) ** 0.5 * cp.norm(part[:, g], "fro")
+                for part in parts
+                for g in self.groups
+            )
         else:
             rest = cp.sum(cp.square(V) @ factors) / 2
         return ratio * cp.sum(cp.abs(V) @ factors) + (1 - ratio) * rest
@@ -146,7 +163,9 @@ class Oracle:
             own = sum(cp.multiply(y > 0, z) for y, z in zip(self.targets, scores, strict=True))
             losses = cp.log_sum_exp(cp.vstack(scores), axis=0) - own
         else:
-            losses = sum(row_losses(self.loss, y, z) for y, z in zip(self.targets, scores, strict=True))
+            losses = sum(
+                row_losses(self.loss, y, z) for y, z in zip(self.targets, scores, strict=True)
+            )
         return self.weights @ losses + self.alpha * self.size(W)
 
     def __call__(self, coef, intercept):

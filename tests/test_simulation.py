@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from rustglm import _core
-from rustglm.linear_model._simulators import SimuLinReg, SimuLogReg, SimuPoisReg
+from rustglm.linear_model import SimuLinReg, SimuLogReg, SimuPoisReg
 from rustglm.simulation import (
     features_normal_cov_toeplitz,
     features_normal_cov_uniform,

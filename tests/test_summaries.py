@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from rustglm.metrics import support_fdp, support_recall
-from rustglm.plot._stems import stems
-from rustglm.robust._scale import std_iqr, std_mad
+from rustglm.plot import stems
+from rustglm.robust import std_iqr, std_mad
 from scipy import stats
 from sklearn.exceptions import UndefinedMetricWarning
 

@@ -1,5 +1,8 @@
 """Penalised generalized linear models, fitted to a certified optimum."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import io, losses, penalties, prox
 from ._core import __version__
 from ._cv import GLMClassifierCV, GLMRegressorCV
@@ -36,3 +39,21 @@ __all__ = [
     "penalties",
     "prox",
 ]
+
+_LAZY = (
+    "dataset",
+    "linear_model",
+    "metrics",
+    "plot",
+    "preprocessing",
+    "robust",
+    "simulation",
+    "solver",
+)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """tick's modules load on first use, which keeps `import rustglm` quick."""
+    if name in _LAZY:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

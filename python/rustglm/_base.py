@@ -54,7 +54,9 @@ class LinearModel(Estimator):
                 f"X has {n_features} features, but warm_start continues a fit with {width}"
             )
         if outputs != problem.outputs[0]:
-            raise ValueError("y has another number of classes than the fit that warm_start continues")
+            raise ValueError(
+                "y has another number of classes than the fit that warm_start continues"
+            )
         return flattened(self.coef_, getattr(self, "intercept_", 0.0))
 
     def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: Any) -> None:

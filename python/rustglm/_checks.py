@@ -1,6 +1,6 @@
 """Checks of single arguments. Each error names the argument."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -78,3 +78,52 @@ def vector(values: Any, name: str, length: int, *, infinite: bool = False) -> Fl
 def non_negative(array: Floats, name: str) -> Floats:
     refuse_where(array < 0, array, name, "must not be negative")
     return array
+
+
+def finite_values(values: Any, name: str) -> Floats:
+    """At least one number and all finite, as a vector. A single row or column counts as one."""
+    array = floats(values, name)
+    if not array.size or array.squeeze().ndim > 1:
+        raise ValueError(f"{name} must be a non-empty vector; got shape {array.shape}")
+    return vector(array.ravel(), name, array.size)
+
+
+def float_type(dtype: Any) -> str:
+    """From a name, a dtype, or anything that has one."""
+    try:
+        name: str = np.dtype(
+            dtype if isinstance(dtype, type) else getattr(dtype, "dtype", dtype)
+        ).name
+    except (TypeError, ValueError):
+        name = ""
+    if name not in ("float64", "float32"):
+        raise ValueError(f"dtype must be 'float64' or 'float32'; got {dtype!r}")
+    return name
+
+
+def check_seed(seed: Any) -> None:
+    if not (seed is None or is_integer(seed)):
+        raise ValueError(f"seed must be an integer or None; got {seed!r}")
+
+
+def fixed_seed(seed: Any) -> int:
+    """`seed`; if it is None or negative, one from NumPy's global state."""
+    check_seed(seed)
+    if seed is None or seed < 0:
+        return int(np.random.randint(2**63, dtype=np.uint64))  # noqa: NPY002
+    return int(seed)
+
+
+def fraction(value: Any, name: str) -> float:
+    """A number strictly between 0 and 1."""
+    if (found := number(value, name, 1)) in (0, 1):
+        raise ValueError(f"{name} must be above 0 and below 1; got {value!r}")
+    return found
+
+
+def positive(value: Any, name: str) -> float:
+    return number(value, name, positive=True)
+
+
+def optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    return lambda value, name: None if value is None else check(value, name)

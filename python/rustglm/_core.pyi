@@ -7,17 +7,22 @@ from numpy.typing import NDArray
 
 from ._checks import Floats, Indices
 from ._matrix import Matrix
+from ._model import ModelData
 from ._online.state import Settings
 from ._penalty import Alphas, Penalty
 from ._problem import Problem, Start
 from ._runtime import Runtime
+from .prox._base import Stage
 from .simulation._draw import Law, Output
+from .solver._base import Options
 
 __all__ = [
+    "Journal",
     "Learners",
     "Path",
     "SvmlightReader",
     "__version__",
+    "apply_prox",
     "available_cores",
     "check_sparse",
     "cross_validate",
@@ -25,9 +30,15 @@ __all__ = [
     "draw_columns",
     "draw_row_lengths",
     "fit_path",
+    "hessian_norm",
+    "loss_values",
+    "model_gradient",
+    "model_loss",
     "predict",
     "project",
+    "prox_value",
     "score",
+    "solve",
     "train",
 ]
 
@@ -89,6 +100,27 @@ def score(
     runtime: Runtime,
 ) -> list[float]: ...
 def project(norm: int, radius: float, w: Floats, out: Floats) -> bool: ...
+def apply_prox(
+    stages: Sequence[Stage], w: Floats | None, step: float | Floats, out: Floats
+) -> bool: ...
+def prox_value(stages: Sequence[Stage], w: Floats) -> float: ...
+def loss_values(loss: tuple[str, float], y: float, z: Sequence[float]) -> Floats: ...
+def model_loss(model: ModelData, coeffs: Floats, runtime: Runtime) -> float: ...
+def model_gradient(model: ModelData, coeffs: Floats, runtime: Runtime) -> tuple[float, Floats]: ...
+def hessian_norm(model: ModelData, direction: Floats, point: Floats, runtime: Runtime) -> float: ...
+def solve(
+    model: ModelData,
+    operators: Sequence[Sequence[Stage]],
+    options: Options,
+    start: Floats,
+    journal: Journal,
+    runtime: Runtime,
+) -> tuple[Floats, Floats, bool, float]: ...
+
+@final
+class Journal:
+    def __new__(cls) -> Self: ...
+    def take(self) -> list[tuple[int, Floats, int, int, list[tuple[str, float]]]]: ...
 
 @final
 class Learners:

@@ -57,7 +57,9 @@ class _GLM(LinearModel):
         """
         problem = make_problem(self, self._classifies, X, y, sample_weight, offset)
         penalty = make_penalty(self, self.l1_ratio, problem)
-        path, coef, intercept = fit_one(self, problem, penalty, self._alpha(problem), self._warm_start(problem))
+        path, coef, intercept = fit_one(
+            self, problem, penalty, self._alpha(problem), self._warm_start(problem)
+        )
         self._set_model(X, problem, coef, intercept)
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         self.converged_ = self.gap_ <= problem.tol

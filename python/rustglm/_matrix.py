@@ -25,13 +25,13 @@ class Matrix(NamedTuple):
     shape: tuple[int, int]
     structure: tuple[Indices, NDArray[np.uint32]] | None = None
 
-    def rows(self, rows: Indices) -> Any:
-        """A copy of some rows, as a NumPy or SciPy array."""
+    def as_array(self) -> Any:
+        """A NumPy or SciPy array on the same values."""
         if self.structure is None:
-            return self.values[rows]
+            return self.values
         indptr, indices = self.structure
         parts = self.values, indices.view(np.int32), indptr.view(np.intp)
-        return sparse.csr_array(parts, shape=self.shape)[rows]
+        return sparse.csr_array(parts, shape=self.shape)
 
 
 def as_matrix(X: Any) -> Matrix:

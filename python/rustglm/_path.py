@@ -85,14 +85,21 @@ class GLMPath(Saveable):
 
 
 def solve_path(
-    options: Any, problem: Problem, penalty: Penalty, grid: Alphas, places: Places, start: Start | None
+    options: Any,
+    problem: Problem,
+    penalty: Penalty,
+    grid: Alphas,
+    places: Places,
+    start: Start | None,
 ) -> tuple[_core.Path, Floats]:
     """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
     coefs = np.zeros((len(places), problem.n_coefficients))
     threads = thread_count(options.n_jobs, problem.work * len(places))
     with progress(options.verbose) as bar:
         runtime = Runtime(threads, bar.expect(len(places) * problem.n_fits))
-        return _core.fit_path(problem, penalty, grid, start, (coefs, places.tolist()), runtime), coefs
+        return _core.fit_path(
+            problem, penalty, grid, start, (coefs, places.tolist()), runtime
+        ), coefs
 
 
 def assemble_path(

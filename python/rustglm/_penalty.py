@@ -56,11 +56,18 @@ class Penalty(NamedTuple):
 
 
 def make_blocks(
-    kind: BlockPenalty, columns: Any, lengths: Any, weights: Any = 1.0, mix: float = 0, outputs: int = 1
+    kind: BlockPenalty,
+    columns: Any,
+    lengths: Any,
+    weights: Any = 1.0,
+    mix: float = 0,
+    outputs: int = 1,
 ) -> Blocks:
     columns, lengths = (np.asarray(part, np.uintp) for part in (columns, lengths))
     core = kind._core(int(lengths.max(initial=1)), mix, outputs)
-    return Blocks(*core, columns, lengths, np.full(len(lengths), weights, float), kind.joins_classes)
+    return Blocks(
+        *core, columns, lengths, np.full(len(lengths), weights, float), kind.joins_classes
+    )
 
 
 def _group_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
@@ -90,7 +97,9 @@ def _blocks(
     weights = np.ones(codes.max() + 1)
     if factors is not None:
         weights[codes] = factors
-        refuse_where(weights[codes] != factors, factors, "penalty_factor", "must not vary in a group")
+        refuse_where(
+            weights[codes] != factors, factors, "penalty_factor", "must not vary in a group"
+        )
     # A group of factor 0 or infinity is left to the columns' own terms.
     kept, columns = (weights > 0) & (weights < np.inf), np.argsort(codes, kind="stable")
     columns = columns[kept[codes[columns]]]
@@ -127,7 +136,9 @@ def make_penalty(options: Any, l1_ratio: Any, problem: Problem) -> Penalty:
     name, kind, honoured = _kind(options.penalty)
     n_features, standardize = problem.matrix.shape[1], flag(options.standardize, "standardize")
     given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
-    for option, value in (given | {"l1_ratio": l1_ratio, "standardize": standardize or None}).items():
+    for option, value in (
+        given | {"l1_ratio": l1_ratio, "standardize": standardize or None}
+    ).items():
         if value is not None and option not in honoured:
             fault = "has no effect" if kind is None else "cannot be honoured"
             default = False if option == "standardize" else None

@@ -48,7 +48,9 @@ def class_scores(
 ) -> Floats:
     """From coefs of shape (..., classes, d) to scores of shape (..., n, classes)."""
     flat = np.reshape(coefs, (-1, np.shape(coefs)[-1]))
-    z = linear_predictions(matrix, flat, intercepts, offset, needs_offset=needs_offset, n_jobs=n_jobs)
+    z = linear_predictions(
+        matrix, flat, intercepts, offset, needs_offset=needs_offset, n_jobs=n_jobs
+    )
     return z.reshape(*np.shape(coefs)[:-1], -1).swapaxes(-1, -2)
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
@@ -77,7 +76,9 @@ def make_problem(
     if loss.classifies:
         classes, targets = encode_labels(y, several=getattr(options, "_multi_class", True))
         if offset is not None and len(classes) > 2:
-            raise ValueError(f"offset is one number a row, so it cannot serve {len(classes)} classes")
+            raise ValueError(
+                f"offset is one number a row, so it cannot serve {len(classes)} classes"
+            )
         if sample_weight is not None or class_weight is not None:
             factors = class_weights(class_weight, classes, targets, given)
             weights = given * factors[class_numbers(targets)]

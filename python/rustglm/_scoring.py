@@ -31,7 +31,11 @@ def core_metric(scoring: Any, problem: Problem) -> str | None:
         return "deviance"
     if not isinstance(scoring, str):
         return None
-    if scoring == "neg_log_loss" and problem.classes is not None and problem.core_loss[0] != "logistic":
+    if (
+        scoring == "neg_log_loss"
+        and problem.classes is not None
+        and problem.core_loss[0] != "logistic"
+    ):
         return None
     if scoring == "roc_auc" and problem.outputs[0] > 1:
         return None
@@ -63,7 +67,11 @@ class Scorer:
     def test_data(self, rows: Indices) -> tuple[Any, Any, dict[str, Any]]:
         """X, y and the scorer's keywords."""
         problem, is_frame = self._problem, hasattr(self._X, "columns")
-        X = _safe_indexing(self._X, rows.view(np.intp)) if is_frame else problem.matrix.rows(rows)
+        X = (
+            _safe_indexing(self._X, rows.view(np.intp))
+            if is_frame
+            else problem.matrix.as_array()[rows]
+        )
         y: Any = problem.targets[rows]
         if problem.classes is not None:
             y = problem.classes[class_numbers(y)]
@@ -91,7 +99,9 @@ class Scorer:
         problem, test, scores = self._problem, self.test_data(split.test), []
         for index, alpha in enumerate(path.alphas):
             model = model_for(alpha)
-            model._set_model(test[0], problem, *unflattened(problem, *start_at(path, index, problem)))
+            model._set_model(
+                test[0], problem, *unflattened(problem, *start_at(path, index, problem))
+            )
             model._bound_offset = None if problem.offsets is None else problem.offsets[split.test]
             scores.append(self.score(model, test, fold, f"alpha {alpha:g}"))
         return scores

@@ -143,6 +143,9 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         case "objects", [items, shape]:
             return np.fromiter(_decode(items, archive), object, len(items)).reshape(shape)
         case "object", [name, state]:
+            if name not in _CLASSES:
+                # tick's learners are registered as their modules load.
+                from . import linear_model, robust  # noqa: F401
             instance = object.__new__(_CLASSES[name])
             instance._restore(fields(state))
             return instance

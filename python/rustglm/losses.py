@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ._checks import Floats, non_negative, number, one_of, refuse_where
+from ._checks import Floats, fraction, non_negative, number, one_of, refuse_where
 from ._storage import Stored
 
 __all__ = [
@@ -178,7 +178,9 @@ class Tweedie(_LogLink):
 
     def __post_init__(self) -> None:
         if number(self.power, "power") != np.clip(self.power, 1, 2):
-            raise ValueError(f"power must be from 1 to 2, where the loss is convex; got {self.power}")
+            raise ValueError(
+                f"power must be from 1 to 2, where the loss is convex; got {self.power}"
+            )
 
     @property
     def _core(self) -> tuple[str, float]:
@@ -216,8 +218,7 @@ class Quantile(_Kinked):
     quantile: float = 0.5
 
     def __post_init__(self) -> None:
-        if number(self.quantile, "quantile", 1) in (0, 1):
-            raise ValueError(f"quantile must be above 0 and below 1; got {self.quantile!r}")
+        fraction(self.quantile, "quantile")
 
 
 @_named
@@ -235,7 +236,11 @@ class EpsilonInsensitive(_Kinked):
 def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
     """The object for a `loss` option. `classifies` says which kind it must be."""
     found = _BY_NAME.get(loss) if isinstance(loss, str) else loss
-    if isinstance(found, Loss) and hasattr(found, "name") and classifies in (None, found.classifies):
+    if (
+        isinstance(found, Loss)
+        and hasattr(found, "name")
+        and classifies in (None, found.classifies)
+    ):
         return found
     names = [repr(name) for name, each in _BY_NAME.items() if classifies in (None, each.classifies)]
     raise ValueError(

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtri
 
-from ._checks import Floats, number
+from ._checks import Floats, fraction
 from ._storage import Stored
 
 __all__ = ["TV", "Binarsity", "BlockPenalty", "Group", "Slope", "SparseGroup"]
@@ -70,8 +70,7 @@ class Slope(BlockPenalty):
     fdr: float = 0.6
 
     def __post_init__(self) -> None:
-        if number(self.fdr, "fdr", 1) in (0, 1):
-            raise ValueError(f"fdr must be above 0 and below 1; got {self.fdr!r}")
+        fraction(self.fdr, "fdr")
 
     def _core(self, n_columns: int, l1_ratio: float, outputs: int) -> tuple[str, Floats]:
         return self.name, -ndtri(self.fdr / (2 * n_columns) * np.arange(1, n_columns + 1))

@@ -2,10 +2,12 @@
 //! core's memory accesses rely on.
 
 mod call;
+mod composed;
 mod fit;
 mod io;
 mod matrix;
 mod online;
+mod operator;
 mod problem;
 mod simulation;
 
@@ -20,11 +22,15 @@ mod core {
     #[pymodule_export]
     use super::call::available_cores;
     #[pymodule_export]
+    use super::composed::{Journal, hessian_norm, loss_values, model_gradient, model_loss, solve};
+    #[pymodule_export]
     use super::fit::{Path, cross_validate, fit_path, score};
     #[pymodule_export]
     use super::matrix::{check_sparse, predict};
     #[pymodule_export]
+    use super::operator::{apply_prox, project, prox_value};
+    #[pymodule_export]
     use super::simulation::{draw, draw_columns, draw_row_lengths};
     #[pymodule_export]
-    use super::{io::SvmlightReader, online::Learners, online::project, online::train};
+    use super::{io::SvmlightReader, online::Learners, online::train};
 }

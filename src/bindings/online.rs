@@ -1,34 +1,16 @@
-//! Online learners, and the projections.
+//! Online learners.
 
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
+use super::operator::ball;
 use super::problem::{Floats, slice_of};
-use crate::design::{Tile, TileStore};
+use crate::design::TileStore;
 use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
-use crate::prox::Ball;
-
-fn ball(norm: u8, radius: f64) -> Ball {
-    if norm == 1 { Ball::L1(radius) } else { Ball::L2(radius) }
-}
-
-/// Writes to `out` the projection onto the ball of the L1 or L2 `norm`; false if `w` is not finite.
-#[pyfunction]
-pub fn project(
-    py: Python,
-    norm: u8,
-    radius: f64,
-    w: Floats,
-    mut out: PyReadwriteArray1<f64>,
-) -> PyResult<bool> {
-    let out = out.as_slice_mut()?;
-    let w = slice_of(&w, out.len(), "coeffs")?;
-    Ok(py.detach(|| ball(norm, radius).project(w, out)))
-}
 
 #[derive(FromPyObject)]
 pub struct Settings {
@@ -135,14 +117,8 @@ impl Learners {
         for row in 0..design.n_rows() {
             let tile = design.tile(&[row], &mut store);
             scores.extend(self.each.iter().map(|learner| {
-                let term = |(j, x): (usize, f64)| x * learner.coefficient(j);
-                learner.intercept()
-                    + match tile {
-                        Tile::Dense(values) => {
-                            values.iter().copied().enumerate().map(term).sum::<f64>()
-                        }
-                        Tile::Sparse(lines, _) => lines.entries(0).map(term).sum(),
-                    }
+                let terms = tile.row(0, self.width()).entries();
+                learner.intercept() + terms.map(|(j, x)| x * learner.coefficient(j)).sum::<f64>()
             }));
         }
         design.check_predictions(&scores)?;

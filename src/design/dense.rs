@@ -8,7 +8,7 @@ use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
 use super::{BORDER, Columns, Costs, Design, GramRequest, Tile, TileStore, is_run};
 use crate::kernels::lines::{Lines, prefetch};
-use crate::kernels::{Buffer, LANES, Real, dot, matrix, vectorised};
+use crate::kernels::{Buffer, Real, dot, matrix, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
 /// A copy of columns may always take this much, or an eighth of the matrix if that is more.
@@ -301,9 +301,7 @@ impl<T: Real> Design for Dense<'_, T> {
         }
         store.values.resize(rows.len() * d, 0.0);
         vectorised!(_ => if self.row_major {
-            for &i in rows {
-                (0..d.min(256)).step_by(LANES).for_each(|at| prefetch(self.line(i), at, 0));
-            }
+            self.prefetch_rows(rows);
             for (&i, out) in rows.iter().zip(store.values.chunks_exact_mut(d)) {
                 out.iter_mut().zip(self.line(i)).for_each(|(out, &x)| *out = x.into());
             }
@@ -313,6 +311,14 @@ impl<T: Real> Design for Dense<'_, T> {
             }
         });
         Tile::Dense(&store.values)
+    }
+
+    fn prefetch_rows(&self, rows: &[usize]) {
+        for &i in rows.iter().filter(|_| self.row_major) {
+            (0..self.n_columns.min(256))
+                .step_by(64 / size_of::<T>())
+                .for_each(|at| prefetch(self.line(i), at, 0));
+        }
     }
 
     fn tile_rows(&self) -> usize {

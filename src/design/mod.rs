@@ -23,7 +23,7 @@ pub use predict::predict;
 pub use sparse::Csr;
 pub use stack::Stack;
 pub use sweep::{Batch, Block, Sweep};
-pub use tile::{Tile, TileStore};
+pub use tile::{Row, Tile, TileStore, tile_len};
 
 use crate::runtime::{Error, Monitor, Result};
 
@@ -106,6 +106,9 @@ pub trait Design: Send + Sync {
 
     /// These rows, lent where they are stored that way and otherwise copied to `store`.
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s>;
+
+    /// Asks for these rows ahead of their [`Self::tile`].
+    fn prefetch_rows(&self, rows: &[usize]);
 
     /// The fewest rows for which [`Self::tile`] is efficient.
     fn tile_rows(&self) -> usize {

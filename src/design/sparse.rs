@@ -280,6 +280,10 @@ impl<T: Real> Design for Csr<'_, T> {
         Tile::Sparse(lines, &values[starts[0]..starts[rows.len()]])
     }
 
+    fn prefetch_rows(&self, rows: &[usize]) {
+        rows.iter().for_each(|&row| self.lines(0).prefetch(row, 0));
+    }
+
     fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>> {
         let spans = self.spans().map(|bounds| rows.iter().map(|&row| bounds[row]).collect());
         let Pattern { starts, indices, width } = &self.pattern;

@@ -90,7 +90,8 @@ impl Sweep<'_> {
         let most = if by_column {
             64
         } else {
-            (self.backward.stored() / (4 * d * lanes).max(1)).clamp(2, 64)
+            (self.backward.stored().max(self.forward.stored()) / (4 * d * lanes).max(1))
+                .clamp(2, 64)
         };
         let tasks = parallel::split(0..n, cost, most);
 

@@ -2,9 +2,13 @@
 
 use fearless_simd::prelude::*;
 
+use super::Design;
 use crate::kernels::lines::prefetch;
 use crate::kernels::sparse::SparseLines;
-use crate::kernels::{LANES, load, vectorised};
+use crate::kernels::{LANES, add_scaled_with, dot_with, load, vectorised};
+
+/// Entries in a tile (16 KiB), which leaves the first cache room for a model.
+const TILE_ENTRIES: usize = 2048;
 
 /// Where a design copies rows that it cannot lend as they are.
 #[derive(Default)]
@@ -22,7 +26,81 @@ pub enum Tile<'a> {
     Sparse(SparseLines<'a, f64>, &'a [f64]),
 }
 
+/// How many rows to take at a time.
+pub fn tile_len(design: &dyn Design) -> usize {
+    (TILE_ENTRIES * design.n_rows() / design.stored().max(1)).clamp(design.tile_rows(), 256)
+}
+
+#[derive(Clone, Copy)]
+pub enum Row<'a> {
+    Dense(&'a [f64]),
+    Sparse(SparseLines<'a, f64>, usize),
+}
+
+impl Row<'_> {
+    #[inline(always)]
+    pub fn width(self) -> usize {
+        match self {
+            Self::Dense(values) => values.len(),
+            Self::Sparse(lines, _) => lines.width(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn square<S: Simd>(self, simd: S) -> f64 {
+        match self {
+            Self::Dense(values) => dot_with(simd, values, values),
+            Self::Sparse(lines, index) => lines.square(simd, index),
+        }
+    }
+
+    #[inline(always)]
+    pub fn dot<S: Simd>(self, simd: S, w: &[f64]) -> f64 {
+        match self {
+            Self::Dense(values) => dot_with(simd, values, w),
+            Self::Sparse(lines, index) => lines.dot(index, w),
+        }
+    }
+
+    /// `w += by * row`.
+    #[inline(always)]
+    pub fn add_to<S: Simd>(self, simd: S, by: f64, w: &mut [f64]) {
+        match self {
+            Self::Dense(values) => add_scaled_with(simd, w, by, values),
+            Self::Sparse(lines, index) => lines.add_to(index, by, w),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        match self {
+            Self::Dense(values) => {
+                (0..values.len()).step_by(LANES).for_each(|at| prefetch(values, at, 0))
+            }
+            Self::Sparse(lines, index) => lines.prefetch(index, 0),
+        }
+    }
+
+    /// Each stored entry's column and value.
+    #[inline(always)]
+    pub fn entries(self) -> impl Iterator<Item = (usize, f64)> {
+        let (dense, sparse) = match self {
+            Self::Dense(values) => (values, None),
+            Self::Sparse(lines, index) => (&[][..], Some(lines.entries(index))),
+        };
+        dense.iter().copied().enumerate().chain(sparse.into_iter().flatten())
+    }
+}
+
 impl<'a> Tile<'a> {
+    #[inline(always)]
+    pub fn row(self, index: usize, width: usize) -> Row<'a> {
+        match self {
+            Self::Dense(values) => Row::Dense(&values[index * width..][..width]),
+            Self::Sparse(lines, _) => Row::Sparse(lines, index),
+        }
+    }
+
     /// The rows, of this `width`, as sparse ones. Dense rows lose their zeros.
     pub fn compressed(self, width: usize, store: &'a mut TileStore) -> SparseLines<'a, f64> {
         let dense = match self {

@@ -30,6 +30,11 @@ impl<'a, T: Real> SparseLines<'a, T> {
     }
 
     #[inline(always)]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline(always)]
     pub fn line(&self, index: usize) -> (&'a [u32], &'a [T]) {
         let entries = self.starts[index]..self.ends[index];
         (&self.indices[entries.clone()], &self.values[entries])

@@ -8,30 +8,13 @@ use fearless_simd::Simd;
 use super::Config;
 use super::learner::{LazyWeights, Lesson};
 use super::schedule::Schedule;
-use crate::design::Tile;
+use crate::design::{Row, Tile};
 use crate::kernels::lines::prefetch;
-use crate::kernels::sparse::SparseLines;
-use crate::kernels::{LANES, dot_with, vectorised};
+use crate::kernels::{LANES, vectorised};
 
 /// The automatic step assumes coefficients that take a typical row's prediction this many steps, or the
 /// radius if that is less.
 const TYPICAL_REACH: f64 = 6.0;
-
-#[derive(Clone, Copy)]
-pub enum Row<'a> {
-    Dense(&'a [f64]),
-    Sparse(SparseLines<'a, f64>, usize),
-}
-
-impl Row<'_> {
-    #[inline(always)]
-    fn square<S: Simd>(self, simd: S) -> f64 {
-        match self {
-            Self::Dense(values) => dot_with(simd, values, values),
-            Self::Sparse(lines, index) => lines.square(simd, index),
-        }
-    }
-}
 
 /// A point in a ball. Mark the first three methods `#[inline(always)]`.
 pub trait Inside: Send + Sync {

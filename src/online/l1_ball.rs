@@ -7,8 +7,9 @@ use std::collections::BinaryHeap;
 
 use fearless_simd::Simd;
 
-use super::ball::{Inside, Row};
+use super::ball::Inside;
 use super::support::Support;
+use crate::design::Row;
 use crate::kernels::{add_scaled_with, dot_with};
 use crate::prox::l1_threshold;
 

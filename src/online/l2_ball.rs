@@ -3,9 +3,10 @@
 
 use fearless_simd::Simd;
 
-use super::ball::{Inside, Row};
+use super::ball::Inside;
 use super::support::Support;
-use crate::kernels::{add_scaled_with, dot, dot_with};
+use crate::design::Row;
+use crate::kernels::{add_scaled_with, dot};
 
 /// The scale is folded into v below this.
 pub const SMALLEST_SCALE: f64 = 1e-30;
@@ -52,11 +53,7 @@ impl L2Ball {
 impl Inside for L2Ball {
     #[inline(always)]
     fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
-        self.scale
-            * match row {
-                Row::Dense(x) => dot_with(simd, x, &self.v),
-                Row::Sparse(lines, index) => lines.dot(index, &self.v),
-            }
+        self.scale * row.dot(simd, &self.v)
     }
 
     #[inline(always)]

@@ -2,14 +2,12 @@
 
 use super::Learner;
 use super::bundle::{Bundle, MOST_MEMBERS};
-use crate::design::{Design, Tile, TileStore};
+use crate::design::{Design, Tile, TileStore, tile_len};
 use crate::kernels::LANES;
 use crate::runtime::{Error, Monitor, Result, parallel};
 
 /// Up to this, no step can overflow, so a batch that is accepted is learnt whole.
 const LARGEST_ENTRY: f64 = 1e50;
-/// Entries in a tile (16 KiB), which leaves the first cache room for a learner.
-const TILE_ENTRIES: usize = 2048;
 const LEARNERS_A_GROUP: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -34,8 +32,7 @@ impl Rows<'_> {
         mut visit: impl FnMut(&[usize], Tile),
     ) -> Result<()> {
         let design = self.design;
-        let len = (TILE_ENTRIES * design.n_rows() / design.stored().max(1))
-            .clamp(design.tile_rows(), 256);
+        let len = tile_len(design);
         let (mut order, mut rows, mut store) = (order, Vec::new(), TileStore::default());
         for count in 1usize.. {
             rows.clear();

@@ -43,6 +43,15 @@ pub trait Penalty: Send + Sync {
             && self.terms().iter().all(|term| term.scaled(alpha).is_smooth())
     }
 
+    /// For a plain ridge, 1 over each coefficient's weight; 0 for one that is held at 0.
+    fn inverse_ridge_weights(&self) -> Option<Vec<f64>> {
+        let inverse = |term: &Term| match term.is_fixed() {
+            true => (term.rest() == 0.0).then_some(0.0),
+            false => (term.is_smooth() && term.l2 > 0.0).then(|| term.l2.recip()),
+        };
+        self.terms().iter().map(inverse).collect()
+    }
+
     /// Adds to a working set the rest of each block that it may not split or leave out.
     fn complete(&self, chosen: &mut [bool]) {
         for block in self.blocks().iter().filter(|block| !block.norm.is_divisible()) {

@@ -7,13 +7,17 @@ use super::Term;
 use super::norms::{Norm, clip};
 use crate::kernels::vectorised;
 
+#[derive(Clone)]
 pub enum Shape<'a> {
     /// The same term on each entry, times its weight if there are any.
     Terms(Term, Option<&'a [f64]>),
+    /// Each entry's own.
+    Each(Vec<Term>),
     /// A strength times a norm of each block. The blocks lie within the stage, and count from it.
     Blocks(f64, Arc<dyn Norm>, Vec<Range<usize>>),
 }
 
+#[derive(Clone)]
 pub struct Stage<'a> {
     pub range: Range<usize>,
     pub shape: Shape<'a>,
@@ -44,6 +48,7 @@ impl Stage<'_> {
             Shape::Terms(term, Some(weights)) => {
                 v.iter().zip(*weights).map(|(&x, weight)| weight * term.change(0.0, x)).sum()
             }
+            Shape::Each(terms) => v.iter().zip(terms).map(|(&x, term)| term.change(0.0, x)).sum(),
             Shape::Blocks(strength, norm, blocks) => {
                 let total: f64 = blocks.iter().map(|block| norm.value(&v[block.clone()])).sum();
                 if total == 0.0 { 0.0 } else { strength * total }
@@ -67,6 +72,9 @@ impl Stage<'_> {
                     },
                 })
             }
+            (Shape::Each(terms), Steps::Same(step)) => {
+                v.iter_mut().zip(terms).for_each(|(x, term)| *x = term.scaled(step).prox(*x))
+            }
             (Shape::Blocks(strength, norm, blocks), Steps::Same(step)) => {
                 let strength = if strength.is_infinite() { *strength } else { strength * step };
                 for block in blocks.iter().cloned() {
@@ -80,7 +88,7 @@ impl Stage<'_> {
                     clip(v);
                 }
             }
-            (Shape::Blocks(..), Steps::Each(_)) => unreachable!("the operator is not separable"),
+            (_, Steps::Each(_)) => unreachable!("only plain terms take a step for each entry"),
         }
     }
 }
@@ -95,17 +103,35 @@ impl Operator<'_> {
     }
 
     pub fn is_separable(&self) -> bool {
-        self.stages.iter().all(|stage| matches!(stage.shape, Shape::Terms(..)))
+        self.stages.iter().all(|stage| !matches!(stage.shape, Shape::Blocks(..)))
+    }
+
+    /// The prox of the sum of separable stages, which applying them in turn may not be.
+    pub fn summed(&self, len: usize) -> Self {
+        let terms = (self.stages.len() > 1).then(|| self.terms(len)).flatten();
+        let whole =
+            |terms| vec![Stage { range: 0..len, shape: Shape::Each(terms), positive: false }];
+        Self { stages: terms.map_or_else(|| self.stages.clone(), whole) }
     }
 
     /// For a separable operator, each of `len` entries' term: the sum of its stages'.
     pub fn terms(&self, len: usize) -> Option<Vec<Term>> {
         let mut terms = vec![Term::FREE; len];
         for stage in &self.stages {
-            let Shape::Terms(term, weights) = stage.shape else { return None };
             for (k, sum) in terms[stage.range.clone()].iter_mut().enumerate() {
-                let own = term.scaled(weights.map_or(1.0, |weights| weights[k]));
-                *sum = stage.constrained(Term { l1: sum.l1 + own.l1, l2: sum.l2 + own.l2, ..*sum });
+                let own = match &stage.shape {
+                    Shape::Terms(term, weights) => {
+                        stage.constrained(term.scaled(weights.map_or(1.0, |weights| weights[k])))
+                    }
+                    Shape::Each(terms) => terms[k],
+                    Shape::Blocks(..) => return None,
+                };
+                *sum = Term {
+                    l1: sum.l1 + own.l1,
+                    l2: sum.l2 + own.l2,
+                    lower: sum.lower.max(own.lower),
+                    ..*sum
+                };
             }
         }
         Some(terms)

@@ -7,7 +7,7 @@
 use crate::design::{Batch, Dense, Design, Sweep};
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::{LANES, dot, matrix};
-use crate::prox::{ElasticNet, Penalty, Term};
+use crate::prox::{ElasticNet, Penalty};
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{Data, Newton, Point, RowSums, Settings, Solution, Stop, Subset};
 
@@ -34,24 +34,16 @@ impl<'a> Kernel<'a> {
         let (n, d, costs) = (data.design.n_rows(), data.design.n_columns(), data.design.costs());
         let passes = 50.0 * (1.0 + alphas as f64 / 16.0);
         let pays = costs.gram_entry * (n * d) as f64 / 2.0 <= passes * costs.pass;
-        let plain = |term: &Term| {
-            (term.is_smooth() && term.l2 > 0.0) || (term.is_fixed() && term.rest() == 0.0)
-        };
         if !(pays
             && data.design.splits_by_column()
             && n <= matrix::LARGEST_FACTOR
             && d > 512
             // The rounding of the predictions could cross a wall.
-            && data.loss.pieces().is_none_or(|pieces| !pieces.is_walled())
-            && penalty.terms().iter().all(plain))
+            && data.loss.pieces().is_none_or(|pieces| !pieces.is_walled()))
         {
             return Ok(None);
         }
-        let inverse_weights: Vec<f64> = penalty
-            .terms()
-            .iter()
-            .map(|term| if term.is_fixed() { 0.0 } else { term.l2.recip() })
-            .collect();
+        let Some(inverse_weights) = penalty.inverse_ridge_weights() else { return Ok(None) };
         let (rows, centres) = (data.rows_with_weight(), data.centres());
         let Some(mut factor) = data.design.row_gram(&rows, &centres, &inverse_weights, monitor)?
         else {

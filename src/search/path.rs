@@ -3,12 +3,14 @@
 use super::PenaltySpec;
 use super::kernel::Kernel;
 use super::sample::start_from_sample;
+use crate::design::TileStore;
 use crate::kernels::LANES;
 use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::prox::Penalty;
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{
-    Data, GramDiagonal, GramSums, Newton, Outputs, Point, RowSums, Settings, Solution, Stop, Sums,
+    Data, DualAscent, GramDiagonal, GramSums, Newton, Outputs, Point, RowSums, Settings, Solution,
+    Stop, Sums,
 };
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,21 @@ pub(super) fn gram_pays(data: &Data, alphas: usize) -> bool {
     data.loss.is_quadratic()
         && small
         && d * d * (costs.gram_entry / 2.0 + 1.0) <= passes * costs.pass
+}
+
+/// For a ridge under a piecewise loss: its inverse weights, and the passes that dual ascent may take
+/// before it has cost half of what Newton's method would.
+fn dual_ascent_budget(data: &Data, penalty: &dyn Penalty) -> Option<(Vec<f64>, f64)> {
+    let pieces = data.loss.pieces().filter(|pieces| !pieces.is_walled())?;
+    let (costs, d) = (data.design.costs(), data.design.n_columns() as f64);
+    let matrix = d * d * (costs.gram_entry / 2.0 + 2.0 + 0.006 * d) / costs.pass;
+    let passes = if pieces.has_kink() {
+        5.0 * (3.0 + matrix.min(200.0))
+    } else {
+        matrix.min(crate::solvers::tune("QP", 40.0))
+    };
+    let passes = passes * crate::solvers::tune("DP", 1.0);
+    Some((penalty.inverse_ridge_weights()?, passes)).filter(|_| passes >= 25.0)
 }
 
 /// Gets each final solution and its index, in order; it may take the coefficients.
@@ -215,6 +232,15 @@ impl Job<'_> {
         } else if let Some(kernel) = Kernel::new(data, penalty, grid.count(), self.monitor)? {
             let alphas = self.grid_values(data, None, penalty, grid)?;
             kernel.solve(&alphas[..positive(&alphas)], self.settings, self.monitor, &mut take)?;
+            alphas
+        } else if let Some((weights, passes)) = dual_ascent_budget(&data, penalty) {
+            let (alphas, mut store) =
+                (self.grid_values(data, None, penalty, grid)?, TileStore::default());
+            let mut ascent = DualAscent::new(data, weights, &mut store, self.monitor)?;
+            for &alpha in &alphas[..positive(&alphas)] {
+                let Some(solution) = ascent.solve(alpha, self.settings, passes)? else { break };
+                take(solution);
+            }
             alphas
         } else {
             return self.on_rows(data, penalty, grid, start, &mut finish);

@@ -4,11 +4,13 @@
 //! quadratic model with one of the inner solvers, and stops on a duality gap.
 
 mod barrier;
+pub mod composed;
 mod conjugate_gradient;
 mod coordinate;
 mod coupled;
 mod data;
 mod direct;
+mod dual_ascent;
 mod face;
 mod gram_sums;
 mod hessian;
@@ -24,9 +26,10 @@ mod sums;
 mod working_set;
 
 pub use data::{Data, Outputs, Subset};
+pub use dual_ascent::DualAscent;
 pub use gram_sums::GramSums;
 pub use lane::{Solution, Stop};
 pub use multinomial::{Frame, Multinomial};
-pub use newton::{Newton, Settings};
+pub use newton::{Newton, Settings, tune};
 pub use row_sums::RowSums;
 pub use sums::{GramDiagonal, Point, Sums};

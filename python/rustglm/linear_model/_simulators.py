@@ -3,20 +3,29 @@
 import time
 import warnings
 from abc import ABC, abstractmethod
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._checks import Floats, count, number, one_of, refuse_where, vector
-from .._described import Described
+from .._checks import (
+    Floats,
+    check_seed,
+    count,
+    finite_values,
+    fixed_seed,
+    float_type,
+    number,
+    one_of,
+    refuse_where,
+    vector,
+)
+from .._described import Described, timestamp
 from .._matrix import MOST_ROWS, as_matrix
 from .._predict import linear_predictions
-from .._sample import finite_values
 from ..simulation import features_normal_cov_toeplitz, features_normal_cov_uniform
-from ..simulation._draw import Law, Output, check_seed, draw, fixed_seed, float_type
+from ..simulation._draw import Law, Output, draw
 from ..simulation._features import correlation
 from ..simulation._scaling import SCALINGS, scaled
 
@@ -46,10 +55,6 @@ def _checked_features(features: Any) -> Any:
         return values
     kind = sparse.csr_array if isinstance(features, sparse.sparray) else sparse.csr_matrix
     return kind((values, structure[1].view(np.int32), structure[0].view(np.intp)), shape=shape)
-
-
-def _now() -> str:
-    return datetime.now().strftime("%Y-%m-%d_%H-%M-%S-%f")
 
 
 class _Simulator(Described, ABC):
@@ -135,7 +140,7 @@ class _Simulator(Described, ABC):
         With a seed, each call gives the same data.
         """
         self._check()
-        start, clock, seed = _now(), time.perf_counter(), fixed_seed(self.seed)
+        start, clock, seed = timestamp(), time.perf_counter(), fixed_seed(self.seed)
         features = scaled(self._unscaled_features(seed), self.features_scaling)
         matrix, intercept = as_matrix(features), self.intercept or 0.0
         try:
@@ -149,7 +154,7 @@ class _Simulator(Described, ABC):
         if not np.isfinite(labels).all():
             raise ValueError(f"labels overflow {self.dtype}: lower weights, intercept or std")
         self._features, self.labels = features, labels
-        self.time_start, self.time_end = start, _now()
+        self.time_start, self.time_end = start, timestamp()
         self.time_elapsed = time.perf_counter() - clock
         if self.verbose:
             print(f"{self.name} drew {self.n_samples} samples in {self.time_elapsed:.2g} s")

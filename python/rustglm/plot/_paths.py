@@ -73,7 +73,11 @@ def plot_path(
 
     def label(index: int) -> str:
         name = f"x{index % d}" if names is None else str(names[index % d])
-        return f"{name}, class {np.asarray(path.classes)[index // d]}" if path.coefs.ndim == 3 else name
+        return (
+            f"{name}, class {np.asarray(path.classes)[index // d]}"
+            if path.coefs.ndim == 3
+            else name
+        )
 
     order = np.argsort(path.alphas)
     factors = vector(1.0 if scales is None else scales, "scales", d)
@@ -84,10 +88,7 @@ def plot_path(
     ax = _alpha_axes(ax, alphas)
     others = [np.column_stack([alphas, coefs[:, j]]) for j in ranked[max_labels:]]
     ax.add_collection(LineCollection(others, colors="0.75", linewidths=0.7))
-    lines = [
-        ax.plot(alphas, coefs[:, j], label=label(j))[0]
-        for j in ranked[:max_labels]
-    ]
+    lines = [ax.plot(alphas, coefs[:, j], label=label(j))[0] for j in ranked[:max_labels]]
     ax.autoscale_view()
     ax.set_ylabel("coefficient" if scales is None else "coefficient x scale")
     lines += [] if model is None else _mark_choices(ax, model)

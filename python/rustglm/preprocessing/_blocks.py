@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats, floats
-from .._sample import finite_values
+from .._checks import Floats, finite_values, floats
 from ._columns import Column, is_numeric
 
 Codes = NDArray[np.intp]

@@ -6,9 +6,10 @@ import numpy as np
 
 from .. import _core
 from .._checks import Floats, floats, number
+from .._described import Described
 
 
-class _Ball:
+class _Ball(Described):
     _norm: ClassVar[int]
 
     def __init__(self, radius: float) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, is_integer
+from .._checks import Floats, fixed_seed, float_type
 from .._runtime import Runtime, thread_count
 
 Output = NDArray[np.floating[Any]]
@@ -21,29 +21,6 @@ class Law(NamedTuple):
     nonzeros: int = 0
     #: For labels: what each one depends on.
     predictions: Floats = np.empty(0)
-
-
-def float_type(dtype: Any) -> str:
-    try:
-        name: str = np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = ""
-    if name not in ("float64", "float32"):
-        raise ValueError(f"dtype must be 'float64' or 'float32'; got {dtype!r}")
-    return name
-
-
-def check_seed(seed: Any) -> None:
-    if not (seed is None or is_integer(seed)):
-        raise ValueError(f"seed must be an integer or None; got {seed!r}")
-
-
-def fixed_seed(seed: Any) -> int:
-    """`seed`; if it is None or negative, one from NumPy's global state."""
-    check_seed(seed)
-    if seed is None or seed < 0:
-        return int(np.random.randint(2**63, dtype=np.uint64))  # noqa: NPY002
-    return int(seed)
 
 
 def stream_key(seed: int, purpose: str) -> int:

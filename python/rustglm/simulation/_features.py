@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._checks import count, number
+from .._checks import count, fixed_seed, float_type, number
 from .._matrix import MOST_COLUMNS, MOST_ROWS
-from ._draw import Law, Output, draw, fixed_seed, float_type, runtime_for, stream_key
+from ._draw import Law, Output, draw, runtime_for, stream_key
 
 
 def _shape(n_samples: Any, n_features: Any) -> tuple[int, int]:

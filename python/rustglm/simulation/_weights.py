@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import count, is_integer, number
+from .._checks import check_seed, count, float_type, is_integer, number
 from .._matrix import MOST_COLUMNS
-from ._draw import Law, Output, check_seed, draw, float_type
+from ._draw import Law, Output, draw
 
 
 def _sizes(n_weights: Any, nnz: Any) -> tuple[int, int]:

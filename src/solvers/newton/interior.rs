@@ -128,8 +128,9 @@ impl Newton<'_> {
             let progress = self.interior().advance();
             mu = progress.mu;
             // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
+            // Where progress has ended, that may have happened.
             give = if mu < 1e-2 * scale {
-                (tune("GI", GIVE) * scale / progress.slope_square).min(1e200)
+                (GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square).min(1e200)
             } else {
                 0.0
             };

@@ -1,0 +1,209 @@
+"""What tick's learners share: the certified engine, or one of tick's solvers by name."""
+
+import time
+import warnings
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from . import solver as solvers
+from ._base import LinearModel
+from ._checks import Floats, count, fixed_seed, is_integer, number, one_of, optional, positive
+from ._convergence import warn_unless_converged
+from ._described import Described
+from ._glm import fit_one
+from ._model import ModelData, by_rows, saturated_loss
+from ._penalty import Penalty
+from ._problem import Problem, Start, make_problem
+from .losses import _as_loss
+from .prox import Prox, ProxElasticNet, ProxL2Sq
+
+_SOLVERS: dict[str, Any] = {
+    kind._algorithm: kind
+    for kind in (
+        solvers.GD,
+        solvers.AGD,
+        solvers.BFGS,
+        solvers.SGD,
+        solvers.AdaGrad,
+        solvers.SVRG,
+        solvers.SAGA,
+        solvers.SDCA,
+    )
+}
+#: With one of tick's solvers, the engine gives a bound on the optimum that is this much finer.
+_BOUND_SHARE = 1e-2
+
+
+def strength(C: Any, name: str = "C") -> float:
+    return 0.0 if C is None or (isinstance(C, float) and np.inf == C) else 1 / positive(C, name)
+
+
+class Learner(Described, LinearModel):
+    _row_intercepts: ClassVar[bool] = False
+    n_jobs = None
+    sdca_ridge_strength = 1e-3
+    random_state: Any = None
+    C: float | None
+    solver: str
+    step: float | None
+    tol: float
+    max_iter: int
+    print_every: int
+    record_every: int
+    fit_intercept: bool
+    elastic_net_ratio: float
+
+    def _l1_ratio(self) -> float | None:
+        """None unless the penalty is an elastic net, or one of its ends."""
+        if self.penalty == "elasticnet":
+            return number(self.elastic_net_ratio, "elastic_net_ratio", 1)
+        return {"l1": 1.0, "l2": 0.0}.get(self.penalty)
+
+    def _elastic_net(self, n_features: int) -> Prox:
+        ratio, span = self._l1_ratio(), (0, n_features)
+        if self.solver == "bfgs" and not ratio:
+            return ProxL2Sq(0.0 if ratio is None else strength(self.C), span)
+        return ProxElasticNet(0.0 if ratio is None else strength(self.C), ratio or 0.0, span)
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+        one_of(self.solver, "solver", ["auto", *_SOLVERS])
+        optional(positive)(self.step, "step")
+        if not (
+            self.random_state is None or (is_integer(self.random_state) and self.random_state >= 0)
+        ):
+            raise ValueError(
+                f"random_state must be None or an integer from 0; got {self.random_state!r}"
+            )
+        if offset is not None and self.solver != "auto":
+            raise ValueError("offset needs solver='auto'")
+        # tick allows a tol of 0, for a fixed number of iterations; the engine then goes to rounding.
+        tol = number(self.tol, "tol") or 1e-12
+        options = SimpleNamespace(
+            loss=self.loss,
+            solver="auto",
+            random_state=None,
+            tol=tol,
+            max_iter=count(self.max_iter, "max_iter"),
+            fit_intercept=self.fit_intercept,
+            _multi_class=False,
+        )
+        return make_problem(options, self._classifies, X, y, sample_weight, offset)
+
+    def _default_step(self, data: ModelData) -> float | None:
+        # A Poisson loss is about as curved as its largest count.
+        curvature = {"logistic": 0.25, "poisson": max(float(data.targets.max()), 1.0)}.get(
+            str(self.loss), 1.0
+        )
+        largest = max(curvature * float(data.row_squares().max()), 1e-300)
+        steps = {
+            "svrg": 1 / largest,
+            "saga": 1 / (3 * largest),
+            "adagrad": 0.1,
+            "sgd": 1.0 if self.loss == "logistic" else min(1.0, 10 / largest),
+        }
+        return steps.get(self.solver)
+
+    def _named_solver(self, data: ModelData) -> solvers.Solver:
+        options: dict[str, Any] = {
+            name: getattr(self, name)
+            for name in ("tol", "max_iter", "verbose", "print_every", "record_every")
+        }
+        if self.solver == "sdca":
+            if self.warm_start:
+                raise ValueError("solver='sdca' cannot take warm_start=True; use 'svrg' or 'auto'")
+            options["l_l2sq"] = positive(self.sdca_ridge_strength, "sdca_ridge_strength")
+        elif self.solver != "bfgs":
+            options["step"] = self.step or self._default_step(data)
+        if self.solver not in ("gd", "agd", "bfgs"):
+            options["seed"] = fixed_seed(self.random_state)
+        made: solvers.Solver = _SOLVERS[self.solver](**options)
+        return made
+
+    def _solve(
+        self,
+        problem: Problem,
+        whole: Problem,
+        penalty: Penalty,
+        alpha: float,
+        prox: Prox,
+        start: Floats | None,
+    ) -> tuple[Floats, dict[str, Any], Any]:
+        """The coefficients in tick's order, the fitted attributes, and a function that warns.
+
+        `whole` is the engine's form of the problem, with a column for each row's intercept if any.
+        """
+        began, d = time.perf_counter(), problem.matrix.shape[1]
+        constant = saturated_loss(_as_loss(self.loss), problem.targets, problem.weights)
+        engine = SimpleNamespace(n_jobs=self.n_jobs, verbose=False)
+        if self.solver == "auto":
+            warm: Start | None = None
+            if start is not None:
+                warm = (
+                    (np.delete(start, d), float(start[d]))
+                    if problem.fit_intercept
+                    else (start, 0.0)
+                )
+            path, coef, intercept = fit_one(engine, whole, penalty, alpha, warm)
+            x = np.insert(coef, d, intercept) if problem.fit_intercept else coef
+            history, gap = solvers.History(), path.gaps[0]
+            row = {
+                "n_iter": path.iterations[0],
+                "obj": path.objectives[0],
+                "x": x,
+                "time": time.perf_counter() - began,
+            }
+            history._append(row)
+            warn = partial(warn_unless_converged, [path], whole)
+        else:
+            data = ModelData(
+                by_rows(problem.matrix),
+                problem.core_loss,
+                problem.targets,
+                problem.weights,
+                problem.fit_intercept,
+                self._row_intercepts,
+                0.0,
+            )
+            solver, certificate = self._named_solver(data), (0.0, 1e-300)
+            solver._checked_prox(prox)
+            # SDCA's objective has a ridge of its own, and so it has its own certificate.
+            if self.solver != "sdca":
+                finer = whole._replace(tol=max(_BOUND_SHARE * whole.tol, 1e-14), max_iter=200)
+                path = fit_one(engine, finer, penalty, alpha, None)[0]
+                certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
+            first = solver._start(start, data)
+            x, _, _, gap = solver._run(data, prox, first, 0, certificate)
+            history = solver.history
+            warn = partial(self._warn, gap)
+        history.values["obj"] = [value + constant for value in history.values["obj"]]
+        if self.verbose and self.solver == "auto":
+            history.print_full_history()
+        n_iter = history.last_values["n_iter"] + (self.solver == "bfgs")
+        return (
+            x,
+            {"gap_": gap, "converged_": gap <= whole.tol, "n_iter_": n_iter, "history_": history},
+            warn,
+        )
+
+    def _warn(self, gap: float) -> None:
+        if gap > (self.tol or 1e-12):
+            message = f"The fit did not converge (gap {gap:.2g}, tol {self.tol:g}): solver={self.solver!r} stopped by max_iter={self.max_iter}; raise it, or use solver='auto'."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    @property
+    def weights(self) -> Floats | None:
+        """`coef_` as a vector; None before `fit`."""
+        return np.ravel(self.coef_) if hasattr(self, "coef_") else None
+
+    @property
+    def intercept(self) -> float | None:
+        """`intercept_` as a number; None before `fit`, and without an intercept."""
+        return (
+            float(np.ravel(self.intercept_)[0])
+            if hasattr(self, "coef_") and self.fit_intercept
+            else None
+        )

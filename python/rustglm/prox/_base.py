@@ -1,0 +1,137 @@
+"""What all proximal operators share."""
+
+from copy import deepcopy
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._checks import (
+    Floats,
+    Indices,
+    flag,
+    float_type,
+    floats,
+    is_integer,
+    non_negative,
+    number,
+    vector,
+)
+from .._described import Checked
+
+
+class Stage(NamedTuple):
+    """An operator on one range, in the core's terms."""
+
+    start: int
+    end: int
+    #: Of the L1 term, or of the blocks' norm.
+    strength: float = 0.0
+    ridge: float = 0.0
+    positive: bool = False
+    weights: Floats | None = None
+    #: The norm's name and parameters, and the blocks' starts and lengths.
+    blocks: tuple[str, Floats, Indices, Indices] | None = None
+
+
+def _range(value: Any, name: str) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    pair = list(value) if np.iterable(value) else []
+    if not (len(pair) == 2 and all(map(is_integer, pair)) and 0 <= pair[0] < pair[1]):
+        raise ValueError(
+            f"{name} must be None or integers (start, end), with 0 <= start < end; got {value!r}"
+        )
+    return int(pair[0]), int(pair[1])
+
+
+def _vector(coeffs: Any) -> Floats:
+    values = floats(coeffs, "coeffs")
+    if values.ndim != 1:
+        raise ValueError(f"coeffs must be a vector; got shape {values.shape}")
+    return values
+
+
+def check_out(out: Any, length: int) -> None:
+    usable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
+    if not (usable and out.shape == (length,)):
+        raise ValueError(f"out must be a writeable array of {length} floats")
+
+
+class Prox(Checked):
+    """A penalty g on the entries in `range`, with its proximal operator."""
+
+    _checks: ClassVar = {"range": _range, "positive": flag, "strength": number}
+    _shown = ("dtype",)
+    _dtype = "float64"
+    range: tuple[int, int] | None = None
+    positive = False
+
+    def _stage(self, length: int) -> dict[str, Any]:
+        """The fields of its `Stage`, on a range of this length."""
+        return {}
+
+    def _stages(self, length: int) -> list[Stage]:
+        start, end = self.range or (0, length)
+        if end > length:
+            raise ValueError(f"range={self.range} ends beyond the {length} coefficients")
+        if start == end:
+            return []
+        return [Stage(start, end, **{"positive": self.positive} | self._stage(end - start))]
+
+    def call(self, coeffs: Any, step: Any = 1.0, out: Any = None) -> NDArray[np.floating[Any]]:
+        """The u that minimises ``|u - coeffs|^2 / 2 + step * g(u)``.
+
+        `out` may be `coeffs` itself. A separable operator also takes a step for each entry in its
+        range.
+        """
+        values = _vector(coeffs)
+        stages = self._stages(len(values))
+        steps = (
+            self._steps(step, stages, len(values))
+            if np.ndim(step)
+            else number(np.asarray(step)[()], "step")
+        )
+        if out is not None:
+            check_out(out, len(values))
+        direct = out is not None and out.dtype == np.float64 and out.flags.carray
+        in_place = direct and out is values
+        result = (
+            out
+            if in_place or (direct and not np.may_share_memory(out, values))
+            else np.empty(len(values))
+        )
+        if not _core.apply_prox(stages, None if in_place else values, steps, result):
+            raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
+        if out is None:
+            single = getattr(coeffs, "dtype", None) == np.float32
+            return result.astype(np.float32 if single else self._dtype, copy=False)
+        if result is not out:
+            out[:] = result
+        return np.asanyarray(out)
+
+    def _steps(self, step: Any, stages: list[Stage], length: int) -> Floats:
+        if any(stage.blocks for stage in stages):
+            raise ValueError(f"{self.name} is not separable, so step must be one number")
+        (start, end), steps = self.range or (0, length), np.zeros(length)
+        steps[start:end] = non_negative(vector(step, "step", end - start), "step")
+        return steps
+
+    def value(self, coeffs: Any) -> float:
+        """g(coeffs). `positive` adds nothing to it."""
+        values = _vector(coeffs)
+        if np.isnan(found := _core.prox_value(self._stages(len(values)), values)):
+            raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
+        return found
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of its results. Arithmetic is always in float64."""
+        return np.dtype(self._dtype)
+
+    def astype(self, dtype: Any) -> Self:
+        """A copy whose results have this dtype, or that of this object."""
+        copy = deepcopy(self)
+        copy._dtype = float_type(dtype)
+        return copy

@@ -1,0 +1,150 @@
+"""Linear regression that finds its outliers."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.metadata_routing import UNUSED
+
+from .._base import Regressor
+from .._checks import Floats, flag, fraction, one_of, positive
+from .._glm import GLMRegressor
+from .._learner import Learner, strength
+from .._matrix import as_matrix
+from .._model import ModelData
+from .._penalty import Penalty, make_blocks
+from .._problem import Problem
+from ..penalties import Slope
+from ..prox import Prox, ProxMulti, ProxSlope
+from ..solver import Solver
+
+
+class RobustLinearRegression(Learner, Regressor):
+    """tick's `C` is scikit-learn's `C` times the number of rows n.
+
+    Least squares in which each row has an intercept of its own, under a SLOPE penalty, so that only
+    outliers keep one. Virouleau et al. (2017), "High-dimensional robust regression and outliers
+    detection with SLOPE". The options not listed are those of `linear_model.LogisticRegression`.
+
+    Parameters
+    ----------
+    C_sample_intercepts : float
+        1 over the strength of that penalty. n over the noise's deviation suits it.
+    fdr : float
+        The share of false outliers to aim for.
+    penalty : {"l2", "l1", "elasticnet", "slope", "none"}
+        On the weights; "slope" is at the level `slope_fdr`.
+    refit : bool
+        Fits the non-zero weights again by plain least squares, on the rows that are no outliers.
+    step : float, optional
+        "gd" and "agd" keep it fixed; by default it is 1 over the gradient's Lipschitz constant.
+
+    Attributes
+    ----------
+    sample_intercepts_ : ndarray of shape (n_samples,)
+        Non-zero for an outlier. `sample_intercepts` is tick's name for it.
+    coeffs : ndarray
+        The weights, the intercept if any, and the rows' intercepts.
+    """
+
+    loss = "squared"
+    _row_intercepts = True
+    __metadata_request__fit: ClassVar = {"offset": UNUSED}
+    C_sample_intercepts: float
+    fdr: float
+    slope_fdr: float
+    refit: bool
+    sample_intercepts_: Floats
+
+    def __init__(
+        self,
+        C_sample_intercepts: float,
+        C: float | None = 1e3,
+        fdr: float = 0.05,
+        penalty: str = "l2",
+        fit_intercept: bool = True,
+        refit: bool = False,
+        solver: str = "auto",
+        warm_start: bool = False,
+        step: float | None = None,
+        tol: float = 1e-7,
+        max_iter: int = 200,
+        verbose: bool = True,
+        print_every: int = 10,
+        record_every: int = 10,
+        elastic_net_ratio: float = 0.95,
+        slope_fdr: float = 0.05,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _penalty(self, problem: Problem) -> tuple[Penalty, Prox]:
+        """In the engine's terms, on [X, I]; and as an operator."""
+        name = one_of(self.penalty, "penalty", ["none", "l2", "l1", "elasticnet", "slope"])
+        (n, d), own = problem.matrix.shape, strength(self.C)
+        of_rows, first = (
+            1 / positive(self.C_sample_intercepts, "C_sample_intercepts"),
+            d + problem.fit_intercept,
+        )
+        fdr, slope_fdr = fraction(self.fdr, "fdr"), fraction(self.slope_fdr, "slope_fdr")
+        blocks = [make_blocks(Slope(fdr), d + np.arange(n), [n], of_rows)]
+        if name == "slope" and own:
+            blocks.append(make_blocks(Slope(slope_fdr), np.arange(d), [d], own))
+        on_weights = ProxSlope(own, slope_fdr, (0, d)) if name == "slope" else self._elastic_net(d)
+        penalty = Penalty(self._l1_ratio(), np.full(d + n, own), blocks=tuple(blocks))
+        return penalty, ProxMulti([on_weights, ProxSlope(of_rows, fdr, (first, first + n))])
+
+    def _named_solver(self, data: ModelData) -> Solver:
+        solver = super()._named_solver(data)
+        if self.solver in ("gd", "agd"):
+            vars(solver).update(linesearch=False, step=self.step or 1 / data.largest_eigenvalue())
+        return solver
+
+    def _refitted(self, problem: Problem, x: Floats) -> Floats:
+        X, y, d = problem.matrix.as_array(), problem.targets, problem.matrix.shape[1]
+        outliers = x[d + problem.fit_intercept :] != 0
+        if outliers.all():
+            raise ValueError("refit found every row to be an outlier; lower C_sample_intercepts")
+        factors = np.where(x[:d] == 0, np.inf, 0)
+        plain = GLMRegressor(penalty_factor=factors, fit_intercept=problem.fit_intercept).fit(
+            X, y, ~outliers
+        )
+        return np.concatenate(
+            [
+                plain.coef_,
+                [plain.intercept_] * problem.fit_intercept,
+                (y - plain.predict(X)) * outliers,
+            ]
+        )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fits the weights and each row's intercept."""
+        problem = self._problem(X, y, None, None)
+        (n, d), refit = problem.matrix.shape, flag(self.refit, "refit")
+        penalty, prox = self._penalty(problem)
+        parts = [sparse.csr_array(problem.matrix.as_array()), sparse.identity(n, format="csr")]
+        whole = problem._replace(matrix=as_matrix(sparse.hstack(parts, format="csr")))
+        start = self.coeffs if self._warm_start(problem) else None
+        if start is not None and len(start) != d + problem.fit_intercept + n:
+            raise ValueError(
+                "warm_start needs as many rows as the last fit, and the same fit_intercept"
+            )
+        x, fitted, warn = self._solve(problem, whole, penalty, 1.0, prox, start)
+        x = self._refitted(problem, x) if refit else x
+        self._set_model(X, problem, x[:d].copy(), float(x[d:-n].sum()))
+        self._store_parameters(fitted | {"sample_intercepts_": x[-n:].copy()})
+        warn()
+        return self
+
+    @property
+    def sample_intercepts(self) -> Floats | None:
+        """`sample_intercepts_`; None before `fit`."""
+        return getattr(self, "sample_intercepts_", None)
+
+    @property
+    def coeffs(self) -> Floats | None:
+        """The weights, the intercept if any, and the rows' intercepts; None before `fit`."""
+        if not hasattr(self, "coef_"):
+            return None
+        return np.concatenate(
+            [self.coef_, [self.intercept_] * self.fit_intercept, self.sample_intercepts_]
+        )

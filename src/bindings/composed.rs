@@ -1,0 +1,210 @@
+//! Models, and the solvers that users compose with them.
+
+use std::sync::{Mutex, PoisonError};
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::call::Runtime;
+use super::matrix::{Matrix, require};
+use super::operator::{Stage, operator};
+use super::problem::{Floats, slice_of};
+use crate::losses;
+use crate::runtime::Result;
+use crate::solvers::composed::{self, Record};
+use crate::solvers::{Data, Outputs};
+
+type Array<'py> = Bound<'py, PyArray1<f64>>;
+
+/// The fields of Python's `ModelData`, in order: X, the loss, the targets, the weights, whether there is
+/// an intercept and whether each row has one, and the loss's constant.
+#[derive(FromPyObject)]
+pub struct Model<'py>(Matrix<'py>, (String, f64), Floats<'py>, Floats<'py>, bool, bool, f64);
+
+impl Model<'_> {
+    fn n_coefficients(&self) -> usize {
+        let (n, d) = self.0.shape;
+        d + usize::from(self.4) + n * usize::from(self.5)
+    }
+
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        runtime: Runtime,
+        work: impl FnOnce(&composed::Model) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let &Self(
+            ref matrix,
+            (ref name, parameter),
+            ref targets,
+            ref weights,
+            intercept,
+            row_intercepts,
+            constant,
+        ) = self;
+        let (view, n, loss) = (matrix.view()?, matrix.shape.0, losses::by_name(name, parameter)?);
+        let (targets, weights) =
+            (slice_of(targets, n, "labels")?, slice_of(weights, n, "sample_weight")?);
+        runtime.run(py, |monitor| {
+            let design = view.design()?;
+            let data = Data {
+                design: &*design,
+                loss: &*loss,
+                targets,
+                weights,
+                offsets: None,
+                intercept,
+                outputs: Outputs::One,
+            };
+            work(&composed::Model {
+                data,
+                row_intercepts,
+                constant,
+                monitor,
+                calls: Default::default(),
+            })
+        })
+    }
+}
+
+#[pyfunction]
+pub fn model_loss(py: Python, model: Model, coeffs: Floats, runtime: Runtime) -> PyResult<f64> {
+    let x = slice_of(&coeffs, model.n_coefficients(), "coeffs")?;
+    model.run(py, runtime, |model| model.loss(x))
+}
+
+/// With the loss.
+#[pyfunction]
+pub fn model_gradient<'py>(
+    py: Python<'py>,
+    model: Model,
+    coeffs: Floats,
+    runtime: Runtime,
+) -> PyResult<(f64, Array<'py>)> {
+    let x = slice_of(&coeffs, model.n_coefficients(), "coeffs")?;
+    let found = model.run(py, runtime, |model| model.derivatives(x, false))?;
+    Ok((found.loss, found.gradient.into_pyarray(py)))
+}
+
+#[pyfunction]
+pub fn hessian_norm(
+    py: Python,
+    model: Model,
+    direction: Floats,
+    point: Floats,
+    runtime: Runtime,
+) -> PyResult<f64> {
+    let len = model.n_coefficients();
+    let (direction, x) = (slice_of(&direction, len, "coeffs")?, slice_of(&point, len, "point")?);
+    model.run(py, runtime, |model| model.hessian_norm(direction, x))
+}
+
+/// The loss of one target at each prediction.
+#[pyfunction]
+pub fn loss_values<'py>(
+    py: Python<'py>,
+    loss: (String, f64),
+    y: f64,
+    mut z: Vec<f64>,
+) -> PyResult<Array<'py>> {
+    let (targets, mut values, mut curvatures) = (vec![y; z.len()], z.clone(), z.clone());
+    losses::by_name(&loss.0, loss.1)?.derivatives(&targets, &mut z, &mut values, &mut curvatures);
+    Ok(values.into_pyarray(py))
+}
+
+/// The rows of a history, which Python takes while the solver runs.
+#[pyclass(frozen, module = "rustglm._core")]
+#[derive(Default)]
+pub struct Journal(Mutex<Vec<Record>>);
+
+/// The iteration, the point, the evaluations of the loss alone and with its gradient, and the rest.
+type Row<'py> = (usize, Array<'py>, usize, usize, Vec<(&'static str, f64)>);
+
+#[pymethods]
+impl Journal {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn take<'py>(&self, py: Python<'py>) -> Vec<Row<'py>> {
+        let records = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let row = |Record { iteration, x, calls, numbers }| {
+            (iteration, x.into_pyarray(py), calls.loss, calls.both, numbers)
+        };
+        records.into_iter().map(row).collect()
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct Options {
+    algorithm: String,
+    step: f64,
+    search: Option<(f64, f64)>,
+    relaxation: f64,
+    epoch_size: usize,
+    shuffles: bool,
+    seed: u64,
+    snapshot: String,
+    adapts_step: bool,
+    ridge: f64,
+    tol: f64,
+    max_iter: usize,
+    record_every: [usize; 2],
+    certificate: Option<(f64, f64)>,
+}
+
+/// The point, the rows' slopes if the algorithm has them, whether it converged, and the gap.
+#[pyfunction]
+pub fn solve<'py>(
+    py: Python<'py>,
+    model: Model,
+    operators: Vec<Vec<Stage>>,
+    options: Options,
+    start: Floats,
+    journal: &Journal,
+    runtime: Runtime,
+) -> PyResult<(Array<'py>, Array<'py>, bool, f64)> {
+    let Options {
+        algorithm,
+        step,
+        search,
+        relaxation,
+        epoch_size,
+        shuffles,
+        seed,
+        snapshot,
+        adapts_step,
+        ridge,
+        tol,
+        max_iter,
+        record_every,
+        certificate,
+    } = options;
+    let len = model.n_coefficients();
+    let start =
+        slice_of(&start, if algorithm == "sdca" { model.0.shape.0 } else { len }, "x0")?.to_vec();
+    require(!operators.is_empty() && epoch_size > 0, "prox")?;
+    let options = composed::Options {
+        algorithm,
+        step,
+        search,
+        relaxation,
+        epoch_size,
+        shuffles,
+        seed,
+        snapshot,
+        adapts_step,
+        ridge,
+        tol,
+        max_iter,
+        record_every,
+        certificate,
+    };
+    let operators =
+        operators.iter().map(|stages| operator(stages, len)).collect::<PyResult<Vec<_>>>()?;
+    let record = |record| journal.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);
+    let found = model
+        .run(py, runtime, |model| composed::solve(model, &operators, &options, start, &record))?;
+    Ok((found.x.into_pyarray(py), found.duals.into_pyarray(py), found.converged, found.gap))
+}

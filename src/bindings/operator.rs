@@ -1,0 +1,116 @@
+//! Proximal operators and projections.
+
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+
+use super::matrix::require;
+use super::problem::{Floats, slice_of};
+use crate::kernels::vectorised;
+use crate::prox::{self, Ball, Operator, Shape, Steps, Term, norms};
+
+pub fn ball(norm: u8, radius: f64) -> Ball {
+    if norm == 1 { Ball::L1(radius) } else { Ball::L2(radius) }
+}
+
+/// Writes to `out` the projection onto the ball of the L1 or L2 `norm`; false if `w` is not finite.
+#[pyfunction]
+pub fn project(
+    py: Python,
+    norm: u8,
+    radius: f64,
+    w: Floats,
+    mut out: PyReadwriteArray1<f64>,
+) -> PyResult<bool> {
+    let out = out.as_slice_mut()?;
+    let w = slice_of(&w, out.len(), "coeffs")?;
+    Ok(py.detach(|| ball(norm, radius).project(w, out)))
+}
+
+/// A norm's name and parameters, and where its blocks start and how long they are.
+type Blocks<'py> =
+    (String, Floats<'py>, PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>);
+
+/// The fields of Python's `Stage`, in order: the range, the strengths of L1 or the norm and of L2,
+/// `positive`, the weights and the blocks.
+#[derive(FromPyObject)]
+pub struct Stage<'py>(usize, usize, f64, f64, bool, Option<Floats<'py>>, Option<Blocks<'py>>);
+
+/// For a vector of `len` entries.
+pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
+    let stage = |Stage(start, end, l1, l2, positive, weights, blocks): &'a Stage| {
+        require(start <= end && *end <= len, "range")?;
+        let shape = match blocks {
+            None => {
+                let weights = weights
+                    .as_ref()
+                    .map(|weights| slice_of(weights, end - start, "weights"))
+                    .transpose()?;
+                Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
+            }
+            Some((name, parameters, starts, lengths)) => {
+                let (norm, starts) =
+                    (norms::by_name(name, parameters.as_slice()?)?, starts.as_slice()?);
+                let blocks = starts.iter().zip(slice_of(lengths, starts.len(), "blocks_length")?);
+                let blocks: Vec<_> =
+                    blocks.map(|(&first, &len)| first..first.saturating_add(len)).collect();
+                require(
+                    blocks.iter().all(|block| {
+                        !block.is_empty() && block.end <= end - start && norm.accepts(block.len())
+                    }),
+                    "a block",
+                )?;
+                Shape::Blocks(*l1, norm, blocks)
+            }
+        };
+        Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
+    };
+    Ok(Operator { stages: stages.iter().map(stage).collect::<PyResult<_>>()? })
+}
+
+fn is_finite(w: &[f64]) -> bool {
+    vectorised!(_ => w.iter().fold(true, |all, entry| all & (entry.abs() <= 1e300)))
+}
+
+#[derive(FromPyObject)]
+pub enum Step<'py> {
+    Same(f64),
+    Each(Floats<'py>),
+}
+
+/// Writes the prox of `w` to `out`, or without `w` takes it in place. False, with `out` as it was, if
+/// the input is not finite.
+#[pyfunction]
+pub fn apply_prox(
+    py: Python,
+    stages: Vec<Stage>,
+    w: Option<Floats>,
+    step: Step,
+    mut out: PyReadwriteArray1<f64>,
+) -> PyResult<bool> {
+    let out = out.as_slice_mut()?;
+    let (operator, w) = (
+        operator(&stages, out.len())?,
+        w.as_ref().map(|w| slice_of(w, out.len(), "coeffs")).transpose()?,
+    );
+    let steps = match &step {
+        Step::Same(step) => Steps::Same(*step),
+        Step::Each(steps) => Steps::Each(slice_of(steps, out.len(), "step")?),
+    };
+    require(operator.is_separable() || matches!(steps, Steps::Same(_)), "step")?;
+    Ok(py.detach(|| {
+        let finite = is_finite(w.unwrap_or(out));
+        if finite {
+            w.into_iter().for_each(|w| out.copy_from_slice(w));
+            operator.apply(out, steps);
+        }
+        finite
+    }))
+}
+
+/// NaN if `w` is not finite.
+#[pyfunction]
+pub fn prox_value(py: Python, stages: Vec<Stage>, w: Floats) -> PyResult<f64> {
+    let w = w.as_slice()?;
+    let operator = operator(&stages, w.len())?;
+    Ok(py.detach(|| if is_finite(w) { operator.value(w) } else { f64::NAN }))
+}

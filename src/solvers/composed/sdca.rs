@@ -1,0 +1,105 @@
+//! Stochastic dual coordinate ascent. With the rows' slopes t, the point is the prox of
+//! v = -X' (s t) / ridge. Shalev-Shwartz and Zhang (2016), "Accelerated proximal stochastic dual
+//! coordinate ascent for regularized loss minimization".
+
+use super::draws::Draws;
+use super::lazy::{FullRow, Terms, prox};
+use super::{Algorithm, Task};
+use crate::design::Block;
+use crate::kernels::vectorised;
+use crate::prox::Steps;
+use crate::runtime::{Error, Result};
+use crate::solvers::data::weigh;
+
+pub struct Sdca<'a> {
+    task: Task<'a>,
+    duals: Vec<f64>,
+    v: Vec<f64>,
+    x: Vec<f64>,
+    terms: Option<Terms>,
+    draws: Draws,
+}
+
+impl<'a> Sdca<'a> {
+    pub fn new(task: Task<'a>, duals: Vec<f64>) -> Result<Self> {
+        let (model, data, ridge) = (task.model, task.model.data, task.options.ridge);
+        let (mut feasible, zeros) = (duals.clone(), vec![0.0; duals.len()]);
+        data.loss.fenchel(data.targets, &mut zeros.clone(), &mut feasible, &mut zeros.clone());
+        if let Some(row) = (0..duals.len())
+            .find(|&i| (feasible[i] - duals[i]).abs() > 1e-6 * (1.0 + duals[i].abs()))
+        {
+            return Err(Error::Invalid(format!("x0 is outside the dual's domain at row {row}")));
+        }
+        let origin = vec![0.0; model.n_coefficients()];
+        let mut weighted = if model.row_intercepts { zeros } else { Vec::new() };
+        let (mut v, [sum]) = model.pass(
+            &[&origin],
+            true,
+            &mut weighted,
+            |Block { rows, buffers: [r, ..], output }, totals| {
+                r.copy_from_slice(&feasible[rows.clone()]);
+                weigh(&data.weights[rows], 1, [r], totals);
+                output.copy_from_slice(&r[..output.len()]);
+            },
+        )?;
+        v.extend(data.intercept.then_some(sum).into_iter().chain(weighted));
+        v.iter_mut().for_each(|v| *v /= -ridge);
+        let mut x = v.clone();
+        task.operators[0].apply(&mut x, Steps::Same(ridge.recip()));
+        let terms = task.operators[0].terms(x.len()).map(|terms| Terms::new(terms.into_iter()));
+        Ok(Self { task, duals: feasible, v, x, terms, draws: Draws::new(task) })
+    }
+}
+
+impl Algorithm for Sdca<'_> {
+    fn iterate(&mut self) -> Result<bool> {
+        let Self { task, duals, v, x, terms, draws } = self;
+        let (data, step) = (task.model.data, task.options.ridge.recip());
+        let d = data.design.n_columns();
+        draws.each_tile(*task, task.options.epoch_size, |rows, tile| {
+            vectorised!(simd => for (k, &i) in rows.iter().enumerate() {
+                let (row, reach) = (FullRow::new(task.model, d, i, tile.row(k, d)), data.weights[i] * step);
+                let dual = data.loss.dual_step(data.targets[i], row.dot(simd, x), duals[i], reach * row.square(simd));
+                let by = reach * (std::mem::replace(&mut duals[i], dual) - dual);
+                match terms {
+                    _ if by == 0.0 => (),
+                    Some(terms) => row.update([v, x], terms.arrays(), |entry, [v, _], term| [v + by * entry, prox(term, step, v + by * entry)]),
+                    None => {
+                        row.update([v], [], |entry, [v], []| [v + by * entry]);
+                        x.copy_from_slice(v);
+                        task.operators[0].apply(x, Steps::Same(step));
+                    }
+                }
+            })
+        })?;
+        Ok(true)
+    }
+
+    fn point(&self) -> &[f64] {
+        &self.x
+    }
+
+    fn has_settled(&mut self, slack: f64) -> Result<bool> {
+        Ok(self.duality_gap()? <= slack)
+    }
+
+    /// The point is the dual's own, so the penalty adds nothing to the rows' gaps.
+    fn duality_gap(&self) -> Result<f64> {
+        let (data, duals) = (self.task.model.data, &self.duals);
+        let (_, [gap]) = self.task.model.pass(
+            &[&self.x],
+            false,
+            &mut [],
+            |Block { rows, buffers: [z, dual, gap, ..], .. }, totals| {
+                dual.copy_from_slice(&duals[rows.clone()]);
+                data.loss.fenchel(&data.targets[rows.clone()], z, dual, gap);
+                weigh(&data.weights[rows], 1, [gap], totals);
+            },
+        )?;
+        Ok(gap.abs())
+    }
+
+    fn duals(&self) -> Vec<f64> {
+        self.duals.clone()
+    }
+}

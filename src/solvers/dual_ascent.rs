@@ -1,0 +1,223 @@
+//! A ridge under a piecewise loss, by coordinate ascent on the rows' slopes t, with
+//! w = -X' (s t) / l2. Hsieh et al. (2008), "A dual coordinate descent method for large-scale linear
+//! SVM".
+//!
+//! An intercept needs sum(s t) = 0, and is that constraint's multiplier.
+
+use fearless_simd::Simd;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+use super::{Data, Point, Settings, Solution};
+use crate::design::{Batch, Tile, TileStore, predict};
+use crate::kernels::{dot, vectorised, weighted_square};
+use crate::runtime::{Monitor, Result, filled};
+
+/// The intercept moves as a column of this share of a typical row's squared length would.
+const INTERCEPT_SHARE: f64 = 0.05;
+/// Between two certificates, the gap should fall by about this.
+const FALL: f64 = 0.03;
+
+pub struct DualAscent<'a> {
+    data: Data<'a>,
+    rows: Tile<'a>,
+    monitor: &'a Monitor<'a>,
+    /// 1 / l2 at unit alpha, or 0 for a fixed coefficient; `None` if all are 1.
+    inverse_weights: Option<Vec<f64>>,
+    /// Each row's squared length under those.
+    lengths: Vec<f64>,
+    duals: Vec<f64>,
+    point: Point,
+    alpha: f64,
+    /// sum(s t).
+    imbalance: f64,
+    generator: Xoshiro256PlusPlus,
+}
+
+impl<'a> DualAscent<'a> {
+    pub fn new(
+        data: Data<'a>,
+        inverse_weights: Vec<f64>,
+        store: &'a mut TileStore,
+        monitor: &'a Monitor<'a>,
+    ) -> Result<Self> {
+        let (n, d) = (data.design.n_rows(), data.design.n_columns());
+        let rows = data.design.tile(&(0..n).collect::<Vec<_>>(), store);
+        let inverse_weights =
+            inverse_weights.iter().any(|&weight| weight != 1.0).then_some(inverse_weights);
+        let mut lengths = filled(0.0, n)?;
+        vectorised!(simd => for (i, length) in lengths.iter_mut().enumerate() {
+            *length = match &inverse_weights {
+                None => rows.row(i, d).square(simd),
+                Some(weights) => rows.row(i, d).entries().map(|(j, x)| x * x * weights[j]).sum(),
+            };
+        });
+        data.design.check_predictions(&lengths)?;
+        let point = Point { coef: filled(0.0, d)?, intercept: 0.0 };
+        let generator = Xoshiro256PlusPlus::seed_from_u64(0);
+        Ok(Self {
+            data,
+            rows,
+            monitor,
+            inverse_weights,
+            lengths,
+            duals: filled(0.0, n)?,
+            point,
+            alpha: 1.0,
+            imbalance: 0.0,
+            generator,
+        })
+    }
+
+    #[inline(always)]
+    fn set_dual<S: Simd>(&mut self, simd: S, i: usize, to: f64) {
+        let (row, change) =
+            (self.rows.row(i, self.point.coef.len()), self.data.weights[i] * (to - self.duals[i]));
+        let by = -change / self.alpha;
+        match &self.inverse_weights {
+            None => row.add_to(simd, by, &mut self.point.coef),
+            Some(weights) => {
+                row.entries().for_each(|(j, x)| self.point.coef[j] += by * x * weights[j])
+            }
+        }
+        (self.duals[i], self.imbalance) = (to, self.imbalance + change);
+    }
+
+    /// One step on each of the `active` rows; those that stay as they are, are dropped. Returns how
+    /// far the predictions moved.
+    fn sweep(&mut self, active: &mut Vec<(u32, u8)>, stiffness: f64) -> f64 {
+        active.shuffle(&mut self.generator);
+        let (data, d, mut kept, mut moved) = (self.data, self.point.coef.len(), 0, 0.0);
+        let relax = super::newton::tune("OM", 1.0);
+        let patience = super::newton::tune("PA", 2.0) as u8;
+        vectorised!(simd => for k in 0..active.len() {
+            if let Some(&(ahead, _)) = active.get(k + 3) {
+                self.rows.row(ahead as usize, d).prefetch();
+            }
+            let (i, idle) = (active[k].0 as usize, active[k].1);
+            let level = self.point.intercept - stiffness * self.imbalance + data.offsets.map_or(0.0, |offsets| offsets[i]);
+            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + level;
+            let (from, reach) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + stiffness));
+            let to = data.loss.dual_step(data.targets[i], z, from, reach / relax);
+            if to != from {
+                moved += data.weights[i] * reach * (to - from).abs();
+                self.set_dual(simd, i, to);
+            }
+            active[kept] = (i as u32, if to == from { idle + 1 } else { 0 });
+            kept += usize::from(to != from || idle + 1 < patience);
+        });
+        active.truncate(kept);
+        self.point.intercept -= stiffness * self.imbalance;
+        moved
+    }
+
+    /// Makes sum(s t) zero, by shrinking the slopes that have its sign.
+    fn balance(&mut self) {
+        let heavy: Vec<usize> =
+            (0..self.duals.len()).filter(|&i| self.duals[i] * self.imbalance > 0.0).collect();
+        let excess = self.imbalance
+            / heavy.iter().map(|&i| self.data.weights[i] * self.duals[i]).sum::<f64>();
+        vectorised!(simd => for &i in &heavy {
+            self.set_dual(simd, i, self.duals[i] * (1.0 - excess));
+        })
+    }
+
+    /// The objective, the rows' part of the duality gap, and the rows that should move or could.
+    fn examine(&self) -> Result<(f64, f64, Vec<(u32, u8)>)> {
+        let (data, n) = (self.data, self.duals.len());
+        let mut z = filled(0.0, n)?;
+        predict(
+            data.design,
+            None,
+            &Batch::of([&self.point.coef[..]].into_iter())?,
+            &mut z,
+            self.monitor,
+        )?;
+        (0..n).for_each(|i| {
+            z[i] += self.point.intercept + data.offsets.map_or(0.0, |offsets| offsets[i])
+        });
+        let moves = |&i: &usize| {
+            data.weights[i] > 0.0
+                && data.loss.dual_step(data.targets[i], z[i], self.duals[i], 1.0) != self.duals[i]
+        };
+        let active = (0..n).filter(moves).map(|i| (i as u32, 0)).collect();
+        let mut gaps = filled(0.0, n)?;
+        data.loss.fenchel(data.targets, &mut z, &mut self.duals.clone(), &mut gaps);
+        let w = &self.point.coef;
+        let size = self.inverse_weights.as_ref().map_or_else(
+            || dot(w, w),
+            |weights| {
+                weighted_square(
+                    w,
+                    &weights.iter().map(|weight| weight.max(1e-300).recip()).collect::<Vec<_>>(),
+                )
+            },
+        );
+        Ok((data.mean_of(&z) + 0.5 * self.alpha * size, data.mean_of(&gaps).abs(), active))
+    }
+
+    /// `None` if that takes more than `passes` times the rows in steps. The slopes carry over to the
+    /// next alpha.
+    pub fn solve(
+        &mut self,
+        alpha: f64,
+        Settings { tol, max_iter }: Settings,
+        passes: f64,
+    ) -> Result<Option<Solution>> {
+        self.point.coef.iter_mut().for_each(|w| *w *= self.alpha / alpha);
+        self.alpha = alpha;
+        let stiffness = f64::from(self.data.intercept)
+            * super::newton::tune("IS", INTERCEPT_SHARE)
+            * self.data.mean_of(&self.lengths)
+            / alpha;
+        let (mut budget, kinked) = (
+            passes * self.duals.len() as f64,
+            self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink()),
+        );
+        for round in 1..=max_iter {
+            let (mut objective, mut gap, mut active) = self.examine()?;
+            if gap <= tol * objective && self.data.intercept {
+                self.balance();
+                (objective, gap, active) = self.examine()?;
+            }
+            if std::env::var("DBG").is_ok() {
+                eprintln!(
+                    "dual {round} gap {:.1e} active {} spent {:.1} imb {:.1e}",
+                    gap / objective,
+                    active.len(),
+                    passes - budget / self.duals.len() as f64,
+                    self.imbalance
+                );
+            }
+            if gap <= tol * objective && objective.is_normal() {
+                let report = Solution {
+                    gap: gap / objective,
+                    iterations: round,
+                    ..Solution::at_intercept(0.0, objective)
+                };
+                return Ok(Some(
+                    report.moved_to(&self.point, &(0..self.point.coef.len()).collect::<Vec<_>>()),
+                ));
+            }
+            // At a kink the gap is of first order in the moves, and otherwise of second.
+            let fall = (0.3 * tol * objective / gap)
+                .powf(if kinked { 1.0 } else { 0.5 })
+                .clamp(super::newton::tune("FA", FALL), 0.3);
+            let mut first = None;
+            budget -= 0.3 * self.duals.len() as f64;
+            loop {
+                self.monitor.check()?;
+                budget -= active.len() as f64 + 1.0;
+                if budget < 0.0 {
+                    return Ok(None);
+                }
+                let moved = self.sweep(&mut active, stiffness);
+                if moved <= fall * *first.get_or_insert(moved) || moved.is_nan() {
+                    break;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
