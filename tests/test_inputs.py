@@ -237,7 +237,7 @@ def test_bad_input_is_named_and_the_earlier_fit_survives(arguments, message):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        ([0, 1, 2, 2], {}, "Only binary"),
+        ([0, 1, 2.5, 2], {}, "continuous"),
         ([0, 1, np.nan, 1], {}, r"y\[2\]"),
         (["a", "b", None, "a"], {}, r"missing label; y\[2\]"),
         (pd.Series(["a", "a", pd.NA, "a"], dtype="string"), {}, r"missing label; y\[2\]"),

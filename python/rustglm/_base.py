@@ -9,10 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _predict
-from ._checks import Floats, flag
+from ._checks import Floats, flag, is_dask, refuse_dask
 from ._coefficients import flattened
 from ._matrix import as_matrix
-from ._problem import Problem, Start
+from ._problem import AnyProblem, Start
 from ._storage import Saveable
 from .losses import Loss, _is_logistic, _needs_non_negative
 
@@ -45,10 +45,10 @@ class LinearModel(Estimator):
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
-    def _warm_start(self, problem: Problem) -> Start | None:
+    def _warm_start(self, problem: AnyProblem) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
             return None
-        (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.matrix.shape[1]
+        (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.shape[1]
         if width != n_features:
             raise ValueError(
                 f"X has {n_features} features, but warm_start continues a fit with {width}"
@@ -59,12 +59,12 @@ class LinearModel(Estimator):
             )
         return flattened(self.coef_, getattr(self, "intercept_", 0.0))
 
-    def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: Any) -> None:
+    def _set_model(self, X: Any, problem: AnyProblem, coef: Floats, intercept: Any) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
-        validate_data(self, X, skip_check_array=True)
+        validate_data(self, X._meta if is_dask(X) else X, skip_check_array=True)
         self.n_features_in_ = coef.shape[-1]
         self._fitted_loss = problem.loss
-        self._needs_offset = problem.offsets is not None
+        self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
         self.intercept_: Any = intercept
         if problem.classes is not None:
@@ -85,6 +85,16 @@ class LinearModel(Estimator):
         )
         return z[:, 0] if z.shape[1] == 1 else z
 
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        if is_dask(X):
+            from ._dask.predict import score
+
+            return score(self, X, y, sample_weight, offset)
+        refuse_dask(y, "y")
+        refuse_dask(sample_weight, "sample_weight")
+        model: Any = self
+        return float(metric(y, model.predict(X, offset), sample_weight=sample_weight))
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
@@ -97,20 +107,24 @@ class Classifier(ClassifierMixin, LinearModel):
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__predict_log_proba: ClassVar = {"offset": True}
 
+    @_predict.lazy_on_dask()
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The score of `classes_[1]`; with more than two classes, a column for each."""
         return self._linear_prediction(X, offset)
 
+    @_predict.lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The class of the highest score; the first in a tie."""
         return _predict.labels(self._linear_prediction(X, offset), self.classes_)
 
     @available_if(_is_logistic)
+    @_predict.lazy_on_dask()
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
         return _predict.probabilities(self._linear_prediction(X, offset), self.classes_)
 
     @available_if(_is_logistic)
+    @_predict.lazy_on_dask()
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even where that is 0."""
         return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
@@ -119,7 +133,7 @@ class Classifier(ClassifierMixin, LinearModel):
         """The accuracy."""
         from sklearn.metrics import accuracy_score
 
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return self._score(accuracy_score, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -130,6 +144,7 @@ class Classifier(ClassifierMixin, LinearModel):
 class Regressor(RegressorMixin, LinearModel):
     _classifies = False
 
+    @_predict.lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean of y."""
         return _predict.means(self._linear_prediction(X, offset), self._fitted_loss)
@@ -138,7 +153,7 @@ class Regressor(RegressorMixin, LinearModel):
         """The coefficient of determination, R2."""
         from sklearn.metrics import r2_score
 
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return self._score(r2_score, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -42,8 +42,25 @@ def number(value: Any, name: str, most: float = np.inf, *, positive: bool = Fals
     return found
 
 
+def is_dask(value: Any) -> bool:
+    # An xarray object has this method too, and returns None from it when it is in memory.
+    if not hasattr(type(value), "__dask_graph__"):
+        return False
+    return type(value).__module__.startswith("dask") or value.__dask_graph__() is not None
+
+
+def refuse_dask(value: Any, name: str) -> None:
+    """NumPy would silently gather it."""
+    if is_dask(value):
+        raise ValueError(
+            f"{name} is a Dask collection. Only GLMClassifier, GLMRegressor, glm_path and the CV "
+            "estimators take those, and then X must be one; otherwise call compute() first"
+        )
+
+
 def floats(values: Any, name: str) -> Floats:
     """An aligned, contiguous float64 array."""
+    refuse_dask(values, name)
     try:
         if np.ma.is_masked(values):
             raise ValueError("some are masked")

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _core
 from ._checks import Floats
-from ._problem import Problem, Start
+from ._problem import AnyProblem, Start
 
 
 def flattened(coef: Any, intercept: Any) -> Start:
@@ -16,7 +16,7 @@ def flattened(coef: Any, intercept: Any) -> Start:
     return np.column_stack([coef, np.broadcast_to(intercept, len(coef))]).ravel(), 0.0
 
 
-def unflattened(problem: Problem, coefs: Floats, intercepts: Any) -> tuple[Floats, Any]:
+def unflattened(problem: AnyProblem, coefs: Floats, intercepts: Any) -> tuple[Floats, Any]:
     """Of one model or of a stack of them. Several classes get an axis of their own."""
     if problem.outputs[0] == 1:
         return coefs, intercepts
@@ -24,7 +24,7 @@ def unflattened(problem: Problem, coefs: Floats, intercepts: Any) -> tuple[Float
     return by_class[..., :-1].copy(), by_class[..., -1].copy()
 
 
-def start_at(path: _core.Path, index: int, problem: Problem) -> Start:
+def start_at(path: _core.Path, index: int, problem: AnyProblem) -> Start:
     coef = np.zeros(problem.n_coefficients)
     path.scatter(index, coef)
     return coef, path.intercepts[index]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from sklearn.exceptions import ConvergenceWarning
 
 from . import _core
-from ._problem import Problem
+from ._problem import AnyProblem
 
 
-def _cause(stop: str, problem: Problem) -> str:
+def _cause(stop: str, problem: AnyProblem) -> str:
     if stop == "max_iter":
         hint = "" if problem.classes is None else ", or the penalty if the classes are separable"
         return f"max_iter={problem.max_iter} was reached; raise it{hint}"
@@ -20,7 +20,7 @@ def _cause(stop: str, problem: Problem) -> str:
     return "no minimiser exists, as the classes are separable (perfect separation); add a penalty"
 
 
-def warn_unless_converged(paths: Iterable[_core.Path], problem: Problem) -> None:
+def warn_unless_converged(paths: Iterable[_core.Path], problem: AnyProblem) -> None:
     fits = [fit for path in paths for fit in zip(path.stops, path.gaps, strict=True)]
     failed = [(stop, gap) for stop, gap in fits if stop != "converged"]
     if failed:

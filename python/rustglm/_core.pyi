@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Literal, Self, final
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._checks import Floats, Indices
+from ._dask.problem import Census
 from ._matrix import Matrix
 from ._model import ModelData
 from ._online.state import Settings
@@ -22,6 +23,7 @@ __all__ = [
     "Path",
     "SvmlightReader",
     "__version__",
+    "answer",
     "apply_prox",
     "available_cores",
     "check_sparse",
@@ -30,7 +32,9 @@ __all__ = [
     "draw_columns",
     "draw_row_lengths",
     "fit_path",
+    "fit_remote",
     "hessian_norm",
+    "join_classes",
     "loss_values",
     "model_gradient",
     "model_loss",
@@ -39,6 +43,7 @@ __all__ = [
     "prox_value",
     "score",
     "solve",
+    "survey",
     "train",
 ]
 
@@ -116,6 +121,17 @@ def solve(
     journal: Journal,
     runtime: Runtime,
 ) -> tuple[Floats, Floats, bool, float]: ...
+def survey(problem: Problem, runtime: Runtime) -> tuple[Floats, float, float]: ...
+def answer(problem: Problem, request: bytes, runtime: Runtime) -> Floats: ...
+def fit_remote(
+    census: Census,
+    penalty: Penalty,
+    grid: tuple[Alphas, bool],
+    start: Start | None,
+    ask: Callable[[bytes], Floats | None],
+    runtime: Runtime,
+) -> Path: ...
+def join_classes(paths: Sequence[Path], n_columns: int) -> Path: ...
 
 @final
 class Journal:

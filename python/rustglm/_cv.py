@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,13 +14,15 @@ from ._convergence import warn_unless_converged
 from ._glm import GLMClassifier, GLMRegressor
 from ._path import assemble_path
 from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
-from ._problem import Problem, Start, make_problem
-from ._runtime import Progress, Runtime, progress, thread_count
-from ._scoring import Scorer, core_metric
+from ._problem import AnyProblem, Problem, Start, any_problem
+from ._runtime import Progress, progress
 from ._selection import choose, next_decade, standard_errors, still_improving
-from ._splits import Split, make_splits
+from ._validator import Validator
 from .losses import Loss
 from .penalties import BlockPenalty
+
+if TYPE_CHECKING:
+    from ._dask.validation import DaskValidator
 
 _MOST_EXTENSIONS = 4
 
@@ -30,45 +31,18 @@ class _Search:
     """The grids solved so far, in falling order, with their scores."""
 
     def __init__(
-        self,
-        estimator: "_GLMCV",
-        problem: Problem,
-        penalties: list[Penalty],
-        splits: list[Split],
-        scoring: str | Scorer,
+        self, validator: "Validator | DaskValidator", problem: AnyProblem, penalties: list[Penalty]
     ) -> None:
-        self._estimator, self._problem, self._scoring = estimator, problem, scoring
-        self._penalties, self._splits = penalties, splits
+        self._validator, self._problem, self._penalties = validator, problem, penalties
         self.alphas = np.empty((len(penalties), 0))
-        self.scores = np.empty((len(penalties), 0, len(splits)))
+        self.scores = np.empty((len(penalties), 0, validator.n_splits))
         #: By call into the core, then by candidate: the path on all rows and that of each fold.
         self.pieces: list[list[list[_core.Path]]] = []
-
-    def _fold_scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
-        if isinstance(self._scoring, str):
-            return path.scores
-        model_for = partial(self._estimator._plain_estimator, penalty)
-        return self._scoring.scores(path, self._splits[fold], fold, model_for)
 
     def solve(
         self, grids: Sequence[Alphas], size: int, starts: Sequence[list[Start]], bar: Progress
     ) -> None:
-        problem, width = self._problem, 1 + len(self._splits)
-        fits = len(grids) * width * size
-        threads = thread_count(self._estimator.n_jobs, problem.work * fits)
-        paths = _core.cross_validate(
-            problem,
-            list(zip(self._penalties, grids, starts, strict=True)),
-            self._splits,
-            np.ascontiguousarray(problem.sample_weights),
-            self._scoring if isinstance(self._scoring, str) else None,
-            Runtime(threads, bar.expect(fits * problem.n_fits)),
-        )
-        piece = [paths[k : k + width] for k in range(0, len(paths), width)]
-        scores = [
-            [self._fold_scores(penalty, fold, path) for fold, path in enumerate(own[1:])]
-            for penalty, own in zip(self._penalties, piece, strict=True)
-        ]
+        piece, scores = self._validator.run(self._penalties, grids, size, starts, bar)
         self.pieces.append(piece)
         self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
         self.scores = np.hstack([self.scores, np.swapaxes(scores, 1, 2)])
@@ -115,6 +89,15 @@ class _GLMCV(LinearModel):
         model.l1_ratio = None if self.l1_ratio is None else penalty.mix
         return model
 
+    def _validator(
+        self, problem: AnyProblem, X: Any, y: Any, groups: Any, *, weighted: bool
+    ) -> "Validator | DaskValidator":
+        if isinstance(problem, Problem):
+            return Validator(self, problem, X, y, groups, weighted=weighted)
+        from ._dask.validation import DaskValidator
+
+        return DaskValidator(self, problem, groups)
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
@@ -123,30 +106,25 @@ class _GLMCV(LinearModel):
         `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
         `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
         """
-        problem = make_problem(self, self._classifies, X, y, sample_weight, offset)
+        problem = any_problem(self, self._classifies, X, y, sample_weight, offset)
         one_of(self.selection, "selection", ["best", "1se"])
         several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
         penalties = [make_penalty(self, ratio, problem) for ratio in ratios]
-        grids, orders = zip(
-            *(make_grid(self, p, problem.matrix.shape) for p in penalties), strict=True
-        )
-        scoring = core_metric(self.scoring, problem) or Scorer(
-            self.scoring, X, problem, weighted=sample_weight is not None
-        )
-        splits = make_splits(self, X, y, groups, problem)
-        if self.selection == "1se" and len(splits) < 2:
+        grids, orders = zip(*(make_grid(self, p, problem.shape) for p in penalties), strict=True)
+        validator = self._validator(problem, X, y, groups, weighted=sample_weight is not None)
+        if self.selection == "1se" and validator.n_splits < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")
         start = self._warm_start(problem)
-        starts = [[] if start is None else [start] * (1 + len(splits))] * len(grids)
+        starts = [[] if start is None else [start] * (1 + validator.n_splits)] * len(grids)
 
         search, automatic = (
-            _Search(self, problem, penalties, splits, scoring),
+            _Search(validator, problem, penalties),
             isinstance(grids[0], tuple),
         )
-        with progress(self.verbose) as bar:
+        with progress(self.verbose, "fit" if isinstance(problem, Problem) else "round") as bar:
             search.solve(grids, len(orders[0]), starts, bar)
             while short := automatic and still_improving(search.alphas, search.scores):
                 if len(search.pieces) > _MOST_EXTENSIONS:
@@ -160,7 +138,7 @@ class _GLMCV(LinearModel):
         chosen = best if self.selection == "best" else one_se
         coefs = search.coefs(candidate, places)
         path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X, self.n_jobs)
-        d = problem.matrix.shape[1]
+        d = problem.shape[1]
         nonzeros = [
             np.concatenate([piece.nonzeros(d) for piece in search.on_all_rows(k)])[order]
             for k in range(len(penalties))

@@ -11,13 +11,13 @@ from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
 from ._path import solve_path
 from ._penalty import Penalty, make_penalty
-from ._problem import Problem, Start, make_problem
+from ._problem import AnyProblem, Start, any_problem
 from .losses import Loss
 from .penalties import BlockPenalty
 
 
 def fit_one(
-    options: Any, problem: Problem, penalty: Penalty, alpha: float, start: Start | None
+    options: Any, problem: AnyProblem, penalty: Penalty, alpha: float, start: Start | None
 ) -> tuple[_core.Path, Floats, Any]:
     """The core's report, the coefficients and the intercept."""
     path, coefs = solve_path(options, problem, penalty, np.array([alpha]), np.arange(1), start)
@@ -27,7 +27,7 @@ def fit_one(
 class _GLM(LinearModel):
     alpha: float | None
 
-    def _alpha(self, problem: Problem) -> float:
+    def _alpha(self, problem: AnyProblem) -> float:
         if self.alpha is not None:
             alpha = number(self.alpha, "alpha")
             if self.penalty == "none" and alpha != 0:
@@ -55,7 +55,7 @@ class _GLM(LinearModel):
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
         """
-        problem = make_problem(self, self._classifies, X, y, sample_weight, offset)
+        problem = any_problem(self, self._classifies, X, y, sample_weight, offset)
         penalty = make_penalty(self, self.l1_ratio, problem)
         path, coef, intercept = fit_one(
             self, problem, penalty, self._alpha(problem), self._warm_start(problem)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from . import _core
-from ._checks import Indices
+from ._checks import Indices, refuse_dask
 
 #: Sparse indices are 32-bit in the core.
 MOST_ROWS = 2**31 - 1
@@ -37,6 +37,7 @@ class Matrix(NamedTuple):
 def as_matrix(X: Any) -> Matrix:
     if sparse.issparse(X):
         return _from_sparse(X)
+    refuse_dask(X, "X")
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries; fill them in or drop their rows")
     # check_array takes longer than a small fit, so plain arrays skip it.
@@ -49,13 +50,13 @@ def as_matrix(X: Any) -> Matrix:
         )
         if sparse.issparse(X):  # a frame of sparse columns
             return _from_sparse(X)
-    _check_shape(X.shape)
+    check_shape(X.shape)
     if not (X.flags.forc and X.flags.aligned):
         X = np.array(X, order="K")
     return Matrix(X, X.shape)
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or 0 in shape:
         raise ValueError(f"X must be 2D, with at least one row and column; got shape {shape}")
     if shape[0] > MOST_ROWS or shape[1] > MOST_COLUMNS:
@@ -103,7 +104,7 @@ def _to_rows(X: Any) -> Any:
 
 
 def _from_sparse(X: Any) -> Matrix:
-    _check_shape(X.shape)
+    check_shape(X.shape)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"Complex data not supported: X must hold real numbers; got {X.dtype}")
     if X.format != "csr":

@@ -14,7 +14,7 @@ from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
 from ._matrix import as_matrix
 from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
-from ._problem import Problem, Start, make_problem
+from ._problem import AnyProblem, Problem, Start, any_problem
 from ._runtime import Runtime, progress, thread_count
 from ._storage import Saveable
 from .losses import Loss, _is_logistic
@@ -53,6 +53,7 @@ class GLMPath(Saveable):
     needs_offset: bool = field(repr=False)
     n_jobs: int | None = field(repr=False)
 
+    @_predict.lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The linear predictions, of shape (n_alphas, n_samples), or with a last axis of classes."""
         names, fitted = column_names(X), self.feature_names
@@ -68,6 +69,7 @@ class GLMPath(Saveable):
         )
         return z[..., 0] if z.shape[-1] == 1 else z
 
+    @_predict.lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The classes or the means, of shape (n_alphas, n_samples)."""
         z = self.decision_function(X, offset)
@@ -77,6 +79,7 @@ class GLMPath(Saveable):
             else _predict.labels(z, self.classes)
         )
 
+    @_predict.lazy_on_dask(axis=1)
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The classes' probabilities, of shape (n_alphas, n_samples, n_classes)."""
         if self.classes is None or not _is_logistic(self):
@@ -86,7 +89,7 @@ class GLMPath(Saveable):
 
 def solve_path(
     options: Any,
-    problem: Problem,
+    problem: AnyProblem,
     penalty: Penalty,
     grid: Alphas,
     places: Places,
@@ -94,6 +97,12 @@ def solve_path(
 ) -> tuple[_core.Path, Floats]:
     """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
     coefs = np.zeros((len(places), problem.n_coefficients))
+    if not isinstance(problem, Problem):
+        with progress(options.verbose, "round") as bar:
+            path = problem.path(penalty, grid, start, bar)
+        for index, place in enumerate(places):
+            path.scatter(index, coefs[place])
+        return path, coefs
     threads = thread_count(options.n_jobs, problem.work * len(places))
     with progress(options.verbose) as bar:
         runtime = Runtime(threads, bar.expect(len(places) * problem.n_fits))
@@ -106,7 +115,7 @@ def assemble_path(
     pieces: Sequence[_core.Path],
     places: Places,
     coefs: Floats,
-    problem: Problem,
+    problem: AnyProblem,
     X: Any,
     n_jobs: int | None,
 ) -> GLMPath:
@@ -127,7 +136,7 @@ def assemble_path(
         n_iter=n_iter,
         classes=problem.classes,
         feature_names=column_names(X),
-        needs_offset=problem.offsets is not None,
+        needs_offset=problem.needs_offset,
         n_jobs=n_jobs,
     )
 
@@ -173,9 +182,9 @@ def glm_path(
         than columns, else 1e-2; for a ridge, a thousandth of that.
     """
     options = SimpleNamespace(**locals())
-    problem = make_problem(options, None, X, y, sample_weight, offset)
+    problem = any_problem(options, None, X, y, sample_weight, offset)
     checked_penalty = make_penalty(options, l1_ratio, problem)
-    grid, places = make_grid(options, checked_penalty, problem.matrix.shape)
+    grid, places = make_grid(options, checked_penalty, problem.shape)
     solved, coefs = solve_path(options, problem, checked_penalty, grid, places, None)
     warn_unless_converged([solved], problem)
     return assemble_path([solved], places, coefs, problem, X, n_jobs)

@@ -18,7 +18,7 @@ from ._checks import (
     refuse_where,
     vector,
 )
-from ._problem import Problem
+from ._problem import AnyProblem
 from ._targets import refuse_missing_labels
 from .penalties import _BY_NAME, BlockPenalty
 
@@ -85,9 +85,9 @@ def _group_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
 
 
 def _blocks(
-    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: Problem
+    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: AnyProblem
 ) -> Blocks:
-    d, (classes, joint) = problem.matrix.shape[1], problem.outputs
+    d, (classes, joint) = problem.shape[1], problem.outputs
     outputs = classes if joint and kind.joins_classes else 1
     if "feature_groups" not in kind.options:
         return make_blocks(kind, np.arange(d), [d])
@@ -131,10 +131,10 @@ def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
     return penalty.name, penalty, penalty.options
 
 
-def make_penalty(options: Any, l1_ratio: Any, problem: Problem) -> Penalty:
+def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
     """`options` has the estimators' penalty options as attributes."""
     name, kind, honoured = _kind(options.penalty)
-    n_features, standardize = problem.matrix.shape[1], flag(options.standardize, "standardize")
+    n_features, standardize = problem.shape[1], flag(options.standardize, "standardize")
     given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
     for option, value in (
         given | {"l1_ratio": l1_ratio, "standardize": standardize or None}

@@ -1,16 +1,39 @@
 """Predictions of fitted coefficients, shared by estimators and paths."""
 
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from . import _core
-from ._checks import Floats, vector
+from ._checks import Floats, is_dask, vector
 from ._matrix import Matrix
 from ._runtime import Runtime, thread_count
 from .losses import Loss, _as_loss
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
+    """Makes a method of X and `offset` return a Dask array for a Dask X, with the rows on `axis`."""
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def dispatch(self: Any, X: Any, offset: Any = None) -> Any:
+            if not is_dask(X):
+                return method(self, X, offset)
+            from ._dask.predict import lazily
+
+            # A copy, so that a later fit does not change what is computed.
+            return lazily(getattr(copy(self), method.__name__), X, offset, axis)
+
+        return cast(_Method, dispatch)
+
+    return decorate
 
 
 def linear_predictions(

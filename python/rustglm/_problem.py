@@ -1,15 +1,22 @@
 """The checked data and settings of a fit."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from ._checks import Floats, count, flag, number, one_of, vector
+from ._checks import Floats, count, flag, is_dask, number, one_of, vector
 from ._matrix import Matrix, as_matrix
 from ._targets import as_column, class_numbers, class_weights, encode_labels, sample_weights
 from .losses import Loss, _as_loss
 
+if TYPE_CHECKING:
+    from ._dask.problem import DaskProblem
+
+AnyProblem: TypeAlias = "Problem | DaskProblem"
+
+#: More than this is a column of identifiers or amounts, given by mistake.
+MOST_CLASSES = 2**16
 #: Coefficients and an intercept.
 Start = tuple[Floats, float]
 
@@ -36,9 +43,15 @@ class Problem(NamedTuple):
     @property
     def outputs(self) -> tuple[int, bool]:
         """The predictions that a row has, and whether several share one loss."""
-        if self.classes is None or len(self.classes) == 2:
-            return 1, False
-        return len(self.classes), self.core_loss[0] == "logistic"
+        return outputs_of(self.classes, self.core_loss)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    @property
+    def needs_offset(self) -> bool:
+        return self.offsets is not None
 
     @property
     def n_fits(self) -> int:
@@ -56,17 +69,57 @@ class Problem(NamedTuple):
         return d if count == 1 else count * (d + 1)
 
 
-def make_problem(
-    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
-) -> Problem:
-    """`options` has the estimators' options as attributes."""
-    loss = _as_loss(options.loss, classifies)
+def outputs_of(classes: NDArray[Any] | None, core_loss: tuple[str, float]) -> tuple[int, bool]:
+    return (
+        (1, False)
+        if classes is None or len(classes) <= 2
+        else (len(classes), core_loss[0] == "logistic")
+    )
+
+
+def check_classes(classes: NDArray[Any], offset: Any) -> None:
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes[0]}; a classifier needs two")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"y has {len(classes)} classes, above the limit of {MOST_CLASSES}")
+    if offset is not None and len(classes) > 2:
+        raise ValueError(f"offset is one number a row, so it cannot serve {len(classes)} classes")
+
+
+def settings_of(options: Any, loss: Loss) -> tuple[bool, float, int]:
+    """`fit_intercept`, `tol` and `max_iter`. It checks the other options that need no data too."""
     one_of(options.solver, "solver", ["auto"])
     if options.random_state is not None:
         try:
             check_random_state(options.random_state)
         except ValueError as error:
             raise ValueError(f"random_state is not valid: {error}") from None
+    if getattr(options, "class_weight", None) is not None and not loss.classifies:
+        raise ValueError(f"class_weight has no effect with loss={options.loss!r}; leave it as None")
+    return (
+        flag(options.fit_intercept, "fit_intercept"),
+        number(options.tol, "tol", positive=True),
+        count(options.max_iter, "max_iter"),
+    )
+
+
+def any_problem(
+    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> "AnyProblem":
+    """As `make_problem`, but X may be a Dask collection."""
+    if not is_dask(X):
+        return make_problem(options, classifies, X, y, sample_weight, offset)
+    from ._dask.problem import DaskProblem
+
+    return DaskProblem(options, classifies, X, y, sample_weight, offset)
+
+
+def make_problem(
+    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
+) -> Problem:
+    """`options` has the estimators' options as attributes."""
+    loss = _as_loss(options.loss, classifies)
+    fit_intercept, tol, max_iter = settings_of(options, loss)
     matrix = as_matrix(X)
     n = matrix.shape[0]
     y = as_column(y, n)
@@ -75,15 +128,10 @@ def make_problem(
     classes = None
     if loss.classifies:
         classes, targets = encode_labels(y, several=getattr(options, "_multi_class", True))
-        if offset is not None and len(classes) > 2:
-            raise ValueError(
-                f"offset is one number a row, so it cannot serve {len(classes)} classes"
-            )
+        check_classes(classes, offset)
         if sample_weight is not None or class_weight is not None:
             factors = class_weights(class_weight, classes, targets, given)
             weights = given * factors[class_numbers(targets)]
-    elif class_weight is not None:
-        raise ValueError(f"class_weight has no effect with loss={options.loss!r}; leave it as None")
     else:
         targets = loss._check_targets(vector(y, "y", n))
     total = float(n if weights is given and sample_weight is None else weights.sum())
@@ -93,9 +141,9 @@ def make_problem(
         targets=targets,
         weights=weights / total,
         offsets=None if offset is None else vector(offset, "offset", n),
-        fit_intercept=flag(options.fit_intercept, "fit_intercept"),
-        tol=number(options.tol, "tol", positive=True),
-        max_iter=count(options.max_iter, "max_iter"),
+        fit_intercept=fit_intercept,
+        tol=tol,
+        max_iter=max_iter,
         classes=classes,
         sample_weights=given,
         total_weight=total,

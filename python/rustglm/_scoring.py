@@ -12,7 +12,7 @@ from . import _core
 from ._base import LinearModel
 from ._checks import Indices
 from ._coefficients import start_at, unflattened
-from ._problem import Problem
+from ._problem import AnyProblem, Problem
 from ._splits import Split
 from ._targets import class_numbers
 
@@ -25,7 +25,7 @@ _REGRESSION_METRICS = (
 )
 
 
-def core_metric(scoring: Any, problem: Problem) -> str | None:
+def core_metric(scoring: Any, problem: AnyProblem) -> str | None:
     """The core's name for this scoring, if it has one."""
     if scoring is None:
         return "deviance"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Indices, is_integer
+from ._checks import Indices, is_integer, refuse_dask
 from ._problem import Problem
 from ._targets import class_weights
 
@@ -18,16 +18,21 @@ class Split(NamedTuple):
     class_weights: list[float]
 
 
+def check_fold_count(count: int, n: int) -> None:
+    if not 2 <= count <= n:
+        raise ValueError(f"cv must be from 2 to the number of samples, n_samples={n}; got {count}")
+
+
 def _pairs(cv: Any, X: Any, y: Any, groups: Any, problem: Problem) -> Iterable[Any]:
     from sklearn import model_selection
 
     n = len(problem.targets)
+    refuse_dask(groups, "groups")
     if groups is not None and np.shape(groups) != (n,):
         raise ValueError(f"groups must have shape ({n},); got {np.shape(groups)}")
     if cv is None or is_integer(cv):
         count = 5 if cv is None else cv
-        if not 2 <= count <= n:
-            raise ValueError(f"cv must be from 2 to the number of samples, n_samples={n}; got {cv}")
+        check_fold_count(count, n)
         stratified = "Stratified" if problem.classes is not None else ""
         grouped = "Group" if groups is not None else ""
         cv = getattr(model_selection, f"{stratified}{grouped}KFold")(count)
@@ -54,7 +59,7 @@ def _rows(rows: Any, name: str, n: int) -> Indices:
 
 
 @contextmanager
-def _naming_fold(number: int) -> Iterator[None]:
+def naming_fold(number: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -66,7 +71,7 @@ def split_rows(
 ) -> list[tuple[Indices, Indices]]:
     n, pairs = len(problem.targets), []
     for number, pair in enumerate(_pairs(cv, X, y, groups, problem)):
-        with _naming_fold(number):
+        with naming_fold(number):
             if not (hasattr(pair, "__len__") and len(pair) == 2):
                 raise ValueError("it is not a (train, test) pair")
             pairs.append((_rows(pair[0], "training", n), _rows(pair[1], "test", n)))
@@ -81,7 +86,7 @@ def make_splits(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> 
         factors = []
         if problem.classes is not None:
             rows = problem.targets[train], problem.sample_weights[train]
-            with _naming_fold(number):
+            with naming_fold(number):
                 factors = class_weights(options.class_weight, problem.classes, *rows).tolist()
         splits.append(Split(train, test, factors))
     return splits

@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from ._checks import Floats, non_negative, number, refuse_where, vector
-
-#: More than this is a column of identifiers or amounts, given by mistake.
-MOST_CLASSES = 2**16
+from ._checks import Floats, non_negative, number, refuse_dask, refuse_where, vector
 
 
 def as_column(y: Any, length: int) -> NDArray[Any]:
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
+    refuse_dask(y, "y")
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries; drop their rows")
     column: NDArray[Any] = np.asarray(y)
@@ -41,7 +39,7 @@ def refuse_missing_labels(y: NDArray[Any], name: str = "y") -> None:
         refuse_where(np.fromiter(map(_is_missing, y), bool), y, name, "must have no missing label")
 
 
-def _distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
+def distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
     refuse_missing_labels(y)
     # Two comparisons find two classes, where np.unique would sort all rows.
     differs = y != y[0]
@@ -62,14 +60,10 @@ def _distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
 
 def encode_labels(y: NDArray[Any], *, several: bool) -> tuple[NDArray[Any], Floats]:
     """The sorted classes, and y as -1 and +1 or, with more than two, as their numbers."""
-    classes = _distinct_labels(y, several=several)
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y has {len(classes)} classes, above the limit of {MOST_CLASSES}")
+    classes = distinct_labels(y, several=several)
     if len(classes) > 2:
         return classes, np.searchsorted(classes, y).astype(np.float64)
-    if len(classes) == 1:
-        raise ValueError(f"y has only one class, {y[0]}; a classifier needs two")
-    signs = (y == classes[1]).view(np.int8) * np.int8(2) - np.int8(1)
+    signs = (y == classes[-1]).view(np.int8) * np.int8(2) - np.int8(1)
     return classes, signs.astype(np.float64)
 
 
@@ -77,7 +71,7 @@ def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
     """An online classifier's classes, from its first rows unless they are `given`."""
     if given is not None and (np.ndim(given) != 1 or len(set(given)) < 2):
         raise ValueError(f"classes must list at least two labels; got {given!r}")
-    classes = _distinct_labels(y if given is None else np.asarray(given), several=several)
+    classes = distinct_labels(y if given is None else np.asarray(given), several=several)
     if len(classes) > 1:
         return classes
     if classes.dtype.kind in "if" and abs(classes[0]) == 1:
@@ -105,8 +99,13 @@ def class_numbers(targets: Floats) -> NDArray[np.intp]:
 def class_weights(
     class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
 ) -> Floats:
-    """The factor of each class, for these rows. Every class must end with some weight."""
+    """The factor of each class, for these rows."""
     totals = np.bincount(class_numbers(targets), weights, minlength=len(classes))
+    return class_factors(class_weight, classes, np.asarray(totals, float))
+
+
+def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+    """From each class's total sample weight. Every class must end with some weight."""
     if class_weight is None:
         factors = np.ones(len(classes))
     elif isinstance(class_weight, str) and class_weight == "balanced":

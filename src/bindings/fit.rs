@@ -13,7 +13,7 @@ use crate::solvers::{Point, Solution, Stop};
 
 /// Solutions in the order of falling alpha. Coefficients stay sparse until they are asked for.
 #[pyclass(frozen, module = "rustglm._core")]
-pub struct Path(Validated);
+pub struct Path(pub Validated);
 
 impl Path {
     fn each<T>(&self, field: impl Fn(&Solution) -> T) -> Vec<T> {
@@ -88,9 +88,9 @@ impl Path {
     }
 }
 
-type Start<'py> = (Floats<'py>, f64);
+pub type Start<'py> = (Floats<'py>, f64);
 
-fn point((coef, intercept): &Start, len: usize) -> PyResult<Point> {
+pub fn point((coef, intercept): &Start, len: usize) -> PyResult<Point> {
     Ok(Point { coef: slice_of(coef, len, "the warm start")?.to_vec(), intercept: *intercept })
 }
 
@@ -178,6 +178,7 @@ pub fn score(
     runtime: Runtime,
 ) -> PyResult<Vec<f64>> {
     let (view, d, (coefs, intercepts)) = (problem.view()?, problem.matrix.shape.1, &models);
+    let d = view.outputs.coefficients(d);
     require(coefs.is_c_contiguous() && d > 0 && coefs.shape() == [intercepts.len(), d], "coefs")?;
     let (coefs, test, metric) = (coefs.as_slice()?, test.as_slice()?, Metric::by_name(metric)?);
     runtime.run(py, |monitor| {

@@ -9,6 +9,7 @@ mod matrix;
 mod online;
 mod operator;
 mod problem;
+mod remote;
 mod simulation;
 
 use pyo3::prelude::*;
@@ -29,6 +30,8 @@ mod core {
     use super::matrix::{check_sparse, predict};
     #[pymodule_export]
     use super::operator::{apply_prox, project, prox_value};
+    #[pymodule_export]
+    use super::remote::{answer, fit_remote, join_classes, survey};
     #[pymodule_export]
     use super::simulation::{draw, draw_columns, draw_row_lengths};
     #[pymodule_export]

@@ -10,7 +10,7 @@ use crate::kernels::{Vector, splat};
 /// With tails, every row keeps this share, so that no direction's curvature is lost to rounding.
 const LEAST_SHARE: f64 = 1e-11;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Blur {
     /// In widths of the curved piece.
     pub width: f64,

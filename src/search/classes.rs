@@ -14,7 +14,7 @@ fn against_rest<T>(data: Data, class: usize, work: impl FnOnce(Data) -> Result<T
 }
 
 /// The classes' solutions at one alpha. The objectives add up, so the largest gap bounds theirs.
-pub fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> Solution {
+fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> Solution {
     let mut whole = Solution::at_intercept(0.0, 0.0);
     for (class, part) in parts.enumerate() {
         let columns = part.columns.iter().chain([&n_columns]);
@@ -27,6 +27,14 @@ pub fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -
         whole.stop = if part.stop == Stop::Converged { whole.stop } else { part.stop };
     }
     whole
+}
+
+/// One path from those of each class against the rest, which share their alphas.
+pub fn join_classes(paths: &[&Path], n_columns: usize) -> Path {
+    let solution =
+        |index: usize| joined(paths.iter().filter_map(|path| path.solutions.get(index)), n_columns);
+    let alphas = paths.first().map_or(Vec::new(), |path| path.alphas.clone());
+    Path { solutions: (0..alphas.len()).map(solution).collect(), alphas }
 }
 
 /// Each class's own model.
@@ -81,12 +89,9 @@ impl Job<'_> {
                 self.path(data, None, spec, Grid::Given(&alphas), start, &mut |_, _| ())
             })
         })?;
-        let solution = |index: usize| {
-            let mut solution = joined(paths.iter().map(|path| &path.solutions[index]), d);
-            retire(index, &mut solution);
-            solution
-        };
-        Ok(Path { solutions: (0..alphas.len()).map(solution).collect(), alphas })
+        let mut path = join_classes(&paths.iter().collect::<Vec<_>>(), d);
+        path.solutions.iter_mut().enumerate().for_each(|(index, solution)| retire(index, solution));
+        Ok(path)
     }
 
     /// Runs `work` on a multinomial's sums.

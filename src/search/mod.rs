@@ -6,9 +6,11 @@ mod folds;
 mod kernel;
 mod metric;
 mod path;
+mod remote;
 mod sample;
 mod spec;
 
+pub use classes::join_classes;
 pub use cross_validation::{Candidate, Search, Validated};
 pub use folds::Fold;
 pub use metric::{HeldOut, Metric};

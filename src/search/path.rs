@@ -60,18 +60,15 @@ pub(super) fn gram_pays(data: &Data, alphas: usize) -> bool {
 }
 
 /// For a ridge under a piecewise loss: its inverse weights, and the passes that dual ascent may take
-/// before it has cost half of what Newton's method would.
+/// before it has cost about what Newton's method would.
 fn dual_ascent_budget(data: &Data, penalty: &dyn Penalty) -> Option<(Vec<f64>, f64)> {
     let pieces = data.loss.pieces().filter(|pieces| !pieces.is_walled())?;
     let (costs, d) = (data.design.costs(), data.design.n_columns() as f64);
     let matrix = d * d * (costs.gram_entry / 2.0 + 2.0 + 0.006 * d) / costs.pass;
-    let passes = if pieces.has_kink() {
-        5.0 * (3.0 + matrix.min(200.0))
-    } else {
-        matrix.min(crate::solvers::tune("QP", 40.0))
-    };
-    let passes = passes * crate::solvers::tune("DP", 1.0);
-    Some((penalty.inverse_ridge_weights()?, passes)).filter(|_| passes >= 25.0)
+    let passes =
+        if pieces.has_kink() { 12.0 * (3.0 + matrix.min(200.0)) } else { matrix.min(40.0) };
+    Some((penalty.inverse_ridge_weights()?, passes))
+        .filter(|_| matrix >= if pieces.has_kink() { 4.0 } else { 25.0 })
 }
 
 /// Gets each final solution and its index, in order; it may take the coefficients.

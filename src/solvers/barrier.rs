@@ -12,8 +12,14 @@ use crate::kernels::{LANES, Vector, load, load_padded, splat, store, store_parti
 use crate::losses::{Pieces, Scale, Side};
 use crate::runtime::{Result, filled};
 
-/// How far a step may go towards a bound.
+/// How far a common step may go towards a bound.
 const BOLDNESS: f64 = 0.99;
+/// A few rows may block most of a step, so the others take that share to this power. The next
+/// model's minimum is found anew, so the rows need not keep in step.
+const DARING: f64 = 0.3;
+/// How far each row then goes towards its own bounds, and the share of mu that it keeps.
+const OWN_BOLDNESS: f64 = 0.9;
+const LEAST_CENTRALITY: f64 = 0.2;
 
 /// t, a, b, u and v of eight rows.
 type State = [[f64; LANES]; 5];
@@ -38,6 +44,8 @@ pub struct Aim {
     pub mu: f64,
     /// Added to each row's inverse curvature: a proximal term on the slopes, which moves no limit.
     pub give: f64,
+    /// Whether rows may outrun those that block the step, which is quicker but can cycle.
+    pub daring: bool,
 }
 
 /// Eight rows of one side.
@@ -201,6 +209,11 @@ impl<'a> Barrier<'a> {
     /// Moves towards the model's minimum. The slopes and the multipliers each go as far as they can.
     pub fn advance(&mut self) -> Progress {
         let Self { data, walled, aim, predictions, sides, .. } = self;
+        let (power, boldness, least) = if aim.daring && !*walled {
+            (DARING, OWN_BOLDNESS, LEAST_CENTRALITY)
+        } else {
+            (1.0, BOLDNESS, 0.0)
+        };
         vectorised!(simd => {
             let mut hastes = [splat(simd, BOLDNESS); 2];
             for (side, states) in &*sides {
@@ -212,14 +225,22 @@ impl<'a> Barrier<'a> {
                     }
                 }
             }
-            let shares = [BOLDNESS / hastes[0].reduce_max(), BOLDNESS / hastes[1].reduce_max()];
+            let shares = [(BOLDNESS / hastes[0].reduce_max()).powf(power), (BOLDNESS / hastes[1].reduce_max()).powf(power)];
             let (mut products, mut squares) = (splat(simd, 0.0), splat(simd, 0.0));
             for (side, states) in &mut *sides {
                 for (k, stored) in states.iter_mut().enumerate() {
                     let (rows, mut state) = (Rows::new(simd, data, *walled, *side, k * LANES), loaded(simd, stored));
                     let step = rows.step(state, *aim, load_padded(simd, predictions, k * LANES));
+                    let mut own = [splat(simd, shares[0]), splat(simd, shares[1])];
+                    for part in 1..5 {
+                        own[part / 3] = own[part / 3].min(splat(simd, boldness) / (-step[part] / state[part].max(1e-300)).max(1e-300));
+                    }
                     for part in 0..5 {
-                        state[part] = step[part].mul_add(shares[part / 3], state[part]);
+                        state[part] = step[part].mul_add(own[part / 3], state[part]);
+                    }
+                    let (above, below) = rows.aims(aim.mu);
+                    (state[3], state[4]) = (state[3].max(above * least / state[1]), state[4].max(splat(simd, below * least) / state[2]));
+                    for part in 0..5 {
                         store(state[part], &mut stored[part], 0);
                     }
                     products += rows.complementarity(state);

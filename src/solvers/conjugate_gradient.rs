@@ -6,16 +6,22 @@
 
 use super::direct::products_on_data;
 use super::model::{InnerSolution, Subproblem};
-use super::sums::Sums;
+use super::sums::{LinearMap, Sums};
 use crate::kernels::{add_scaled, dot, weighted_square};
 use crate::runtime::Result;
 
 /// A step that will not be the last is good enough once a gain is this share of the mean one.
 const FORCING: f64 = 0.6;
 
+/// An approximate inverse.
+pub enum Preconditioner<'a> {
+    Diagonal(Vec<f64>),
+    Map(LinearMap<'a>),
+}
+
 /// Minimises slope . delta + delta' A delta / 2, given A times each direction in turn.
-pub struct Recurrence {
-    preconditioner: Vec<f64>,
+pub struct Recurrence<'a> {
+    preconditioner: Preconditioner<'a>,
     pub delta: Vec<f64>,
     /// The slope at `delta`.
     slope: Vec<f64>,
@@ -24,8 +30,8 @@ pub struct Recurrence {
     sizes: Vec<f64>,
 }
 
-impl Recurrence {
-    pub fn new(slope: Vec<f64>, preconditioner: Vec<f64>) -> Self {
+impl<'a> Recurrence<'a> {
+    pub fn new(slope: Vec<f64>, preconditioner: Preconditioner<'a>) -> Self {
         let zeros = vec![0.0; slope.len()];
         let mut solver = Self {
             preconditioner,
@@ -53,15 +59,25 @@ impl Recurrence {
 
     /// The next conjugate direction.
     fn turn(&mut self) {
-        let size = weighted_square(&self.slope, &self.preconditioner);
+        let mut scaled = Vec::new();
+        let size = match &self.preconditioner {
+            Preconditioner::Diagonal(scales) => weighted_square(&self.slope, scales),
+            Preconditioner::Map(map) => {
+                scaled = map(&self.slope);
+                dot(&scaled, &self.slope)
+            }
+        };
         let keep = self.sizes.last().map_or(0.0, |last| size / last);
         self.sizes.push(size);
-        let scaled =
-            self.slope.iter().zip(&self.preconditioner).map(|(slope, scale)| slope * scale);
-        self.direction
-            .iter_mut()
-            .zip(scaled)
-            .for_each(|(entry, scaled)| *entry = keep * *entry - scaled);
+        let entries = self.direction.iter_mut();
+        match &self.preconditioner {
+            Preconditioner::Diagonal(scales) => entries
+                .zip(self.slope.iter().zip(scales))
+                .for_each(|(entry, (slope, scale))| *entry = keep * *entry - slope * scale),
+            Preconditioner::Map(_) => {
+                entries.zip(scaled).for_each(|(entry, scaled)| *entry = keep * *entry - scaled)
+            }
+        }
     }
 
     /// Returns the step's gain, or `None` if the direction has no curvature.
@@ -78,13 +94,13 @@ impl Recurrence {
 
 struct Iteration<'a> {
     problem: &'a Subproblem<'a>,
-    solver: Recurrence,
+    solver: Recurrence<'a>,
     decrease: f64,
     done: bool,
 }
 
 impl<'a> Iteration<'a> {
-    fn new(problem: &'a Subproblem<'a>, unscaled: bool) -> Self {
+    fn new(problem: &'a Subproblem<'a>, unscaled: bool, sums: &'a dyn Sums) -> Result<Self> {
         let inverse = |(j, &diagonal): (usize, &f64)| match problem.term(j).l2 {
             0.0 if diagonal == 0.0 => 0.0,
             // Unscaled iterates stay in the span of the rows, so they reach the least norm.
@@ -92,9 +108,17 @@ impl<'a> Iteration<'a> {
             // The whole diagonal would spread the many eigenvalues that equal l2.
             l2 => 1.0 / (l2 + 0.5 * diagonal),
         };
-        let preconditioner = problem.hessian.diagonal.iter().enumerate().map(inverse).collect();
+        let scales: Vec<f64> = problem.hessian.diagonal.iter().enumerate().map(inverse).collect();
+        let better = sums
+            .rows()
+            .filter(|_| !unscaled)
+            .map(|rows| rows.preconditioner(&|j| problem.term(j).l2, &scales));
+        let preconditioner = better
+            .transpose()?
+            .flatten()
+            .map_or(Preconditioner::Diagonal(scales), Preconditioner::Map);
         let solver = Recurrence::new(problem.smooth_slope(), preconditioner);
-        Self { problem, done: solver.size() == 0.0, solver, decrease: 0.0 }
+        Ok(Self { problem, done: solver.size() == 0.0, solver, decrease: 0.0 })
     }
 
     fn advance(&mut self, product: &[f64]) {
@@ -149,8 +173,10 @@ pub fn solve(
 ) -> Result<Vec<InnerSolution>> {
     let len = problems[0].start.len();
     let unscaled = len >= sums.n_rows() && (0..len).all(|j| problems[0].term(j).l2 == 0.0);
-    let mut iterations: Vec<Iteration> =
-        problems.iter().map(|problem| Iteration::new(problem, unscaled)).collect();
+    let mut iterations: Vec<Iteration> = problems
+        .iter()
+        .map(|problem| Iteration::new(problem, unscaled, sums))
+        .collect::<Result<_>>()?;
     let mut passes = 0;
     while passes < most_passes {
         let running: Vec<&mut Iteration> =

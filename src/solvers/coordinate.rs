@@ -3,7 +3,7 @@
 //! Friedman, Hastie and Tibshirani (2010), "Regularization paths for generalized linear models via
 //! coordinate descent"; Bertrand and Massias (2021), "Anderson acceleration of coordinate descent".
 
-use super::conjugate_gradient::Recurrence;
+use super::conjugate_gradient::{Preconditioner, Recurrence};
 use super::face::Face;
 use super::model::{InnerSolution, Subproblem};
 use super::quadratic::Quadratic;
@@ -122,8 +122,10 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         };
         let slope =
             free.iter().map(|&j| self.gradient(j) + problem.term(j).slope(self.w[j])).collect();
-        let mut solver =
-            Recurrence::new(slope, free.iter().map(|j| scale(j).unwrap_or(0.0)).collect());
+        let mut solver = Recurrence::new(
+            slope,
+            Preconditioner::Diagonal(free.iter().map(|j| scale(j).unwrap_or(0.0)).collect()),
+        );
         while solver.steps() < most && solver.fall() > 1e-8 {
             monitor.check()?;
             let mut moved = self.quadratic.cleared();

@@ -17,7 +17,10 @@ use crate::runtime::{Monitor, Result, filled};
 /// The intercept moves as a column of this share of a typical row's squared length would.
 const INTERCEPT_SHARE: f64 = 0.05;
 /// Between two certificates, the gap should fall by about this.
-const FALL: f64 = 0.03;
+const FALL: f64 = 0.05;
+
+/// Sweeps between extrapolations.
+const CYCLE: usize = 10;
 
 pub struct DualAscent<'a> {
     data: Data<'a>,
@@ -70,6 +73,13 @@ impl<'a> DualAscent<'a> {
         })
     }
 
+    /// What a row's prediction has beside X w.
+    #[inline(always)]
+    fn level(&self, i: usize, stiffness: f64) -> f64 {
+        self.point.intercept - stiffness * self.imbalance
+            + self.data.offsets.map_or(0.0, |offsets| offsets[i])
+    }
+
     #[inline(always)]
     fn set_dual<S: Simd>(&mut self, simd: S, i: usize, to: f64) {
         let (row, change) =
@@ -84,32 +94,72 @@ impl<'a> DualAscent<'a> {
         (self.duals[i], self.imbalance) = (to, self.imbalance + change);
     }
 
-    /// One step on each of the `active` rows; those that stay as they are, are dropped. Returns how
+    /// One step on each of the `active` rows; any that stays twice as it is, is dropped. Returns how
     /// far the predictions moved.
     fn sweep(&mut self, active: &mut Vec<(u32, u8)>, stiffness: f64) -> f64 {
-        active.shuffle(&mut self.generator);
         let (data, d, mut kept, mut moved) = (self.data, self.point.coef.len(), 0, 0.0);
-        let relax = super::newton::tune("OM", 1.0);
-        let patience = super::newton::tune("PA", 2.0) as u8;
         vectorised!(simd => for k in 0..active.len() {
             if let Some(&(ahead, _)) = active.get(k + 3) {
                 self.rows.row(ahead as usize, d).prefetch();
             }
             let (i, idle) = (active[k].0 as usize, active[k].1);
-            let level = self.point.intercept - stiffness * self.imbalance + data.offsets.map_or(0.0, |offsets| offsets[i]);
-            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + level;
+            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + self.level(i, stiffness);
             let (from, reach) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + stiffness));
-            let to = data.loss.dual_step(data.targets[i], z, from, reach / relax);
+            let to = data.loss.dual_step(data.targets[i], z, from, reach);
             if to != from {
                 moved += data.weights[i] * reach * (to - from).abs();
                 self.set_dual(simd, i, to);
             }
             active[kept] = (i as u32, if to == from { idle + 1 } else { 0 });
-            kept += usize::from(to != from || idle + 1 < patience);
+            kept += usize::from(to != from || idle == 0);
         });
         active.truncate(kept);
         self.point.intercept -= stiffness * self.imbalance;
         moved
+    }
+
+    /// The dual's slope as these rows' t move by `steps`; negative is good.
+    fn slope_along(&self, steps: &[(usize, f64)], stiffness: f64) -> f64 {
+        let (data, d) = (self.data, self.point.coef.len());
+        let side = data.loss.pieces().expect("the loss is piecewise").sides()[0];
+        let mut slope = 0.0;
+        vectorised!(simd => for &(i, step) in steps {
+            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + self.level(i, stiffness);
+            let kink = side.shift.copysign(if self.duals[i] == 0.0 { step } else { self.duals[i] });
+            slope += data.weights[i] * step * (data.targets[i] - z + side.softness * self.duals[i] + kink);
+        });
+        slope
+    }
+
+    /// Rows that nearly repeat each other trade their slopes very slowly. This goes on along the
+    /// moves since `earlier`, by at most `reach` times them, and returns the next reach.
+    fn extrapolate(&mut self, earlier: &[(usize, f64)], reach: f64, stiffness: f64) -> f64 {
+        let targets: Vec<f64> = earlier.iter().map(|&(i, _)| self.data.targets[i]).collect();
+        // A slope stops at a bound, and at 0, where it may have a kink.
+        let far = |&(i, then): &(usize, f64)| {
+            Some(self.duals[i] + reach * (self.duals[i] - then))
+                .filter(|far| far * self.duals[i] > 0.0)
+                .unwrap_or(0.0)
+        };
+        let mut ends: Vec<f64> = earlier.iter().map(far).collect();
+        self.data.loss.fenchel(&targets, &mut targets.clone(), &mut ends, &mut targets.clone());
+        let steps: Vec<(usize, f64)> =
+            earlier.iter().zip(ends).map(|(&(i, _), end)| (i, end - self.duals[i])).collect();
+        let first = self.slope_along(&steps, stiffness);
+        if first >= 0.0 {
+            return (reach / 4.0).max(1.0);
+        }
+        let shift = |ascent: &mut Self, share: f64| {
+            vectorised!(simd => for &(i, step) in &steps {
+                ascent.set_dual(simd, i, ascent.duals[i] + share * step);
+            })
+        };
+        shift(self, 1.0);
+        let best = first / (first - self.slope_along(&steps, stiffness)).min(0.25 * first);
+        if best < 1.0 {
+            shift(self, best - 1.0);
+        }
+        (reach * best.max(0.25) * 1.5).clamp(1.0, 1e6)
     }
 
     /// Makes sum(s t) zero, by shrinking the slopes that have its sign.
@@ -134,9 +184,7 @@ impl<'a> DualAscent<'a> {
             &mut z,
             self.monitor,
         )?;
-        (0..n).for_each(|i| {
-            z[i] += self.point.intercept + data.offsets.map_or(0.0, |offsets| offsets[i])
-        });
+        (0..n).for_each(|i| z[i] += self.level(i, 0.0));
         let moves = |&i: &usize| {
             data.weights[i] > 0.0
                 && data.loss.dual_step(data.targets[i], z[i], self.duals[i], 1.0) != self.duals[i]
@@ -167,28 +215,19 @@ impl<'a> DualAscent<'a> {
     ) -> Result<Option<Solution>> {
         self.point.coef.iter_mut().for_each(|w| *w *= self.alpha / alpha);
         self.alpha = alpha;
-        let stiffness = f64::from(self.data.intercept)
-            * super::newton::tune("IS", INTERCEPT_SHARE)
-            * self.data.mean_of(&self.lengths)
-            / alpha;
+        let stiffness =
+            f64::from(self.data.intercept) * INTERCEPT_SHARE * self.data.mean_of(&self.lengths)
+                / alpha;
         let (mut budget, kinked) = (
             passes * self.duals.len() as f64,
             self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink()),
         );
+        let mut reach = 2.0;
         for round in 1..=max_iter {
             let (mut objective, mut gap, mut active) = self.examine()?;
             if gap <= tol * objective && self.data.intercept {
                 self.balance();
                 (objective, gap, active) = self.examine()?;
-            }
-            if std::env::var("DBG").is_ok() {
-                eprintln!(
-                    "dual {round} gap {:.1e} active {} spent {:.1} imb {:.1e}",
-                    gap / objective,
-                    active.len(),
-                    passes - budget / self.duals.len() as f64,
-                    self.imbalance
-                );
             }
             if gap <= tol * objective && objective.is_normal() {
                 let report = Solution {
@@ -201,20 +240,30 @@ impl<'a> DualAscent<'a> {
                 ));
             }
             // At a kink the gap is of first order in the moves, and otherwise of second.
-            let fall = (0.3 * tol * objective / gap)
-                .powf(if kinked { 1.0 } else { 0.5 })
-                .clamp(super::newton::tune("FA", FALL), 0.3);
-            let mut first = None;
+            let fall =
+                (0.3 * tol * objective / gap).powf(if kinked { 1.0 } else { 0.5 }).clamp(FALL, 0.3);
+            let (mut first, mut last, mut earlier) = (None, 0.0, Vec::new());
             budget -= 0.3 * self.duals.len() as f64;
-            loop {
+            for sweeps in 1usize.. {
                 self.monitor.check()?;
                 budget -= active.len() as f64 + 1.0;
                 if budget < 0.0 {
                     return Ok(None);
                 }
+                // In one order, the slowest moves stand out from the noise.
+                if sweeps < 3 * CYCLE {
+                    active.shuffle(&mut self.generator);
+                }
                 let moved = self.sweep(&mut active, stiffness);
                 if moved <= fall * *first.get_or_insert(moved) || moved.is_nan() {
                     break;
+                }
+                if sweeps.is_multiple_of(CYCLE) {
+                    if moved > 0.5 * std::mem::replace(&mut last, moved) && !earlier.is_empty() {
+                        reach = self.extrapolate(&earlier, reach, stiffness);
+                    }
+                    earlier =
+                        active.iter().map(|&(i, _)| (i as usize, self.duals[i as usize])).collect();
                 }
             }
         }

@@ -145,7 +145,8 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
-        size <= LARGEST_FACTOR
+        // Blocks need only products with the matrix.
+        (size <= LARGEST_FACTOR || self.work.coupled && size <= self.roomy_size)
             && size <= (self.roomy_size + self.work.known / 16).max(sums.n_rows())
     }
 

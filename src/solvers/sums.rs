@@ -136,11 +136,22 @@ pub trait Sums: Send + Sync {
 pub trait RowAccess: Sync {
     fn diagonal(&self) -> Result<GramDiagonal>;
 
+    /// A better inverse of the Hessian plus the `ridge` of each coefficient than the diagonal `scales`.
+    fn preconditioner(
+        &self,
+        _ridge: &dyn Fn(usize) -> f64,
+        _scales: &[f64],
+    ) -> Result<Option<LinearMap<'_>>> {
+        Ok(None)
+    }
+
     /// The columns, where in them each one in focus stands, and D.
     fn columns(&self) -> Result<Option<ColumnAccess<'_>>> {
         Ok(None)
     }
 }
+
+pub type LinearMap<'a> = Box<dyn Fn(&[f64]) -> Vec<f64> + 'a>;
 
 pub type ColumnAccess<'a> = (&'a dyn Columns, Vec<usize>, &'a [f64]);
 

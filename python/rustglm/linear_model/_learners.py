@@ -10,6 +10,7 @@ from .._base import Classifier, Regressor
 from .._checks import Floats, non_negative, one_of, vector
 from .._learner import Learner, strength
 from .._penalty import Penalty, make_blocks
+from .._predict import lazy_on_dask
 from ..penalties import TV, Binarsity
 from ..prox import Prox, ProxBinarsity, ProxTV
 from ..prox._coupled import checked_blocks
@@ -177,9 +178,10 @@ class PoissonRegression(_GLMLearner, Regressor):
     ) -> None:
         self._store_parameters(locals())
 
+    @lazy_on_dask()
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The mean count, exp(z)."""
-        return super().predict(X, offset)
+        return np.exp(self._linear_prediction(X, offset))
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean, rounded to a whole count. `decision_function` gives the mean itself."""

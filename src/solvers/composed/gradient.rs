@@ -1,10 +1,10 @@
 //! Proximal gradient descent, plain or as FISTA, with a line search on the smooth part.
 
+use super::inertia::Inertia;
 use super::model::Derivatives;
 use super::{Algorithm, Task, difference};
 use crate::kernels::{add_scaled, dot};
 use crate::runtime::{Error, Result};
-use crate::solvers::inertia::Inertia;
 
 const LONGEST_STEP: f64 = 1e100;
 

@@ -3,6 +3,7 @@
 mod bfgs;
 mod draws;
 mod gradient;
+mod inertia;
 mod lazy;
 mod model;
 mod sdca;

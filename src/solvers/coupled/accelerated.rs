@@ -1,13 +1,14 @@
-//! Proximal gradient steps with momentum, which is dropped whenever it points uphill. Beck and
-//! Teboulle (2009), "A fast iterative shrinkage-thresholding algorithm for linear inverse problems";
-//! O'Donoghue and Candes (2015), "Adaptive restart for accelerated gradient schemes".
+//! Proximal gradient steps with full momentum, which is dropped whenever it points uphill. Liang, Luo
+//! and Schönlieb (2022), "Improving 'fast iterative shrinkage-thresholding algorithm': faster, smarter,
+//! and greedier".
 
 use super::{Iterate, Model, minus};
 use crate::kernels::{add_scaled, dot};
-use crate::solvers::inertia::Inertia;
 
 /// Each step tries a little less curvature than the last.
 const OPTIMISM: f64 = 0.95;
+/// A step may meet this much more than it assumed; full momentum is stable up to 4/3.
+const OVERSTEP: f64 = 1.25;
 /// Steps between two tests for the end.
 const CYCLE: usize = 4;
 /// A solve that will not be the last is good enough once its steps have shrunk by this, squared.
@@ -22,7 +23,6 @@ pub struct Momentum<'a> {
     /// From where the next step starts, and where it ends.
     ahead: Iterate,
     proposal: Vec<f64>,
-    inertia: Inertia,
     steps: usize,
     /// The squared length of the first step's gradient.
     first_size: f64,
@@ -39,7 +39,6 @@ impl<'a> Momentum<'a> {
             done: false,
             at_rounding: false,
             proposal: Vec::new(),
-            inertia: Inertia::default(),
             steps: 0,
             first_size: 0.0,
         }
@@ -64,17 +63,18 @@ impl<'a> Momentum<'a> {
     pub fn advance(&mut self, step: &[f64], mut bend: Vec<f64>) {
         let length = dot(step, step);
         let met = dot(step, &bend) / length;
-        if met > self.curvature {
-            self.curvature = 1.25 * met;
+        if met > self.curvature * OVERSTEP {
+            self.curvature = met;
             return;
         }
         add_scaled(&mut bend, 1.0, &self.ahead.product);
         let next = Iterate { x: std::mem::take(&mut self.proposal), product: bend };
         let moved = minus(&next.x, &self.point.x);
-        let carry = self.inertia.carry(dot(step, &moved));
         self.ahead.clone_from(&next);
-        add_scaled(&mut self.ahead.x, carry, &moved);
-        add_scaled(&mut self.ahead.product, carry, &minus(&next.product, &self.point.product));
+        if dot(step, &moved) >= 0.0 {
+            add_scaled(&mut self.ahead.x, 1.0, &moved);
+            add_scaled(&mut self.ahead.product, 1.0, &minus(&next.product, &self.point.product));
+        }
         self.point = next;
 
         let size = length * self.curvature.powi(2);

@@ -3,8 +3,9 @@
 
 use super::Multinomial;
 use crate::design::{BORDER, GramRequest, column_moments, gram};
+use crate::kernels::cholesky::Cholesky;
 use crate::runtime::{Result, filled, parallel};
-use crate::solvers::sums::{GramDiagonal, GramRows, RowAccess};
+use crate::solvers::sums::{GramDiagonal, GramRows, LinearMap, RowAccess, Sums};
 
 impl Multinomial<'_> {
     /// Each row's weight times a function of its probabilities.
@@ -95,7 +96,84 @@ impl Multinomial<'_> {
     }
 }
 
+/// Keeps about `count` rows, each with a chance in proportion to its weight, and reweights them.
+fn thin(weights: &mut [f64], count: usize) {
+    let (quantum, mut carried) = (weights.iter().sum::<f64>() / count as f64, 0.0);
+    for weight in weights.iter_mut().filter(|weight| **weight < quantum) {
+        carried += *weight;
+        *weight = if carried >= quantum { quantum } else { 0.0 };
+        carried -= *weight;
+    }
+}
+
+impl Multinomial<'_> {
+    /// A factor of one class's block of the Hessian plus the ridge, from a sample of the rows.
+    fn class_factor(
+        &self,
+        class: usize,
+        positions: &[usize],
+        ridges: &[f64],
+        scales: &[f64],
+    ) -> Result<Option<Cholesky>> {
+        let mut weights = self.class_weights(class);
+        thin(&mut weights, (4 * positions.len()).max(256));
+        let product = self.products(positions, &weights)?;
+        Cholesky::new(positions.len(), |a, column| {
+            column.iter_mut().zip(a..).for_each(|(out, b)| *out = product(a, b));
+            // The sample misses some directions, which a little of the true diagonal makes up for.
+            column[0] += ridges[positions[a]] + 0.03 / scales[positions[a]].max(1e-300);
+        })
+    }
+}
+
 impl RowAccess for Multinomial<'_> {
+    /// Each class's own block, where those cost less than a few passes. Moving a column in all classes
+    /// alike meets only the ridge, which no block shows, so that direction is taken apart.
+    fn preconditioner(
+        &self,
+        ridge: &dyn Fn(usize) -> f64,
+        scales: &[f64],
+    ) -> Result<Option<LinearMap<'_>>> {
+        let (by_class, ridges) =
+            (self.by_class(), (0..scales.len()).map(ridge).collect::<Vec<_>>());
+        let size = self.columns.len() as f64;
+        let cheap = 0.07 * size.powi(3) * self.classes() as f64 <= 30.0 * self.costs().pass;
+        let factor = |(class, positions): (usize, &Vec<usize>)| {
+            if cheap { self.class_factor(class, positions, &ridges, scales) } else { Ok(None) }
+        };
+        let factors = parallel::try_map(by_class.iter().enumerate().collect(), factor)?;
+        let mut by_column = vec![Vec::new(); self.columns.len()];
+        self.places
+            .iter()
+            .enumerate()
+            .for_each(|(k, place)| place.column.into_iter().for_each(|j| by_column[j].push(k)));
+        by_column.retain(|own| own.len() == self.classes() && ridges[own[0]] > 0.0);
+        let scales = scales.to_vec();
+
+        Ok(Some(Box::new(move |slope| {
+            let centre = |v: &mut [f64], own: &[usize]| {
+                let mean = own.iter().map(|&k| v[k]).sum::<f64>() / own.len() as f64;
+                own.iter().for_each(|&k| v[k] -= mean);
+                mean
+            };
+            let mut v = slope.to_vec();
+            let means: Vec<f64> = by_column.iter().map(|own| centre(&mut v, own)).collect();
+            for (positions, factor) in by_class.iter().zip(&factors) {
+                let mut own: Vec<f64> = positions
+                    .iter()
+                    .map(|&k| v[k] * if factor.is_some() { 1.0 } else { scales[k] })
+                    .collect();
+                factor.iter().for_each(|factor| factor.solve(&mut own));
+                positions.iter().zip(own).for_each(|(&k, entry)| v[k] = entry);
+            }
+            for (own, mean) in by_column.iter().zip(means) {
+                centre(&mut v, own);
+                own.iter().for_each(|&k| v[k] += mean / ridges[k]);
+            }
+            v
+        })))
+    }
+
     fn diagonal(&self) -> Result<GramDiagonal> {
         let centres: Vec<f64> = self.columns.iter().map(|&j| self.centres[j]).collect();
         let mut moments = vec![[0.0; 2]; self.places.len()];

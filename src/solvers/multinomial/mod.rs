@@ -15,28 +15,33 @@ use crate::losses::Blur;
 use crate::runtime::{Monitor, Result};
 
 /// From where a multinomial's intercepts are measured. Both are 0 without intercepts.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Frame {
     pub means: Vec<f64>,
     pub log_frequencies: Vec<f64>,
 }
 
 impl Frame {
-    pub fn of(data: &Data, classes: usize) -> Result<Self> {
-        let mut frame =
-            Self { means: vec![0.0; data.design.n_columns()], log_frequencies: vec![0.0; classes] };
-        if data.intercept {
-            frame.means = data.moments()?.means();
-            data.targets
-                .iter()
-                .zip(data.weights)
-                .for_each(|(&y, weight)| frame.log_frequencies[y as usize] += weight);
-            frame.log_frequencies.iter_mut().for_each(|total| *total = total.ln());
-        }
-        Ok(frame)
+    /// `means` is `None` without intercepts.
+    pub fn new(means: Option<Vec<f64>>, frequencies: &[f64], n_columns: usize) -> Self {
+        let log_frequencies = frequencies
+            .iter()
+            .map(|share| if means.is_some() { share.ln() } else { 0.0 })
+            .collect();
+        Self { means: means.unwrap_or_else(|| vec![0.0; n_columns]), log_frequencies }
     }
 
-    pub fn len(&self) -> usize {
+    pub fn of(data: &Data, classes: usize) -> Result<Self> {
+        let mut frequencies = vec![0.0; classes];
+        data.targets
+            .iter()
+            .zip(data.weights)
+            .for_each(|(&y, weight)| frequencies[y as usize] += weight);
+        let means = data.intercept.then(|| data.moments().map(|sums| sums.means())).transpose()?;
+        Ok(Self::new(means, &frequencies, data.design.n_columns()))
+    }
+
+    pub fn n_coefficients(&self) -> usize {
         self.log_frequencies.len() * (self.means.len() + 1)
     }
 
@@ -75,10 +80,10 @@ impl Frame {
 
     /// Back in the user's terms, in which the `free` columns sum to 0 over the classes.
     pub fn leave(&self, solution: &mut Solution, free: &[usize]) {
-        let mut point = solution.to_point(self.len());
+        let mut point = solution.to_point(self.n_coefficients());
         self.shift(&mut point.coef, 1.0);
         self.relevel(&mut point.coef, free, crate::prox::norms::mean);
-        *solution = solution.moved_to(&point, &(0..self.len()).collect::<Vec<_>>());
+        *solution = solution.moved_to(&point, &(0..self.n_coefficients()).collect::<Vec<_>>());
     }
 }
 
@@ -234,7 +239,8 @@ impl Sums for Multinomial<'_> {
         moves: &[Move],
         watch_boundary: bool,
     ) -> Result<(Vec<DualSums>, Batch)> {
-        let (mut sums, mut gradients) = (Vec::new(), Batch::zeros(moves.len(), self.frame.len())?);
+        let (mut sums, mut gradients) =
+            (Vec::new(), Batch::zeros(moves.len(), self.frame.n_coefficients())?);
         for (lane, step) in moves.iter().enumerate() {
             sums.push(self.dual_sum(step, watch_boundary, &mut |index, value| {
                 gradients.set(lane, index, value)

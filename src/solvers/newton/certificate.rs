@@ -139,12 +139,6 @@ impl Newton<'_> {
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
                 || (self.sums.is_quadratic() && *gap < objective);
             self.adapt_blur(if taken { 1.0 } else { 0.5 });
-            if std::env::var("DBG2").is_ok() {
-                eprintln!(
-                    "      cert dec {:.1e} taken {taken} gap {:.1e} lossgap {:.1e} ig {:.1e} complete {complete}",
-                    step.decrease, gap, sums.loss_gap, sums.intercept_gradient
-                );
-            }
             if taken {
                 let gradient = self.dual_gradient(&gradients, k, sums.intercept_gradient);
                 lane.evaluation = Evaluation { loss: *loss, gradient, ..lane.evaluation };

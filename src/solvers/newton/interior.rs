@@ -13,12 +13,10 @@ const PATIENCE: usize = 15;
 const RESTART_SHARE: f64 = 0.1;
 /// The inverse of the largest curvature, beside the mean squared slope over the objective.
 const GIVE: f64 = 3e-5;
+/// For a sparse fit, alpha grows by this times mu over the objective.
+const PENALTY_PACE: f64 = 10.0;
 /// An automatic grid starts at most this factor above the alpha at which the fit leaves rest.
 const START_MARGIN: f64 = 1.01;
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
 
 impl Newton<'_> {
     fn interior(&mut self) -> &mut dyn Interior {
@@ -86,7 +84,8 @@ impl Newton<'_> {
             self.at_rest.clone().filter(|rest| self.penalty.value(&rest.to_point(len).coef) == 0.0);
         let (mut best, mut lower): (Option<Solution>, f64) = (None, 0.0);
         let (mut centring, mut saved, mut least, mut idle) = (0.3, false, f64::INFINITY, 0);
-        let mut give = 0.0;
+        let mut daring = true;
+        let (mut give, selects) = (0.0, self.penalty.terms().iter().any(|term| term.l1 > 0.0));
         for round in 1.. {
             if round == 1 || !saved && mu >= RESTART_SHARE * scale {
                 self.interior().save();
@@ -95,13 +94,25 @@ impl Newton<'_> {
                 saved = true;
             }
             let aim = (centring * mu).max(0.1 * tol * scale);
-            self.interior().aim(Aim { mu: aim, give });
+            self.interior().aim(Aim { mu: aim, give, daring });
             self.rough = aim > tol * scale;
             (self.settings.tol, lane.objective) =
                 ((0.3 * aim / scale).clamp(0.5 * tol, 0.01f64.max(tol)), scale);
-            let (objective, gap, gradient);
+            // While the barrier pulls harder than the loss, the penalty keeps pace, or the fit turns dense.
+            lane.alpha = if aim > 0.01 * scale && selects {
+                alpha * (1.0 + PENALTY_PACE * aim / scale)
+            } else {
+                alpha
+            };
+            let (mut objective, mut gap, gradient);
             (lane, objective, gap, gradient) = self.minimise_model(lane)?;
 
+            if lane.alpha != alpha {
+                (objective, gap) = (
+                    objective - (lane.alpha - alpha) * self.set.penalty.value(&lane.point.coef),
+                    f64::INFINITY,
+                );
+            }
             if objective < best.as_ref().map_or(f64::INFINITY, |best| best.objective)
                 || best.is_none()
             {
@@ -140,15 +151,7 @@ impl Newton<'_> {
             } else {
                 (least, idle + 1)
             };
-            if std::env::var("DBG").is_ok() {
-                eprintln!(
-                    "  ipm {round} mu {:.1e} share {:.3} obj {objective:.8e} gap {gap:.1e} set {} mat {}",
-                    mu / scale,
-                    progress.share,
-                    self.set.columns.len(),
-                    self.method.uses_matrix
-                );
-            }
+            daring &= idle < PATIENCE / 2;
             let stop = match () {
                 _ if gap <= tol => Stop::Converged,
                 _ if round >= max_iter || self.method.is_spent() => Stop::MaxIter,

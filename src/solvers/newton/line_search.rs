@@ -69,17 +69,6 @@ impl Newton<'_> {
             if steps[0].decrease > 0.0 {
                 self.adapt_blur(shares[0]);
             }
-            if std::env::var("DBG2").is_ok() {
-                eprintln!(
-                    "      step dec {:.1e} share {:.1e} obj {:.10e} blur {:.1e} m {} mat {}",
-                    steps[0].decrease,
-                    shares[0],
-                    objectives[0],
-                    self.blur,
-                    self.set.columns.len(),
-                    self.method.uses_matrix
-                );
-            }
             return Ok(());
         }
     }

@@ -6,7 +6,6 @@
 
 mod certificate;
 mod interior;
-pub use interior::tune;
 mod line_search;
 mod path;
 mod round;

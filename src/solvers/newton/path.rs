@@ -23,6 +23,7 @@ const LEAST_WORKSPACE: usize = 350_000;
 const VECTORS_A_LANE: usize = 12;
 /// Newton steps on a smooth, piecewise loss before the interior-point method takes over.
 const PLAIN_STEPS: usize = 20;
+const FIRST_BLUR: f64 = 0.1;
 const TINY_PASS_NS: f64 = 2500.0;
 
 impl<'a> Newton<'a> {
@@ -101,7 +102,11 @@ impl<'a> Newton<'a> {
         let (tiny, workspace) = (costs.pass <= TINY_PASS_NS, costs.workspace.max(LEAST_WORKSPACE));
         // The Gram matrix of this many columns costs a fraction of the pass that checks them.
         let least = (4.0 * (costs.pass / sums.n_rows() as f64).sqrt()) as usize;
-        let growth = Growth { least, roomy_size: workspace.isqrt(), rows: sums.n_rows() };
+        // Without a matrix, blocks take many times the passes that single coefficients do.
+        let roomy_size = if penalty.blocks().is_empty() { workspace } else { 7 * costs.workspace }
+            .max(workspace)
+            .isqrt();
+        let growth = Growth { least, roomy_size, rows: sums.n_rows() };
         Self {
             tiny,
             growth,
@@ -117,7 +122,7 @@ impl<'a> Newton<'a> {
             earlier_strengths: None,
             at_rest: None,
             rest_alpha: f64::INFINITY,
-            blur: 1.0,
+            blur: FIRST_BLUR,
             rough: false,
             restart_mu: None,
             bounds_steps: false,
@@ -289,7 +294,11 @@ impl<'a> Newton<'a> {
     ) -> Result<Vec<Solution>> {
         let mut lanes = self.open_block(alphas)?;
         // With the exact matrix of a quadratic loss, one step solves each alpha from anywhere.
-        if !(history.is_empty() || (self.sums.is_quadratic() && self.method.uses_matrix)) {
+        if !(history.is_empty()
+            || (self.sums.is_quadratic()
+                && self.method.uses_matrix
+                && self.penalty.blocks().is_empty()))
+        {
             let steps: Vec<Step> = alphas
                 .iter()
                 .map(|&alpha| self.extrapolation(&lanes[0].point, alpha, history, alphas.len()))

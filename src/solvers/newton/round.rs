@@ -29,7 +29,8 @@ impl Newton<'_> {
 
     /// The predicted gap at which the lane's certificate is tried.
     pub(super) fn aim(&self, lane: &Lane) -> f64 {
-        let polishes = self.method.is_polishing() || (self.tiny && !self.set.provisional);
+        let polishes = (self.method.is_polishing() && !self.set.columns.is_empty())
+            || (self.tiny && !self.set.provisional);
         let polished = if polishes && !self.rough {
             POLISHED_TOL * self.scale(lane.objective)
         } else {

@@ -129,11 +129,9 @@ impl Newton<'_> {
 
     /// After a step of which this share was taken.
     pub(super) fn adapt_blur(&mut self, share: f64) {
-        let tune = super::tune;
         self.blur = match share {
-            1.0 => (self.blur * tune("BD", 0.2)).max(LEAST_BLUR),
-            _ => (self.blur.max(tune("BM", 1e-2)) * share.max(1e-6).powf(-tune("BU", 1.0)))
-                .min(1e100),
+            1.0 => (self.blur * 0.2).max(LEAST_BLUR),
+            _ => (self.blur.max(1e-2) / share.max(1e-6)).min(1e100),
         };
     }
 

@@ -1,4 +1,6 @@
-//! The momentum of FISTA, with restarts.
+//! The momentum of FISTA, with restarts. Beck and Teboulle (2009), "A fast iterative
+//! shrinkage-thresholding algorithm for linear inverse problems"; O'Donoghue and Candès (2015),
+//! "Adaptive restart for accelerated gradient schemes".
 
 #[derive(Default)]
 pub struct Inertia {

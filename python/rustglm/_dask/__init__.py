@@ -1,0 +1,1 @@
+"""Fits on Dask collections. Only a Dask input makes anything import this package."""

@@ -1,0 +1,195 @@
+"""What runs on a partition. Every result is small, and depends on its arguments alone.
+
+Arrays off the wire may be unaligned, so the core gets copies of them.
+"""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._checks import Floats, non_negative, vector
+from .._matrix import as_matrix
+from .._penalty import Penalty
+from .._problem import Problem
+from .._runtime import Runtime
+from .._targets import as_column, distinct_labels
+from ..losses import Loss, _as_loss
+from .folds import Place, fold_numbers
+from .partitions import Part
+
+_ONE_THREAD = Runtime(1)
+#: The rows for each coefficient that a partition's own fit needs, to be near the whole one.
+_ROWS_A_COEFFICIENT = 50
+
+
+class Setup(NamedTuple):
+    loss: str | Loss
+    fit_intercept: bool
+    classes: NDArray[Any] | None = None
+
+
+class Fit(NamedTuple):
+    """One problem: which rows and which targets."""
+
+    #: The fold that it leaves out, and the class that it sets against the rest.
+    fold: int | None
+    against: int | None
+    #: For each class, or for all rows: the class weight over the total weight.
+    factors: Floats
+
+
+class Survey(NamedTuple):
+    """A partition at first sight. The arrays have an entry for each of its classes, or one in all."""
+
+    labels: NDArray[Any]
+    counts: NDArray[np.intp]
+    first_rows: NDArray[np.intp]
+    totals: Floats
+    #: None if no row has weight.
+    centres: Floats | None
+    costs: tuple[float, float]
+
+
+def _rows(part: Part, setup: Setup) -> tuple[Problem, NDArray[np.intp]]:
+    """With its sample weights as they are; and each row's class number, or zeros."""
+    matrix, (loss, fit_intercept, classes) = as_matrix(part.X), setup
+    n = matrix.shape[0]
+    y, weights = as_column(part.y, n), np.ones(n)
+    if part.sample_weight is not None:
+        weights = non_negative(vector(part.sample_weight, "sample_weight", n), "sample_weight")
+    if classes is None:
+        targets, numbers = _as_loss(loss)._check_targets(vector(y, "y", n)), np.zeros(n, np.intp)
+    else:
+        numbers = (
+            (y == classes[-1]).astype(np.intp) * (len(classes) - 1)
+            if len(classes) <= 2
+            else np.searchsorted(classes, y)
+        )
+        targets = numbers.astype(float) if len(classes) > 2 else 2.0 * numbers - 1
+    offsets = None if part.offset is None else vector(part.offset, "offset", n)
+    return Problem(
+        matrix, loss, targets, weights, offsets, fit_intercept, 1.0, 1, classes, weights, 1.0
+    ), numbers
+
+
+def _totals(problem: Problem, groups: NDArray[np.intp], count: int) -> Floats:
+    """Of each group: the sums of the weights, and of those times y and times the offset."""
+    terms = [1.0, problem.targets, 0.0 if problem.offsets is None else problem.offsets]
+    return np.column_stack([np.bincount(groups, problem.weights * term, count) for term in terms])
+
+
+def survey(part: Part, setup: Setup) -> Survey | None:
+    if not (n := part.X.shape[0]):
+        return None
+    classifies = _as_loss(setup.loss).classifies
+    labels = distinct_labels(as_column(part.y, n), several=True) if classifies else np.zeros(1)
+    problem, numbers = _rows(part, setup._replace(classes=labels if classifies else None))
+    centres, *costs = _core.survey(problem, _ONE_THREAD)
+    first_rows = np.array([(numbers == k).argmax() for k in range(len(labels))])
+    totals = _totals(problem, numbers, len(labels))
+    return Survey(
+        labels,
+        np.bincount(numbers),
+        first_rows,
+        totals,
+        centres if totals[:, 0].any() else None,
+        (costs[0], costs[1]),
+    )
+
+
+def fold_totals(part: Part, shared: tuple[Setup, int, float], place: Place) -> list[Any]:
+    """`_totals` by fold and class; and each fold's weighted squares of y about `centre`."""
+    setup, n_folds, centre = shared
+    if not part.X.shape[0]:
+        return [0.0, 0.0]
+    problem, numbers = _rows(part, setup)
+    folds = fold_numbers(place, numbers)
+    classes = 1 if setup.classes is None else len(setup.classes)
+    totals = _totals(problem, folds * classes + numbers, n_folds * classes).reshape(
+        n_folds, classes, 3
+    )
+    return [totals, np.bincount(folds, problem.weights * (problem.targets - centre) ** 2, n_folds)]
+
+
+def _problem_of(fit: Fit, problem: Problem, numbers: NDArray[np.intp], folds: Any) -> Problem:
+    weights = problem.weights * (fit.factors[numbers] if np.ptp(fit.factors) else fit.factors[0])
+    problem = problem._replace(
+        weights=weights if fit.fold is None else weights * (folds != fit.fold)
+    )
+    if fit.against is None:
+        return problem
+    return problem._replace(targets=2.0 * (numbers == fit.against) - 1, classes=np.arange(2))
+
+
+def answer(
+    part: Part, shared: tuple[Setup, list[tuple[Fit, bytes]]], place: Place | None = None
+) -> list[Any]:
+    """The core's sums for each request; 0 where no row here has weight."""
+    setup, requests = shared
+    if not part.X.shape[0]:
+        return [0.0] * len(requests)
+    problem, numbers = _rows(part, setup)
+    folds = place and fold_numbers(place, numbers)
+    problems = ((_problem_of(fit, problem, numbers, folds), request) for fit, request in requests)
+    return [
+        _core.answer(own, request, _ONE_THREAD) if own.weights.any() else 0.0
+        for own, request in problems
+    ]
+
+
+def local_fit(part: Part, shared: tuple[Setup, Fit, Penalty, float]) -> list[Any]:
+    """A rough fit on a sample of these rows, times their weight; and that weight."""
+    (setup, fit, penalty, alpha), n = shared, part.X.shape[0]
+    if not n:
+        return [0.0, 0.0]
+    whole, numbers = _rows(part, setup)
+    whole = _problem_of(fit, whole, numbers, None)
+    stride = min(n // (_ROWS_A_COEFFICIENT * whole.n_coefficients), 32)
+    rows = slice(None, None, max(stride, 1))
+    weights = whole.weights[rows]
+    if not stride or not np.bincount(numbers[rows], weights, len(fit.factors)).all():
+        return [0.0, 0.0]
+    offsets = None if whole.offsets is None else whole.offsets[rows].copy()
+    sample = whole._replace(
+        matrix=as_matrix(whole.matrix.as_array()[rows]),
+        targets=whole.targets[rows].copy(),
+        weights=weights / weights.sum(),
+        offsets=offsets,
+        tol=1e-3,
+        max_iter=12,
+    )
+    coefs = np.zeros((1, whole.n_coefficients))
+    try:
+        path = _core.fit_path(
+            sample, deepcopy(penalty), np.array([alpha]), None, (coefs, [0]), _ONE_THREAD
+        )
+    except ValueError:
+        # The fit on all rows reports bad data, with the right row numbers.
+        return [0.0, 0.0]
+    weight = whole.weights.sum() * (path.stops == ["converged"])
+    return [weight * np.append(coefs, path.intercepts), weight]
+
+
+def scores(
+    part: Part, shared: tuple[Setup, str, list[tuple[int, Floats, list[float]]]], place: Place
+) -> list[Any]:
+    """Each model's score on its fold's rows here, times their weight."""
+    setup, metric, models = shared
+    if not part.X.shape[0]:
+        return [0.0] * len(models)
+    problem, numbers = _rows(part, setup)
+    folds, found = fold_numbers(place, numbers), []
+    for fold, coefs, intercepts in models:
+        rows = np.flatnonzero(folds == fold).view(np.uintp)
+        weight = problem.weights[rows].sum()
+        found.append(
+            weight
+            and weight
+            * np.array(
+                _core.score(problem, (coefs.copy(), intercepts), rows, fold, metric, _ONE_THREAD)
+            )
+        )
+    return found

@@ -1,0 +1,189 @@
+"""Fits on Dask collections."""
+
+import os
+import threading
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import rustglm as rg
+from distributed import Client, LocalCluster
+from scipy import sparse
+from sklearn.model_selection import KFold
+from support import run_script
+from table import MARGINS, PENALTIES, REGRESSIONS, Oracle, as_loss, draw, model_for, options_for
+
+SMOOTH = [(loss, 2) for loss in MARGINS + REGRESSIONS if as_loss(loss)._is_smooth]
+SMOOTH += [("logistic", 3), ("quadratic_hinge", 3)]
+CHUNKS = (7, 0, 100, 1, 92)
+
+
+def spread(values, chunks=CHUNKS):
+    return da.from_array(values, (chunks, *values.shape[1:]))
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize(("loss", "classes"), SMOOTH, ids=str)
+def test_the_optimum_is_that_in_memory(loss, classes, penalty):
+    X, y, weights, groups = draw(loss, 200, classes=classes)
+    y += 3 * (as_loss(loss)._core[0] == "poisson_identity")
+    # Sorted, so that some partitions have one class.
+    order = np.argsort(y)
+    X, y, offset = X[order] + 1, y[order], None if classes > 2 else np.linspace(0, 0.3, 200)
+    options = options_for(penalty, groups, 0.02) | dict(standardize=penalty != "binarsity")
+    blocks = spread(X).map_blocks(sparse.csr_array) if len(penalty) % 2 else spread(X)
+    with dask.config.set(scheduler="synchronous"):
+        model = model_for(loss, **options).fit(blocks, spread(y), spread(weights), offset)
+    local = model_for(loss, tol=1e-9, **options).fit(X, y, weights, offset)
+    objective = Oracle(
+        X, y, loss, sample_weight=weights, offset=0 if offset is None else offset, **options
+    )
+    excess = objective(model.coef_, model.intercept_) / objective(local.coef_, local.intercept_) - 1
+    assert model.converged_
+    assert -1e-9 <= excess <= model.gap_ + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes", "options"),
+    [
+        ("logistic", 2, dict(class_weight="balanced")),
+        ("logistic", 3, dict(scoring="neg_log_loss", standardize=True)),
+        ("modified_huber", 3, dict(scoring="accuracy", cv=KFold(3))),
+        ("squared", 2, dict(scoring="r2", penalty="elasticnet", l1_ratio=[0.3, 0.9])),
+        ("poisson", 2, dict(scoring="neg_root_mean_squared_error")),
+    ],
+)
+def test_cross_validation_is_that_in_memory(loss, classes, options):
+    X, y, weights, _ = draw(loss, 200, classes=classes)
+    options = dict(cv=3, alphas=8, alpha_min_ratio=0.01, tol=1e-13) | options
+    search = model_for(loss, cv=True).set_params(**options)
+    expected = search.fit(X, y, weights).cv_results_
+    found = search.fit(spread(X), spread(y), spread(weights)).cv_results_
+    for key, values in expected.items():
+        np.testing.assert_allclose(found[key], values, rtol=1e-4, atol=1e-7, err_msg=key)
+
+
+def rounds(call):
+    count = 0
+
+    def scheduler(graph, keys, **options):
+        nonlocal count
+        count += 1
+        return dask.get(graph, keys)
+
+    with dask.config.set(scheduler=scheduler):
+        call()
+    return count
+
+
+def test_rounds_are_few_and_folds_share_them():
+    X, y, _, _ = draw("logistic", 200)
+    data, alphas = (spread(X), spread(y)), np.geomspace(0.1, 0.001, 30)
+    assert rounds(partial(rg.GLMClassifier().fit, *data)) <= 8
+    path = rounds(partial(rg.glm_path, *data, loss="logistic", alphas=alphas))
+    assert rounds(partial(rg.GLMClassifierCV(alphas=alphas).fit, *data)) < 1.5 * path
+
+
+def test_frames_unknown_sizes_and_lazy_predictions():
+    X, y, _, _ = draw("logistic", 200, classes=3)
+    frame = pd.DataFrame(X).add_prefix("x").assign(label=np.array(["a", "b", "c"])[y.astype(int)])
+    lazy, frame = dd.from_pandas(frame, 6).query("x1 > -0.5"), frame.query("x1 > -0.5")
+    features, local = lazy.drop(columns="label"), frame.drop(columns="label")
+    model = rg.GLMClassifier(tol=1e-12).fit(features, lazy["label"])
+    expected = rg.GLMClassifier(tol=1e-12).fit(local, frame["label"])
+    assert model.feature_names_in_.tolist() == list(local)
+    assert rounds(lambda: (model.predict(features), model.predict_proba(features))) == 0
+    np.testing.assert_allclose(
+        model.predict_proba(features).compute(), expected.predict_proba(local), atol=1e-6
+    )
+    assert model.predict(features).compute().tolist() == expected.predict(local).tolist()
+    assert model.score(features, lazy["label"]) == pytest.approx(
+        expected.score(local, frame["label"])
+    )
+
+    array, targets = features.to_dask_array(), lazy["x0"].to_dask_array()
+    path = rg.glm_path(array, targets, loss="squared", alphas=5)
+    np.testing.assert_allclose(path.predict(array).compute(), path.predict(local.to_numpy()))
+    line = rg.GLMRegressor(alpha=1).fit(array, targets)
+    assert line.score(array, targets) == pytest.approx(line.score(local.to_numpy(), frame["x0"]))
+
+
+def test_faults_name_their_partition():
+    X, y, _, _ = draw("squared", 200)
+    holed = np.where(np.arange(200) == 110, np.nan, 1)
+    for arguments, message in [
+        ((spread(X * holed[:, None]), spread(y)), "partition 4: X contains NaN .* row 2"),
+        ((spread(X), spread(y * holed)), "partition 4: y must not contain NaN"),
+        ((spread(X), spread(y, (7, 0, 99, 2, 92))), "partition [23]: X has"),
+        ((spread(X), spread(y, (100, 100))), "partition 2 has no match"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            rg.GLMRegressor().fit(*arguments)
+    assert not any(thread.name.startswith("rustglm") for thread in threading.enumerate())
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (rg.GLMClassifier("hinge"), "hinge"),
+        (rg.GLMClassifierCV(scoring="roc_auc"), "scoring"),
+        (rg.GLMClassifierCV(cv=KFold(3, shuffle=True)), "cv"),
+        (rg.OnlineSVMClassifier(), "Dask"),
+        (rg.linear_model.LogisticRegression(), "Dask"),
+    ],
+)
+def test_nothing_is_gathered_silently(model, name):
+    X, y, _, _ = draw("logistic", 200)
+    with pytest.raises(ValueError, match=name):
+        model.fit(spread(X), spread(y))
+    with pytest.raises(ValueError, match="y is a Dask"):
+        rg.GLMClassifier().fit(X, spread(y))
+
+
+def test_importing_rustglm_does_not_import_dask():
+    assert run_script("import sys, rustglm; print('dask' in sys.modules)").strip() == "False"
+
+
+def cluster(**options):
+    settings = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    return LocalCluster(
+        **settings, scheduler_kwargs=dict(dashboard_address="127.0.0.1:0"), **options
+    )
+
+
+def test_a_killed_worker_changes_nothing(tmp_path):
+    X, y, _, _ = draw("logistic", 200)
+    folder = str(tmp_path)
+
+    def die_on_the_eighth_read(block):
+        for number in range(1, 1000):
+            try:
+                os.mkdir(f"{folder}/{number}")
+            except FileExistsError:
+                continue
+            return os._exit(1) if number == 8 else block
+
+    model = rg.GLMClassifier(penalty="l1", alpha=0.01)
+    expected = model.fit(spread(X), spread(y)).coef_
+    with cluster() as workers, Client(workers):
+        model.fit(spread(X).map_blocks(die_on_the_eighth_read, meta=X[:0]), spread(y))
+    assert (tmp_path / "9").exists()
+    assert np.array_equal(model.coef_, expected)
+
+
+def test_parquet_beyond_the_workers_memory(tmp_path):
+    """800 MB of columns, on two workers of 380 MB. All files are one, to keep the disk quiet."""
+    X, y, _, _ = draw("logistic", 20_000, 50)
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(tmp_path / "0.parquet")
+    for number in range(1, 100):
+        os.link(tmp_path / "0.parquet", tmp_path / f"{number}.parquet")
+    model = rg.GLMClassifier(alpha=1e-3)
+    with cluster(memory_limit="380MB") as workers, Client(workers):
+        frame = dd.read_parquet(tmp_path)
+        model.fit(frame.drop(columns="y"), frame["y"])
+    assert model.converged_
+    np.testing.assert_allclose(model.coef_, rg.GLMClassifier(alpha=1e-3).fit(X, y).coef_, atol=1e-3)
