@@ -3,20 +3,28 @@
 python tasks.py quickstart        the example
 python tasks.py test [ARGS]       all Rust and Python tests; ARGS go to pytest
 python tasks.py lint              rustfmt, clippy, ruff, mypy and the stub check
+python tasks.py wheel [--sources] builds a wheel into dist, and tries it with the oldest
+                                  dependencies; --sources tries the sdist and git too
+python tasks.py docs              writes the API reference to site
 python tasks.py benchmark [ARGS]  installs the peers and races them; see ARGS with --help
 """
 
 import os
 import subprocess
 import sys
+import tempfile
+import tomllib
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+#: Between them, these run every kernel.
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("optimum", "table", "online", "solvers")]
+LARGEST_WHEEL = 10_000_000
 
 
-def run(*command):
-    if status := subprocess.run(command, cwd=ROOT).returncode:
+def run(*command, cwd=ROOT, **variables):
+    if status := subprocess.run(command, cwd=cwd, env=os.environ | variables).returncode:
         sys.exit(status)
 
 
@@ -35,8 +43,11 @@ def quickstart():
 
 def test(*arguments):
     python = environment(".venv", ".[test]")
-    run("cargo", "test", "--quiet", "--lib")
+    for level in "widest", "avx2", "baseline":
+        run("cargo", "test", "--quiet", "--lib", RUSTGLM_SIMD=level)
     run(python, "-m", "pytest", "--quiet", *arguments)
+    for level in () if arguments else ("avx2", "baseline"):
+        run(python, "-m", "pytest", "--quiet", *KERNEL_TESTS, RUSTGLM_SIMD=level)
 
 
 def lint():
@@ -49,6 +60,49 @@ def lint():
     run(python, "-m", "mypy.stubtest", "--mypy-config-file", "pyproject.toml", "rustglm._core")
 
 
+def try_install(*requirements):
+    """Installs into a new environment outside the checkout, and runs the examples there."""
+    with tempfile.TemporaryDirectory() as folder:
+        python = environment(Path(folder) / "environment", *requirements)
+        for name in "quickstart", "solver_race", "many_models":
+            run(python, ROOT / "examples" / f"{name}.py", cwd=folder, MPLBACKEND="Agg")
+
+
+def wheel(*arguments):
+    python, folder = environment(".venv", "maturin"), ROOT / "dist"
+    for old in folder.glob("rustglm-*"):
+        old.unlink()
+    run(python, "-m", "maturin", "build", "--release", "--locked", "--out", folder)
+    (built,) = folder.glob("*.whl")
+    if built.stat().st_size > LARGEST_WHEEL:
+        sys.exit(f"{built.name} is above {LARGEST_WHEEL} bytes")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    declared = project["dependencies"] + extras["plot"] + extras["dask"]
+    try_install(built, "--only-binary=:all:", *(each.replace(">=", "==") for each in declared))
+    if "--sources" in arguments:
+        run(python, "-m", "maturin", "sdist", "--out", folder)
+        for source in *folder.glob("*.tar.gz"), f"git+{ROOT.as_uri()}":
+            try_install(source, *extras["plot"], *extras["dask"])
+
+
+def docs():
+    modules = "io losses penalties linear_model robust prox solver simulation plot dataset"
+    names = [f"rustglm.{name}" for name in f"{modules} preprocessing metrics".split()]
+    python = environment(".venv", ".[plot]", "pdoc")
+    run(
+        python,
+        "-m",
+        "pdoc",
+        "--docformat",
+        "numpy",
+        "--output-directory",
+        "site",
+        "rustglm",
+        *names,
+    )
+
+
 def benchmark(*arguments):
     python = environment(".venv-benchmarks", ".", "-r", "benchmarks/requirements.txt")
     # adelie pins NumPy 1, but runs on NumPy 2.
@@ -57,7 +111,7 @@ def benchmark(*arguments):
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quickstart, test, lint, benchmark)}
+    tasks = {task.__name__: task for task in (quickstart, test, lint, wheel, docs, benchmark)}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     tasks[sys.argv[1]](*sys.argv[2:])

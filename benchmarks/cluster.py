@@ -76,7 +76,8 @@ def race(client, local, spread, penalty, alpha):
         for solver in ("lbfgs", "proximal_grad", "admm")
     }
     solver, (theirs, reached) = min(peers.items(), key=lambda peer: (not peer[1][1], peer[1][0]))
-    cells = f"{ours:.2f} | {in_memory:.2f} | {solver} | {'' if reached else 'over '}{theirs:.1f} | {theirs / ours:.1f}"
+    over = "" if reached else "over "
+    cells = f"{ours:.2f} | {in_memory:.2f} | {solver} | {over}{theirs:.1f} | {theirs / ours:.1f}"
     print(f"| logistic {penalty.upper()} | {cells} |", flush=True)
 
 
@@ -100,7 +101,8 @@ def main():
 
         spread = scattered(X), scattered(y)
         print(
-            "\n| 2,000,000 x 100 | on Dask, s | in memory, s | dask-glm | s | ratio |\n|---|--:|--:|---|--:|--:|"
+            "\n| cluster | on Dask, s | in memory, s | dask-glm | s | ratio |"
+            "\n|---|--:|--:|---|--:|--:|"
         )
         race(client, (X, y), spread, "l2", 1e-4)
         race(client, (X, y), spread, "l1", 1e-3)

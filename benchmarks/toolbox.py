@@ -22,7 +22,7 @@ def best(call):
 
 
 def row(name, make):
-    """`make(library)` gives the call to time, or None if the library does not reach the accuracy."""
+    """`make(library)` gives the call to time, or None if the library misses the accuracy."""
     ours, theirs = (
         1e3 * best(call) if (call := make(library)) else np.inf for library in LIBRARIES
     )
@@ -95,12 +95,14 @@ def solvers(name, X, y, strength=1e-3):
             made = part(library, "solver", solver)(tol=0, max_iter=count, verbose=False, **options)
             return made.set_model(model).set_prox([prox] if solver == "GFB" else prox).solve()
 
-        loose = solver in ("SGD", "AdaGrad")
+        if solver == "SGD":
+            # The rule is the same, and its accuracy varies a thousandfold with the first draws.
+            return partial(solve, 20)
         return first_accurate(
             solve,
             counts[:: 3 if solver in ("GD", "GFB") else 1],
             lambda x: value(x) / value(fit.weights) - 1,
-            1e-2 if loose else 1e-6,
+            1e-2 if solver == "AdaGrad" else 1e-6,
         )
 
     for solver in "GD", "AGD", "BFGS", "GFB", "SGD", "AdaGrad", "SVRG", "SAGA", "SDCA":

@@ -176,13 +176,13 @@ def test_a_killed_worker_changes_nothing(tmp_path):
 
 
 def test_parquet_beyond_the_workers_memory(tmp_path):
-    """800 MB of columns, on two workers of 380 MB. All files are one, to keep the disk quiet."""
+    """1,300 MB of columns, on two workers of 600 MB. All files are one, to keep the disk quiet."""
     X, y, _, _ = draw("logistic", 20_000, 50)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(tmp_path / "0.parquet")
-    for number in range(1, 100):
+    for number in range(1, 160):
         os.link(tmp_path / "0.parquet", tmp_path / f"{number}.parquet")
     model = rg.GLMClassifier(alpha=1e-3)
-    with cluster(memory_limit="380MB") as workers, Client(workers):
+    with cluster(memory_limit="600MB") as workers, Client(workers):
         frame = dd.read_parquet(tmp_path)
         model.fit(frame.drop(columns="y"), frame["y"])
     assert model.converged_

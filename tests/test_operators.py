@@ -104,3 +104,12 @@ def test_only_the_current_parameters_count():
 def test_bad_input_is_named(make, name):
     with pytest.raises(ValueError, match=name):
         make()
+
+
+@pytest.mark.parametrize("cut", [0, 1e-9, 1e-3, 1, 1e3])
+@pytest.mark.parametrize("shape", [(20, 30), (30, 20), (1, 5)])
+def test_nuclear_is_exact_at_any_spread_of_singular_values(shape, cut):
+    left, values, right = np.linalg.svd(np.random.default_rng(0).standard_normal(shape), False)
+    values = np.geomspace(5, 1e-10, len(values))
+    found = P.ProxNuclear(cut, shape[0]).call((left * values @ right).ravel())
+    np.testing.assert_allclose(found, (left * (values - cut).clip(0) @ right).ravel(), atol=1e-11)

@@ -80,7 +80,7 @@ class Learner(Described, LinearModel):
             )
         if offset is not None and self.solver != "auto":
             raise ValueError("offset needs solver='auto'")
-        # tick allows a tol of 0, for a fixed number of iterations; the engine then goes to rounding.
+        # tick allows a tol of 0, to fix the iterations; the engine then goes to rounding.
         tol = number(self.tol, "tol") or 1e-12
         options = SimpleNamespace(
             loss=self.loss,
@@ -191,7 +191,11 @@ class Learner(Described, LinearModel):
 
     def _warn(self, gap: float) -> None:
         if gap > (self.tol or 1e-12):
-            message = f"The fit did not converge (gap {gap:.2g}, tol {self.tol:g}): solver={self.solver!r} stopped by max_iter={self.max_iter}; raise it, or use solver='auto'."
+            message = (
+                f"The fit did not converge (gap {gap:.2g}, tol {self.tol:g}): "
+                f"solver={self.solver!r} stopped by max_iter={self.max_iter}; "
+                "raise it, or use solver='auto'."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     @property

@@ -73,8 +73,11 @@ def saturated_loss(loss: Loss, y: Floats, weights: Floats) -> float:
 
 
 def by_rows(matrix: Matrix) -> Matrix:
-    """Stochastic solvers read a row at a time."""
-    return matrix._replace(values=np.ascontiguousarray(matrix.values))
+    """Stochastic solvers read a row at a time, and take the entries to be finite."""
+    matrix = matrix._replace(values=np.ascontiguousarray(matrix.values))
+    # A product shows any NaN or infinity.
+    linear_predictions(matrix, np.zeros(matrix.shape[1]), 0.0, None, needs_offset=False, n_jobs=1)
+    return matrix
 
 
 def thread_option(value: Any, name: str) -> int:
@@ -134,12 +137,10 @@ class Model(Checked):
     def fit(self, features: Any, labels: Any) -> Self:
         """Keeps the data, without a copy if it is in C order or CSR, and zeroes the counters."""
         loss, matrix = self._checked_loss(), by_rows(as_matrix(features))
-        n, d = matrix.shape
+        n = matrix.shape[0]
         y = loss._check_targets(vector(as_column(labels, n), "labels", n))
         if loss.classifies:
             refuse_where(np.abs(y) != 1, y, "labels", "must be -1 or +1")
-        # A product shows any NaN or infinity.
-        linear_predictions(matrix, np.zeros(d), 0.0, None, needs_offset=False, n_jobs=1)
         weights = np.full(n, 1 / n)
         constant = saturated_loss(loss, y, weights)
         self._data = ModelData(

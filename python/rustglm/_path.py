@@ -55,7 +55,7 @@ class GLMPath(Saveable):
 
     @_predict.lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The linear predictions, of shape (n_alphas, n_samples), or with a last axis of classes."""
+        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
         names, fitted = column_names(X), self.feature_names
         if names is not None and fitted is not None and not np.array_equal(names, fitted):
             raise ValueError("The feature names of X should match those of the fit, in order")

@@ -19,7 +19,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
-    """Makes a method of X and `offset` return a Dask array for a Dask X, with the rows on `axis`."""
+    """Makes a method of X and `offset` return a Dask array for a Dask X, with rows on `axis`."""
 
     def decorate(method: _Method) -> _Method:
         @wraps(method)

@@ -212,7 +212,7 @@ class Absolute(_Kinked):
 @_named
 @dataclass(frozen=True)
 class Quantile(_Kinked):
-    """q (y - z) where y is above z, else (1 - q) (z - y). The fit predicts the `quantile` q of y."""
+    """q (y - z) where y is above z, else (1 - q) (z - y). It predicts the `quantile` q of y."""
 
     name = "quantile"
     quantile: float = 0.5

@@ -18,7 +18,7 @@ __all__ = ["TV", "Binarsity", "BlockPenalty", "Group", "Slope", "SparseGroup"]
 
 @dataclass(frozen=True)
 class BlockPenalty(Stored):
-    """A norm on each block of columns: the groups if it takes `feature_groups`, else all of them."""
+    """A norm on each block of columns: the groups if it takes `feature_groups`, else one of all."""
 
     name: ClassVar[str]
     #: The options that it honours.

@@ -113,13 +113,46 @@ pub fn singular_values(matrix: &[f64], n_rows: usize) -> Vec<f64> {
 /// Lowers each singular value of a row-major matrix by `cut`, to no less than 0.
 pub fn shrink_singular_values(matrix: &mut [f64], n_rows: usize, cut: f64) {
     let n_columns = matrix.len() / n_rows;
-    let Ok(svd) = MatRef::from_row_major_slice(matrix, n_rows, n_columns).thin_svd() else {
-        return matrix.fill(f64::NAN);
+    let matrix = MatMut::from_row_major_slice_mut(matrix, n_rows, n_columns);
+    let mut wide = if n_rows > n_columns { matrix.transpose_mut() } else { matrix };
+    let Some((vectors, values)) = left_singular_pairs(wide.as_ref(), cut) else {
+        return wide.fill(f64::NAN);
     };
-    let rank = (0..n_rows.min(n_columns)).take_while(|&k| svd.S()[k] > cut).count();
-    let left = faer::Mat::from_fn(n_rows, rank, |i, k| svd.U()[(i, k)] * (svd.S()[k] - cut));
-    let out = MatMut::from_row_major_slice_mut(matrix, n_rows, n_columns);
-    matmul(out, Accum::Replace, left, svd.V().subcols(0, rank).transpose(), 1.0, Par::Seq);
+    // The result is U diag(1 - cut / s) U' A, over the values s above the cut.
+    let kept: Vec<usize> = (0..values.len()).filter(|&k| values[k] > cut).collect();
+    let half = faer::Mat::from_fn(wide.nrows(), kept.len(), |i, k| {
+        vectors[(i, kept[k])] * (1.0 - cut / values[kept[k]]).sqrt()
+    });
+    let mixed = half.transpose() * wide.as_ref();
+    matmul(wide, Accum::Replace, &half, mixed, 1.0, Par::Seq);
+}
+
+/// The eigenpairs of A A' cost less than an SVD, and move the shrunk matrix by about eps s^2 / cut
+/// for the largest value s. So they serve unless the cut is small.
+fn left_singular_pairs(wide: MatRef<f64>, cut: f64) -> Option<(faer::Mat<f64>, Vec<f64>)> {
+    let (size, full) = (wide.nrows(), BlockStructure::Rectangular);
+    if (1e-140..1e140).contains(&cut) && wide.norm_l2() <= 1e4 * cut {
+        let mut gram = faer::Mat::zeros(size, size);
+        let (lower, other) = (BlockStructure::TriangularLower, wide.transpose());
+        triangular::matmul(
+            &mut gram,
+            lower,
+            Accum::Replace,
+            wide,
+            full,
+            other,
+            full,
+            1.0,
+            Par::Seq,
+        );
+        let eigen = gram.self_adjoint_eigen(Side::Lower).ok()?;
+        return Some((
+            eigen.U().to_owned(),
+            (0..size).map(|k| eigen.S()[k].max(0.0).sqrt()).collect(),
+        ));
+    }
+    let svd = wide.thin_svd().ok()?;
+    Some((svd.U().to_owned(), (0..size).map(|k| svd.S()[k]).collect()))
 }
 
 pub fn not_finite() -> Error {

@@ -88,6 +88,23 @@ pub fn dot<T: Real>(a: &[T], b: &[f64]) -> f64 {
     vectorised!(simd => dot_with(simd, a, b))
 }
 
+pub fn sum(x: &[f64]) -> f64 {
+    let (long, rest) = x.as_chunks::<{ 4 * LANES }>();
+    let rest: f64 = rest.iter().sum();
+    if long.is_empty() {
+        return rest;
+    }
+    vectorised!(simd => {
+        let mut sums = [splat(simd, 0.0); 4];
+        for x in long {
+            for (k, sum) in sums.iter_mut().enumerate() {
+                *sum += load(simd, x, k * LANES);
+            }
+        }
+        ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum() + rest
+    })
+}
+
 /// `out += scale * x`.
 pub fn add_scaled(out: &mut [f64], scale: f64, x: &[f64]) {
     vectorised!(simd => add_scaled_with(simd, out, scale, x))

@@ -121,7 +121,8 @@ pub trait Loss: Blocks + Send + Sync {
                 break;
             }
             *(if step > 0.0 { &mut low } else { &mut high }) = u;
-            let next = u + step.clamp(-2.0 - u.abs(), 2.0 + u.abs());
+            // Unlike `clamp`, this takes the NaN that an overflow leaves.
+            let next = u + step.max(-2.0 - u.abs()).min(2.0 + u.abs());
             u = if low < next && next < high { next } else { (low + high) / 2.0 };
         }
         t

@@ -142,7 +142,7 @@ impl Face {
         self.factor.solve(&mut step);
         for (&Member { coordinate: j, scale, .. }, step) in self.members.iter().zip(step) {
             let rounding = 4.0 * f64::EPSILON * descent.w[j].abs();
-            delta[j] += (step * scale).clamp(-rounding, rounding);
+            delta[j] += (step * scale).max(-rounding).min(rounding);
         }
     }
 

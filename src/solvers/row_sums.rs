@@ -362,6 +362,13 @@ impl Interior for RowSums<'_> {
         self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink())
     }
 
+    fn has_flat_side(&self) -> bool {
+        self.data
+            .loss
+            .pieces()
+            .is_some_and(|pieces| pieces.sides().iter().any(|side| side.upper == 0.0))
+    }
+
     fn begin(&mut self, point: &Point) -> Result<f64> {
         let (inputs, mut z) =
             (self.inputs([point.parts()].into_iter())?, filled(0.0, self.n_rows())?);

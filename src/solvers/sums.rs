@@ -159,6 +159,9 @@ pub trait Interior {
     /// Whether there is no other way.
     fn has_kink(&self) -> bool;
 
+    /// Whether most rows may end with no slope at all, where the barrier starts them far from that.
+    fn has_flat_side(&self) -> bool;
+
     /// Starts around this point, and returns the first mu. From then on, slopes and curvatures are
     /// those of the barrier's quadratic model, while losses and gaps stay true.
     fn begin(&mut self, point: &Point) -> Result<f64>;

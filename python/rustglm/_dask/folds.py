@@ -24,16 +24,16 @@ def fold_count(cv: Any, classifies: bool) -> tuple[int, bool]:
 
     if cv is None or is_integer(cv):
         return 5 if cv is None else int(cv), classifies
-    if type(cv) is KFold or (type(cv) is StratifiedKFold and classifies):
-        if not cv.shuffle:
-            return cv.n_splits, type(cv) is StratifiedKFold
+    if (type(cv) is KFold or (type(cv) is StratifiedKFold and classifies)) and not cv.shuffle:
+        return cv.n_splits, type(cv) is StratifiedKFold
     raise ValueError(
-        f"on Dask, cv must be a count, or a KFold or StratifiedKFold without shuffling; got {type(cv).__name__}"
+        "on Dask, cv must be a count, or a KFold or StratifiedKFold without shuffling; "
+        f"got {type(cv).__name__}"
     )
 
 
 def places(counts: Counts, order: Counts, n_folds: int) -> list[Place]:
-    """`counts` has each partition's rows in each stratum, and `order` the strata as they first appear.
+    """`counts` has each partition's rows by stratum, and `order` the strata as they first appear.
 
     The rows are dealt to the folds in turn, a stratum after another, to settle the folds' sizes.
     """

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
+from dask.base import compute
 from dask.delayed import delayed
 
 from .._checks import is_dask
@@ -57,7 +57,8 @@ def _beside(values: Any, name: str, X: Any) -> list[Any]:
             return [values] * len(counts)
         if len(values) != sum(counts):
             raise ValueError(
-                f"{name} must be a Dask collection that is partitioned like X, or have X's known number of rows"
+                f"{name} must be a Dask collection that is partitioned like X, "
+                "or have X's known number of rows"
             )
         pieces = np.split(np.asarray(values), np.cumsum(counts[:-1], dtype=np.intp))
         return [delayed(piece, traverse=False) for piece in pieces]
@@ -127,12 +128,12 @@ class Partitions:
         self, work: Callable[..., Any], shared: Any, own: Sequence[Any] | None = None
     ) -> list[Any]:
         """One round, with a small result from each partition."""
-        return list(dask.compute(*self.tasks(work, shared, own), optimize_graph=False))
+        return list(compute(*self.tasks(work, shared, own), optimize_graph=False))
 
     def total(
         self, work: Callable[..., Any], shared: Any, own: Sequence[Any] | None = None
     ) -> list[Any]:
-        """One round, whose results are lists. The workers add them up, entry by entry and in order."""
+        """One round, whose results are lists. The workers add them entry by entry, in order."""
         tasks = self.tasks(work, shared, own)
         while len(tasks) > 1:
             tasks = [delayed(_add)(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]

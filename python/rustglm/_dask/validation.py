@@ -57,11 +57,8 @@ class DaskValidator:
     def _score(self, sums: Floats, fold: int) -> Floats:
         means: Floats = sums / self._weights[fold]
         if self._metric == "r2":
-            return (
-                1 + means / self._variances[fold]
-                if self._variances[fold] > 0
-                else (means == 0) * 1.0
-            )
+            variance = float(self._variances[fold])
+            return 1 + means / variance if variance > 0 else np.where(means == 0, 1.0, 0.0)
         return -np.sqrt(-means) if self._metric == "neg_root_mean_squared_error" else means
 
     def run(

@@ -42,7 +42,7 @@ class Fit(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """A partition at first sight. The arrays have an entry for each of its classes, or one in all."""
+    """A partition at first sight. The arrays have an entry for each class, or one in all."""
 
     labels: NDArray[Any]
     counts: NDArray[np.intp]
@@ -77,7 +77,7 @@ def _rows(part: Part, setup: Setup) -> tuple[Problem, NDArray[np.intp]]:
 
 def _totals(problem: Problem, groups: NDArray[np.intp], count: int) -> Floats:
     """Of each group: the sums of the weights, and of those times y and times the offset."""
-    terms = [1.0, problem.targets, 0.0 if problem.offsets is None else problem.offsets]
+    terms: list[Any] = [1.0, problem.targets, 0.0 if problem.offsets is None else problem.offsets]
     return np.column_stack([np.bincount(groups, problem.weights * term, count) for term in terms])
 
 

@@ -1,4 +1,4 @@
-"""tick's learners, models and simulators. tick's `C` is scikit-learn's `C` times the number of rows."""
+"""tick's learners, models and simulators. tick's `C` is scikit-learn's `C` times n."""
 
 from ._learners import LinearRegression, LogisticRegression, PoissonRegression
 from ._models import (

@@ -1,7 +1,7 @@
 """Proximal operators.
 
-`range=(start, end)` limits an operator to those entries, and v stands for them. `positive=True` adds
-the constraint v >= 0 to `call`. Every constructor argument is an attribute that can be set.
+`range=(start, end)` limits an operator to those entries, and v stands for them. `positive=True`
+adds the constraint v >= 0 to `call`. Every constructor argument is an attribute that can be set.
 """
 
 from ._balls import ProxL1Ball, ProxL2Ball

@@ -1,7 +1,7 @@
 """What all proximal operators share."""
 
 from copy import deepcopy
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class Prox(Checked):
     """A penalty g on the entries in `range`, with its proximal operator."""
 
     _checks: ClassVar = {"range": _range, "positive": flag, "strength": number}
-    _shown = ("dtype",)
+    _shown: ClassVar[tuple[str, ...]] = ("dtype",)
     _dtype = "float64"
     range: tuple[int, int] | None = None
     positive = False
@@ -78,7 +78,7 @@ class Prox(Checked):
             raise ValueError(f"range={self.range} ends beyond the {length} coefficients")
         if start == end:
             return []
-        return [Stage(start, end, **{"positive": self.positive} | self._stage(end - start))]
+        return [Stage(start, end, positive=self.positive)._replace(**self._stage(end - start))]
 
     def call(self, coeffs: Any, step: Any = 1.0, out: Any = None) -> NDArray[np.floating[Any]]:
         """The u that minimises ``|u - coeffs|^2 / 2 + step * g(u)``.
@@ -109,7 +109,7 @@ class Prox(Checked):
             return result.astype(np.float32 if single else self._dtype, copy=False)
         if result is not out:
             out[:] = result
-        return np.asanyarray(out)
+        return cast(Floats, out)
 
     def _steps(self, step: Any, stages: list[Stage], length: int) -> Floats:
         if any(stage.blocks for stage in stages):

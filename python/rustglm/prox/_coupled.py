@@ -94,7 +94,7 @@ class ProxNuclear(_Scaled):
     def _stages(self, length: int) -> Any:
         if self.positive:
             raise ValueError(
-                "ProxNuclear has no exact prox with positive=True; give GFB both it and ProxPositive"
+                "ProxNuclear has no exact prox with positive=True; give GFB it and ProxPositive"
             )
         return super()._stages(length)
 
@@ -119,7 +119,7 @@ def checked_blocks(
     ends = starts + lengths
     if not lengths.all() or (ends[:-1] > starts[1:]).any():
         raise ValueError(
-            "blocks_start and blocks_length must give sorted blocks that are not empty and do not overlap"
+            "blocks_start and blocks_length must give sorted blocks, none empty or overlapping"
         )
     if size is not None and ends[-1] > size:
         raise ValueError(
@@ -130,7 +130,7 @@ def checked_blocks(
 
 class _Blocks(_Scaled):
     _checks: ClassVar = Prox._checks | {"blocks_start": _places, "blocks_length": _places}
-    _shown = ("dtype", "n_blocks")
+    _shown: ClassVar[tuple[str, ...]] = ("dtype", "n_blocks")
     _kind: BlockPenalty
     blocks_start: Any
     blocks_length: Any

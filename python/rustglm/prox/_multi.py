@@ -7,7 +7,7 @@ from ._base import Prox, Stage
 
 
 def checked_proxs(value: Any, name: str) -> list[Prox]:
-    proxs = list(value) if isinstance(value, list | tuple) else [None]
+    proxs: list[Any] = list(value) if isinstance(value, list | tuple) else [None]
     if not all(isinstance(prox, Prox) for prox in proxs):
         raise ValueError(f"{name} must be a list of rustglm.prox's penalties; got {value!r}")
     return proxs

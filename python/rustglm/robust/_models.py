@@ -47,7 +47,7 @@ class ModelAbsoluteRegression(Model):
 
 
 class ModelLinRegWithIntercepts(SmoothModel):
-    """Least squares with one more intercept for each row. Those come last among the coefficients."""
+    """Least squares with one more intercept for each row. Those are the last coefficients."""
 
     _row_intercepts = True
 

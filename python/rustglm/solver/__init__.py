@@ -1,4 +1,4 @@
-"""Solvers to compose with a model and a prox: ``solver.set_model(model).set_prox(prox).solve()``."""
+"""Solvers that take a model and a prox: ``solver.set_model(model).set_prox(prox).solve()``."""
 
 from ._base import Solver
 from ._batch import AGD, BFGS, GD, GFB, SCPG

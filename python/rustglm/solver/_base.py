@@ -33,7 +33,7 @@ class Options(NamedTuple):
     snapshot: str = "last"
     adapts_step: bool = False
     ridge: float = 0.0
-    #: A bound on the least objective, and the least scale of a gap. With these, `tol` is on the gap.
+    #: A bound on the least objective, and the least scale of a gap. `tol` is then on the gap.
     certificate: tuple[float, float] | None = None
 
 
@@ -100,7 +100,8 @@ class Solver(Checked):
     def _check_data(self, data: ModelData) -> None:
         if is_kinked(data) and not self._takes_kinks:
             raise ValueError(
-                f"{self.name} needs a loss without a kink; use SDCA, SGD or AdaGrad, or a smoothed loss"
+                f"{self.name} needs a loss without a kink; "
+                "use SDCA, SGD or AdaGrad, or a smoothed loss"
             )
 
     def _checked_prox(self, prox: Any) -> Any:
@@ -214,7 +215,10 @@ class Solver(Checked):
                 else ""
             )
             steps = self.history.last_values["n_iter"] + 1 - self._first_number
-            message = f"{self.name} stopped after {steps} iterations without reaching tol={self.tol:g}: raise max_iter or tol{hint}."
+            message = (
+                f"{self.name} stopped after {steps} iterations without reaching "
+                f"tol={self.tol:g}: raise max_iter or tol{hint}."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return np.asarray(self.solution)
 

@@ -197,7 +197,7 @@ class SAGA(_Stochastic):
 class SDCA(_Stochastic):
     """Stochastic dual coordinate ascent, for any loss. It has no step.
 
-    The objective gains ``l_l2sq * sum(coeffs ** 2) / 2``, intercept included. `x0` is a dual vector,
+    The objective gains ``l_l2sq * sum(coeffs ** 2) / 2``, intercept included. `x0` is dual,
     like `dual_solution`: minus each row's slope, or for the identity link y over the mean of each
     row with a positive count. The other options are those of `SGD`.
     """

@@ -90,7 +90,7 @@ pub fn clip(v: &mut [f64]) {
 }
 
 pub fn mean(v: &[f64]) -> f64 {
-    v.iter().sum::<f64>() / v.len() as f64
+    crate::kernels::sum(v) / v.len() as f64
 }
 
 pub fn centre(v: &mut [f64]) {

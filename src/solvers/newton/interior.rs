@@ -85,7 +85,9 @@ impl Newton<'_> {
         let (mut best, mut lower): (Option<Solution>, f64) = (None, 0.0);
         let (mut centring, mut saved, mut least, mut idle) = (0.3, false, f64::INFINITY, 0);
         let mut daring = true;
-        let (mut give, selects) = (0.0, self.penalty.terms().iter().any(|term| term.l1 > 0.0));
+        let mut give = 0.0;
+        let selects = self.interior().has_flat_side()
+            && self.penalty.terms().iter().any(|term| term.l1 > 0.0);
         for round in 1.. {
             if round == 1 || !saved && mu >= RESTART_SHARE * scale {
                 self.interior().save();
@@ -140,7 +142,7 @@ impl Newton<'_> {
             mu = progress.mu;
             // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
             // Where progress has ended, that may have happened.
-            give = if mu < 1e-2 * scale {
+            give = if mu < 1e-2 * scale && scale > self.floor {
                 (GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square).min(1e200)
             } else {
                 0.0
