@@ -1,6 +1,8 @@
 """Fits on a local Dask cluster, beside dask-glm and the same fit in memory."""
 
 import pickle
+import signal
+import sys
 import time
 import timeit
 import warnings
@@ -14,8 +16,8 @@ from distributed import Client, LocalCluster
 from racers import THREADS
 
 ROWS, COLUMNS, PARTITIONS = 2_000_000, 100, 8
-#: Seconds after which a solver of dask-glm gets no tighter tolerance.
-PATIENCE = 25
+#: Seconds after which a call of dask-glm is given up.
+PATIENCE = 15
 
 
 def objective(X, y, w, penalty, alpha):
@@ -29,19 +31,33 @@ def dask_glm(solver, X, y, penalty, alpha, tol):
     from dask_glm import algorithms
 
     options = dict(regularizer=penalty, lamduh=alpha * ROWS)
+    # Its lbfgs tests the gradient of the sum over the rows, not of their mean.
+    tol *= ROWS if solver == "lbfgs" else 1
     options |= dict(abstol=tol, reltol=tol) if solver == "admm" else dict(tol=tol)
     return getattr(algorithms, solver)(X, y, max_iter=200, **options)
 
 
+def give_up(*_):
+    raise TimeoutError
+
+
 def time_to_accuracy(solve, excess):
-    """Seconds, and whether the accuracy was reached."""
-    for tol in 10.0 ** -np.arange(2, 11):
+    """Seconds, or infinity."""
+    signal.signal(signal.SIGALRM, give_up)
+    for tol in 10.0 ** -np.arange(3, 11, 0.5):
         start = time.perf_counter()
-        w = solve(tol)
-        took = time.perf_counter() - start
-        if excess(w) <= 1e-6 or took > PATIENCE:
+        signal.alarm(PATIENCE)
+        try:
+            w = solve(tol)
+        except TimeoutError:
             break
-    return took, excess(w) <= 1e-6
+        finally:
+            signal.alarm(0)
+        took = time.perf_counter() - start
+        print(f"  tol {tol:g}: {took:.1f} s, excess {excess(w):.1e}", file=sys.stderr)
+        if excess(w) <= 1e-6:
+            return took
+    return np.inf
 
 
 def traffic(client, call):
@@ -73,12 +89,15 @@ def race(client, local, spread, penalty, alpha):
             lambda tol, solver=solver: dask_glm(solver, *spread, penalty, alpha, tol),
             lambda w: objective(*local, w, penalty, alpha) / least - 1,
         )
-        for solver in ("lbfgs", "proximal_grad", "admm")
+        # Its lbfgs refuses L1.
+        for solver in ("lbfgs", "proximal_grad", "admm")[penalty == "l1" :]
     }
-    solver, (theirs, reached) = min(peers.items(), key=lambda peer: (not peer[1][1], peer[1][0]))
-    over = "" if reached else "over "
-    cells = f"{ours:.2f} | {in_memory:.2f} | {solver} | {over}{theirs:.1f} | {theirs / ours:.1f}"
-    print(f"| logistic {penalty.upper()} | {cells} |", flush=True)
+    # These queue behind whatever a solver that was given up left running.
+    client.gather([client.submit(time.time, workers=[k], pure=False) for k in range(THREADS)])
+    solver = min(peers, key=peers.get)
+    over, theirs = "over " * (peers[solver] == np.inf), min(peers[solver], PATIENCE)
+    times = f"{ours:.2f} | {in_memory:.2f} | {'any' if over else solver} | {over}{theirs:.1f}"
+    print(f"| logistic {penalty.upper()} | {times} | {over}{theirs / ours:.1f} |", flush=True)
 
 
 def main():
