@@ -126,8 +126,10 @@ def self_concordant():
     least, counts = value(solve("rustglm", 500)), [2**k for k in range(2, 13)]
     row(
         "SCPG, 20,000 x 50",
-        lambda library: first_accurate(
-            partial(solve, library), counts, lambda w: value(w) / least - 1
+        # tick's step search never returns on this problem.
+        lambda library: (
+            library == "rustglm"
+            and first_accurate(partial(solve, library), counts, lambda w: value(w) / least - 1)
         ),
     )
 

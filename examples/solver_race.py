@@ -12,7 +12,8 @@ model, prox = ModelLogReg().fit(X, y), ProxElasticNet(1e-3, 0.5, range=(0, 50))
 
 step, settings = 1 / model.get_lip_max(), dict(tol=0, max_iter=40, verbose=False)
 solvers = [GD(**settings), AGD(**settings)]
-for kind, own in (SGD, 50), (AdaGrad, 0.1), (SVRG, step), (SAGA, step / 3):
+# SGD's step falls as 1 / k, so it must start near 1 / strength to get anywhere.
+for kind, own in (SGD, 1000), (AdaGrad, 0.1), (SVRG, step), (SAGA, step / 3):
     solvers.append(kind(own, seed=1, **settings))
 for solver in solvers:
     solver.set_model(model).set_prox(prox).solve()

@@ -1,6 +1,7 @@
 """Fits on Dask collections."""
 
 import os
+import pickle
 import threading
 from functools import partial
 
@@ -86,6 +87,23 @@ def test_rounds_are_few_and_folds_share_them():
     assert rounds(partial(rg.GLMClassifier().fit, *data)) <= 8
     path = rounds(partial(rg.glm_path, *data, loss="logistic", alphas=alphas))
     assert rounds(partial(rg.GLMClassifierCV(alphas=alphas).fit, *data)) < 1.5 * path
+
+
+def test_what_reaches_the_client_does_not_grow_with_the_rows():
+    def largest_answer(n):
+        sizes = []
+
+        def scheduler(graph, keys, **options):
+            results = dask.get(graph, keys)
+            sizes.append(len(pickle.dumps(results)))
+            return results
+
+        X, y, _, _ = draw("logistic", n)
+        with dask.config.set(scheduler=scheduler):
+            rg.GLMClassifierCV(alphas=[0.1, 0.01]).fit(spread(X, n // 4), spread(y, n // 4))
+        return max(sizes)
+
+    assert largest_answer(40_000) <= 1.2 * largest_answer(400)
 
 
 def test_frames_unknown_sizes_and_lazy_predictions():
