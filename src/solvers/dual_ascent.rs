@@ -22,6 +22,9 @@ const FALL: f64 = 0.05;
 /// Sweeps between extrapolations.
 const CYCLE: usize = 10;
 
+/// A row, and the sweeps for which it has stayed as it is.
+type Active = (u32, u8);
+
 pub struct DualAscent<'a> {
     data: Data<'a>,
     rows: Tile<'a>,
@@ -96,7 +99,7 @@ impl<'a> DualAscent<'a> {
 
     /// One step on each of the `active` rows; any that stays twice as it is, is dropped. Returns how
     /// far the predictions moved.
-    fn sweep(&mut self, active: &mut Vec<(u32, u8)>, stiffness: f64) -> f64 {
+    fn sweep(&mut self, active: &mut Vec<Active>, stiffness: f64) -> f64 {
         let (data, d, mut kept, mut moved) = (self.data, self.point.coef.len(), 0, 0.0);
         vectorised!(simd => for k in 0..active.len() {
             if let Some(&(ahead, _)) = active.get(k + 3) {
@@ -174,7 +177,7 @@ impl<'a> DualAscent<'a> {
     }
 
     /// The objective, the rows' part of the duality gap, and the rows that should move or could.
-    fn examine(&self) -> Result<(f64, f64, Vec<(u32, u8)>)> {
+    fn examine(&self) -> Result<(f64, f64, Vec<Active>)> {
         let (data, n) = (self.data, self.duals.len());
         let mut z = filled(0.0, n)?;
         predict(
