@@ -100,6 +100,12 @@ def test_bad_parameters_are_named(make, name):
         make()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_every_class_is_level_where_a_grid_starts(seed):
+    X, y, _, _ = draw("hinge", seed=seed, classes=3)
+    assert not np.diff(rg.glm_path(X, y, loss="hinge", penalty="tv", alphas=1).coefs).any()
+
+
 @pytest.mark.parametrize("penalty", ["l1", *BLOCKED])
 @cases
 def test_a_grid_starts_where_the_fit_leaves_rest(loss, classes, penalty):

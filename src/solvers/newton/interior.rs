@@ -15,8 +15,8 @@ const RESTART_SHARE: f64 = 0.1;
 const GIVE: f64 = 3e-5;
 /// For a sparse fit, alpha grows by this times mu over the objective.
 const PENALTY_PACE: f64 = 10.0;
-/// An automatic grid starts at most this factor above the alpha at which the fit leaves rest.
-const START_MARGIN: f64 = 1.01;
+/// An automatic grid starts at most the square of this above the alpha at which the fit leaves rest.
+const START_MARGIN: f64 = 1.005;
 
 impl Newton<'_> {
     fn interior(&mut self) -> &mut dyn Interior {
@@ -118,6 +118,7 @@ impl Newton<'_> {
             if objective < best.as_ref().map_or(f64::INFINITY, |best| best.objective)
                 || best.is_none()
             {
+                // A NaN becomes infinite.
                 let objective = objective.min(f64::INFINITY);
                 best = Some(Solution {
                     objective,
@@ -183,7 +184,9 @@ impl Newton<'_> {
                     true,
                 );
             } else if solution.stop == Stop::Converged && rising {
-                (self.rest_alpha, self.at_rest) = (alpha, Some(solution));
+                // This alpha may be the very one at which other fits tie with the rest.
+                (self.rest_alpha, self.at_rest) = (upper.min(START_MARGIN * alpha), Some(solution));
+                break;
             } else if rising {
                 break;
             } else {

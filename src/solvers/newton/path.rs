@@ -82,8 +82,9 @@ impl<'a> Newton<'a> {
         sums.check_gradient(&origin.evaluation.gradient)?;
         let mut solver =
             Self::at(origin, sums, penalty, settings, monitor, floor, best.is_infinite());
-        // Fitting a free level is as hard as any alpha, so it waits until a grid needs it.
-        if cold && !penalty.has_free_level() {
+        // Fitting a free level is as hard as any alpha, so it waits until a grid needs it. At a
+        // kink, nothing else would make the fits above alpha_max exactly level.
+        if cold && (kinked || !penalty.has_free_level()) {
             solver.come_to_rest()?;
         }
         Ok(solver)
