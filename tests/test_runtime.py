@@ -227,6 +227,22 @@ def test_memory_is_not_quadratic(setup, penalty):
 
 
 @linux
+@pytest.mark.parametrize("shape", [(30_000, 10), (30, 10_000)])
+def test_no_loss_or_penalty_needs_quadratic_memory(shape):
+    source = f"""
+        from table import MARGINS, PENALTIES, REGRESSIONS, draw, model_for, options_for
+        open("/proc/self/clear_refs", "w").write("5")
+        before = status("VmRSS")
+        for loss in MARGINS + REGRESSIONS:
+            X, y, _, groups = draw(loss, *{shape})
+            for penalty in PENALTIES:
+                model_for(loss, max_iter=5, **options_for(penalty, groups, 0.05)).fit(X, y)
+        print(1024 * (status("VmHWM") - before) / X.nbytes)
+    """
+    assert float(run(source, PYTHONPATH=os.path.dirname(__file__))) <= 25
+
+
+@linux
 def test_a_stream_needs_constant_memory(tmp_path):
     line = "1 " + " ".join(f"{j}:0.25" for j in range(0, 900, 30)) + "\n"
     with open(tmp_path / "rows", "w") as file:
