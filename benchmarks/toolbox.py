@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 from cases import gaussian, svmlight
+from threadpoolctl import threadpool_limits
 
 LIBRARIES = "rustglm", "tick"
 
@@ -194,7 +195,8 @@ def main():
         signed(*gaussian(20_000, 100, "logistic")),
     )
     adult, reuters = signed(*svmlight("adult")), signed(*svmlight("reuters"))
-    operators()
+    with threadpool_limits(1):
+        operators()
     simulators()
     models("200,000 x 100", *tall)
     models("reuters", *reuters)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uintp]
+_FLOAT64 = np.dtype(np.float64)
 
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
@@ -35,7 +36,8 @@ def count(value: Any, name: str, most: int = 2**31) -> int:
 
 def number(value: Any, name: str, most: float = np.inf, *, positive: bool = False) -> float:
     """A finite number from 0 to `most`."""
-    found = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    found = float(value) if real else np.nan
     if not (0 <= found <= most and found < np.inf) or (positive and found == 0):
         interval = f"{'(' if positive else '['}0, {'inf)' if most == np.inf else f'{most:g}]'}"
         raise ValueError(f"{name} must be a number in {interval}; got {value!r}")
@@ -60,6 +62,8 @@ def refuse_dask(value: Any, name: str) -> None:
 
 def floats(values: Any, name: str) -> Floats:
     """An aligned, contiguous float64 array."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
+        return values
     refuse_dask(values, name)
     try:
         if np.ma.is_masked(values):

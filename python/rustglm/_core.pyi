@@ -18,6 +18,7 @@ from .simulation._draw import Law, Output
 from .solver._base import Options
 
 __all__ = [
+    "Blocks",
     "Journal",
     "Learners",
     "Path",
@@ -105,6 +106,13 @@ def score(
     runtime: Runtime,
 ) -> list[float]: ...
 def project(norm: int, radius: float, w: Floats, out: Floats) -> bool: ...
+
+@final
+class Blocks:
+    def __new__(cls, name: str, parameters: Floats, starts: Indices, lengths: Indices) -> Self: ...
+    @property
+    def name(self) -> str: ...
+
 def apply_prox(
     stages: Sequence[Stage], w: Floats | None, step: float | Floats, out: Floats
 ) -> bool: ...

@@ -29,7 +29,7 @@ mod core {
     #[pymodule_export]
     use super::matrix::{check_sparse, predict};
     #[pymodule_export]
-    use super::operator::{apply_prox, project, prox_value};
+    use super::operator::{Blocks, apply_prox, project, prox_value};
     #[pymodule_export]
     use super::remote::{answer, fit_remote, join_classes, survey};
     #[pymodule_export]

@@ -1,12 +1,16 @@
 //! Proximal operators and projections.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use super::matrix::require;
 use super::problem::{Floats, slice_of};
 use crate::kernels::vectorised;
-use crate::prox::{self, Ball, Operator, Shape, Steps, Term, norms};
+use crate::prox::norms::{self, Norm};
+use crate::prox::{self, Ball, Operator, Shape, Steps, Term};
 
 pub fn ball(norm: u8, radius: f64) -> Ball {
     if norm == 1 { Ball::L1(radius) } else { Ball::L2(radius) }
@@ -26,14 +30,50 @@ pub fn project(
     Ok(py.detach(|| ball(norm, radius).project(w, out)))
 }
 
-/// A norm's name and parameters, and where its blocks start and how long they are.
-type Blocks<'py> =
-    (String, Floats<'py>, PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>);
+/// A norm on each of some blocks, checked once.
+#[pyclass(frozen, module = "rustglm._core")]
+pub struct Blocks {
+    #[pyo3(get)]
+    name: String,
+    norm: Arc<dyn Norm>,
+    ranges: Vec<Range<usize>>,
+    end: usize,
+}
+
+#[pymethods]
+impl Blocks {
+    #[new]
+    fn new(
+        name: String,
+        parameters: Floats,
+        starts: PyReadonlyArray1<usize>,
+        lengths: PyReadonlyArray1<usize>,
+    ) -> PyResult<Self> {
+        let (norm, starts) = (norms::by_name(&name, parameters.as_slice()?)?, starts.as_slice()?);
+        let blocks = starts.iter().zip(slice_of(&lengths, starts.len(), "blocks_length")?);
+        let ranges: Vec<_> =
+            blocks.map(|(&first, &len)| first..first.saturating_add(len)).collect();
+        require(
+            ranges.iter().all(|block| !block.is_empty() && norm.accepts(block.len())),
+            "a block",
+        )?;
+        let end = ranges.iter().map(|block| block.end).max().unwrap_or(0);
+        Ok(Self { name, norm, ranges, end })
+    }
+}
 
 /// The fields of Python's `Stage`, in order: the range, the strengths of L1 or the norm and of L2,
 /// `positive`, the weights and the blocks.
 #[derive(FromPyObject)]
-pub struct Stage<'py>(usize, usize, f64, f64, bool, Option<Floats<'py>>, Option<Blocks<'py>>);
+pub struct Stage<'py>(
+    usize,
+    usize,
+    f64,
+    f64,
+    bool,
+    Option<Floats<'py>>,
+    Option<Bound<'py, Blocks>>,
+);
 
 /// For a vector of `len` entries.
 pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
@@ -47,19 +87,10 @@ pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
                     .transpose()?;
                 Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
             }
-            Some((name, parameters, starts, lengths)) => {
-                let (norm, starts) =
-                    (norms::by_name(name, parameters.as_slice()?)?, starts.as_slice()?);
-                let blocks = starts.iter().zip(slice_of(lengths, starts.len(), "blocks_length")?);
-                let blocks: Vec<_> =
-                    blocks.map(|(&first, &len)| first..first.saturating_add(len)).collect();
-                require(
-                    blocks.iter().all(|block| {
-                        !block.is_empty() && block.end <= end - start && norm.accepts(block.len())
-                    }),
-                    "a block",
-                )?;
-                Shape::Blocks(*l1, norm, blocks)
+            Some(blocks) => {
+                let Blocks { norm, ranges, end: last, .. } = blocks.get();
+                require(*last <= end - start, "a block")?;
+                Shape::Blocks(*l1, &**norm, ranges)
             }
         };
         Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
@@ -99,9 +130,10 @@ pub fn apply_prox(
     require(operator.is_separable() || matches!(steps, Steps::Same(_)), "step")?;
     Ok(py.detach(|| {
         let finite = is_finite(w.unwrap_or(out));
-        if finite {
-            w.into_iter().for_each(|w| out.copy_from_slice(w));
-            operator.apply(out, steps);
+        match w {
+            Some(w) if finite => operator.write(w, steps, out),
+            None if finite => operator.apply(out, steps),
+            _ => (),
         }
         finite
     }))

@@ -123,29 +123,31 @@ pub fn shrink_singular_values(matrix: &mut [f64], n_rows: usize, cut: f64) {
     let half = faer::Mat::from_fn(wide.nrows(), kept.len(), |i, k| {
         vectors[(i, kept[k])] * (1.0 - cut / values[kept[k]]).sqrt()
     });
-    let mixed = half.transpose() * wide.as_ref();
-    matmul(wide, Accum::Replace, &half, mixed, 1.0, Par::Seq);
+    let (left, right) = match 3 * kept.len() > 2 * wide.nrows() {
+        true => (outer_square(half.as_ref()), wide.to_owned()),
+        false => (half.clone(), half.transpose() * wide.as_ref()),
+    };
+    matmul(wide, Accum::Replace, left, right, 1.0, Par::Seq);
+}
+
+/// A A', at half the cost of a general product.
+fn outer_square(matrix: MatRef<f64>) -> faer::Mat<f64> {
+    let (size, full) = (matrix.nrows(), BlockStructure::Rectangular);
+    let (lower, other) = (BlockStructure::TriangularLower, matrix.transpose());
+    let mut out = faer::Mat::zeros(size, size);
+    triangular::matmul(&mut out, lower, Accum::Replace, matrix, full, other, full, 1.0, Par::Seq);
+    for j in 0..size {
+        (0..j).for_each(|i| out[(i, j)] = out[(j, i)]);
+    }
+    out
 }
 
 /// The eigenpairs of A A' cost less than an SVD, and move the shrunk matrix by about eps s^2 / cut
 /// for the largest value s. So they serve unless the cut is small.
 fn left_singular_pairs(wide: MatRef<f64>, cut: f64) -> Option<(faer::Mat<f64>, Vec<f64>)> {
-    let (size, full) = (wide.nrows(), BlockStructure::Rectangular);
+    let size = wide.nrows();
     if (1e-140..1e140).contains(&cut) && wide.norm_l2() <= 1e4 * cut {
-        let mut gram = faer::Mat::zeros(size, size);
-        let (lower, other) = (BlockStructure::TriangularLower, wide.transpose());
-        triangular::matmul(
-            &mut gram,
-            lower,
-            Accum::Replace,
-            wide,
-            full,
-            other,
-            full,
-            1.0,
-            Par::Seq,
-        );
-        let eigen = gram.self_adjoint_eigen(Side::Lower).ok()?;
+        let eigen = outer_square(wide).self_adjoint_eigen(Side::Lower).ok()?;
         return Some((
             eigen.U().to_owned(),
             (0..size).map(|k| eigen.S()[k].max(0.0).sqrt()).collect(),

@@ -1,7 +1,6 @@
 //! Proximal operators as users compose them: stages on ranges of a vector, applied in turn.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::Term;
 use super::norms::{Norm, clip};
@@ -14,7 +13,7 @@ pub enum Shape<'a> {
     /// Each entry's own.
     Each(Vec<Term>),
     /// A strength times a norm of each block. The blocks lie within the stage, and count from it.
-    Blocks(f64, Arc<dyn Norm>, Vec<Range<usize>>),
+    Blocks(f64, &'a dyn Norm, &'a [Range<usize>]),
 }
 
 #[derive(Clone)]
@@ -34,6 +33,11 @@ pub enum Steps<'a> {
 
 pub struct Operator<'a> {
     pub stages: Vec<Stage<'a>>,
+}
+
+/// A constraint holds at any step, 0 too.
+fn scaled(strength: f64, step: f64) -> f64 {
+    if strength.is_infinite() { strength } else { strength * step }
 }
 
 impl Stage<'_> {
@@ -76,17 +80,12 @@ impl Stage<'_> {
                 v.iter_mut().zip(terms).for_each(|(x, term)| *x = term.scaled(step).prox(*x))
             }
             (Shape::Blocks(strength, norm, blocks), Steps::Same(step)) => {
-                let strength = if strength.is_infinite() { *strength } else { strength * step };
-                for block in blocks.iter().cloned() {
-                    if self.positive {
-                        norm.positive_prox(&mut v[block], strength)
-                    } else {
-                        norm.prox(&mut v[block], strength)
-                    }
+                let strength = scaled(*strength, step);
+                if !self.positive {
+                    return norm.prox_each(v, blocks, strength);
                 }
-                if self.positive {
-                    clip(v);
-                }
+                blocks.iter().for_each(|block| norm.positive_prox(&mut v[block.clone()], strength));
+                clip(v);
             }
             (_, Steps::Each(_)) => unreachable!("only plain terms take a step for each entry"),
         }
@@ -100,6 +99,19 @@ impl Operator<'_> {
 
     pub fn apply(&self, w: &mut [f64], steps: Steps) {
         self.stages.iter().for_each(|stage| stage.apply(&mut w[stage.range.clone()], steps));
+    }
+
+    /// As [`Self::apply`], from `w` into `out`.
+    pub fn write(&self, w: &[f64], steps: Steps, out: &mut [f64]) {
+        if let [Stage { shape: Shape::Blocks(strength, norm, [block]), positive: false, .. }] =
+            self.stages[..]
+            && let Steps::Same(step) = steps
+            && block.len() == w.len()
+        {
+            return norm.write_prox(w, scaled(strength, step), out);
+        }
+        out.copy_from_slice(w);
+        self.apply(out, steps);
     }
 
     pub fn is_separable(&self) -> bool {

@@ -1,6 +1,7 @@
 """What all proximal operators share."""
 
 from copy import deepcopy
+from math import isnan
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from .. import _core
 from .._checks import (
     Floats,
-    Indices,
     flag,
     float_type,
     floats,
@@ -31,8 +31,7 @@ class Stage(NamedTuple):
     ridge: float = 0.0
     positive: bool = False
     weights: Floats | None = None
-    #: The norm's name and parameters, and the blocks' starts and lengths.
-    blocks: tuple[str, Floats, Indices, Indices] | None = None
+    blocks: _core.Blocks | None = None
 
 
 def _range(value: Any, name: str) -> tuple[int, int] | None:
@@ -53,6 +52,11 @@ def _vector(coeffs: Any) -> Floats:
     return values
 
 
+def _require_finite(finite: bool) -> None:
+    if not finite:
+        raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
+
+
 def check_out(out: Any, length: int) -> None:
     usable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
     if not (usable and out.shape == (length,)):
@@ -67,18 +71,31 @@ class Prox(Checked):
     _dtype = "float64"
     range: tuple[int, int] | None = None
     positive = False
+    #: The length of the last vector, and the stages for it.
+    _prepared: tuple[int, list[Stage]] = (-1, [])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("_prepared", None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def _stage(self, length: int) -> dict[str, Any]:
         """The fields of its `Stage`, on a range of this length."""
         return {}
 
     def _stages(self, length: int) -> list[Stage]:
+        if (prepared := self._prepared)[0] == length:
+            return prepared[1]
         start, end = self.range or (0, length)
         if end > length:
             raise ValueError(f"range={self.range} ends beyond the {length} coefficients")
         if start == end:
             return []
-        return [Stage(start, end, positive=self.positive)._replace(**self._stage(end - start))]
+        stages = [Stage(start, end, positive=self.positive)._replace(**self._stage(end - start))]
+        self._prepared = length, stages
+        return stages
 
     def call(self, coeffs: Any, step: Any = 1.0, out: Any = None) -> NDArray[np.floating[Any]]:
         """The u that minimises ``|u - coeffs|^2 / 2 + step * g(u)``.
@@ -88,26 +105,24 @@ class Prox(Checked):
         """
         values = _vector(coeffs)
         stages = self._stages(len(values))
-        steps = (
-            self._steps(step, stages, len(values))
-            if np.ndim(step)
-            else number(np.asarray(step)[()], "step")
-        )
-        if out is not None:
-            check_out(out, len(values))
-        direct = out is not None and out.dtype == np.float64 and out.flags.carray
-        in_place = direct and out is values
-        result = (
-            out
-            if in_place or (direct and not np.may_share_memory(out, values))
-            else np.empty(len(values))
-        )
-        if not _core.apply_prox(stages, None if in_place else values, steps, result):
-            raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
+        steps: float | Floats
+        if isinstance(step, float) or not np.ndim(step):
+            steps = number(step[()] if isinstance(step, np.ndarray) else step, "step")
+        else:
+            steps = self._steps(step, stages, len(values))
         if out is None:
-            single = getattr(coeffs, "dtype", None) == np.float32
-            return result.astype(np.float32 if single else self._dtype, copy=False)
-        if result is not out:
+            result = np.empty(len(values))
+            _require_finite(_core.apply_prox(stages, values, steps, result))
+            single = coeffs is not values and getattr(coeffs, "dtype", None) == np.float32
+            return result.astype(np.float32) if single or self._dtype == "float32" else result
+        check_out(out, len(values))
+        if out is values and out.flags.carray:
+            _require_finite(_core.apply_prox(stages, None, steps, out))
+        elif out.dtype == np.float64 and out.flags.carray and not np.may_share_memory(out, values):
+            _require_finite(_core.apply_prox(stages, values, steps, out))
+        else:
+            result = np.empty(len(values))
+            _require_finite(_core.apply_prox(stages, values, steps, result))
             out[:] = result
         return cast(Floats, out)
 
@@ -121,8 +136,8 @@ class Prox(Checked):
     def value(self, coeffs: Any) -> float:
         """g(coeffs). `positive` adds nothing to it."""
         values = _vector(coeffs)
-        if np.isnan(found := _core.prox_value(self._stages(len(values)), values)):
-            raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
+        found = _core.prox_value(self._stages(len(values)), values)
+        _require_finite(not isnan(found))
         return found
 
     @property

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .. import _core
 from .._checks import Floats, Indices, count, fraction, optional
 from ..penalties import TV, Binarsity, BlockPenalty, Group, Slope
 from ._base import Prox
@@ -18,10 +19,8 @@ def _norm(kind: BlockPenalty, length: int) -> tuple[str, Floats]:
 
 
 def _whole(strength: float, norm: tuple[str, Floats], length: int) -> dict[str, Any]:
-    return {
-        "strength": strength,
-        "blocks": (*norm, np.zeros(1, np.uintp), np.full(1, length, np.uintp)),
-    }
+    blocks = _core.Blocks(*norm, np.zeros(1, np.uintp), np.full(1, length, np.uintp))
+    return {"strength": strength, "blocks": blocks}
 
 
 class _OneBlock(_Scaled):
@@ -106,7 +105,10 @@ def _places(value: Any, name: str) -> Any:
         places.ndim == 1 and places.size and whole and 0 <= places.min() <= places.max() < 2**53
     ):
         raise ValueError(f"{name} must be a list of non-negative integers; got {value!r}")
-    return places.astype(np.int64)
+    places = places.astype(np.int64)
+    # An operator prepares its blocks once, and would miss a change in place.
+    places.flags.writeable = False
+    return places
 
 
 def checked_blocks(
@@ -153,7 +155,7 @@ class _Blocks(_Scaled):
 
     def _stage(self, length: int) -> dict[str, Any]:
         blocks = checked_blocks(self.blocks_start, self.blocks_length, length)
-        return {"strength": self.strength, "blocks": (*_norm(self._kind, 1), *blocks)}
+        return {"strength": self.strength, "blocks": _core.Blocks(*_norm(self._kind, 1), *blocks)}
 
 
 class ProxGroupL1(_Blocks):

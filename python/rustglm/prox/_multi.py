@@ -34,7 +34,7 @@ def _composes(first: Stage, second: Stage) -> bool:
     idle = any(not (s.strength or s.ridge or s.positive or s.blocks) for s in (first, second))
     if idle or first.end <= second.start or second.end <= first.start:
         return True
-    norms = [stage.blocks and stage.blocks[0] for stage in (first, second)]
+    norms = [stage.blocks and stage.blocks.name for stage in (first, second)]
     if not norms[0]:
         return not first.ridge and norms[1] in (None, "group")
     covers = second.start <= first.start and first.end <= second.end and second.weights is None

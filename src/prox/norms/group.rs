@@ -2,7 +2,11 @@
 //! selection and estimation in regression with grouped variables"; Simon et al. (2013), "A
 //! sparse-group lasso".
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use super::{Norm, TakeTangent};
+use crate::kernels::{dot, vectorised};
 
 pub struct Group {
     pub l1_ratio: f64,
@@ -11,10 +15,9 @@ pub struct Group {
 }
 
 /// |v|_2, even where the squares leave the range of a float.
-#[inline]
+#[inline(always)]
 fn length(v: &[f64]) -> f64 {
-    let plain =
-        if v.len() > 32 { crate::kernels::dot(v, v) } else { v.iter().map(|x| x * x).sum() };
+    let plain = if v.len() > 32 { dot(v, v) } else { v.iter().map(|x| x * x).sum() };
     if plain > 1e-290 && plain.is_finite() {
         return plain.sqrt();
     }
@@ -26,10 +29,27 @@ fn length(v: &[f64]) -> f64 {
     }
 }
 
+/// What is left of `v` once its length falls by `cut`.
+#[inline(always)]
+fn kept_share(v: &[f64], cut: f64) -> f64 {
+    let length = length(v);
+    select_unpredictable(length > cut, (length - cut) / length, 0.0)
+}
+
 impl Group {
     #[inline]
     fn l2_weight(&self, len: usize) -> f64 {
         (1.0 - self.l1_ratio) * (len as f64 / self.outputs).sqrt()
+    }
+
+    #[inline(always)]
+    fn shrink(&self, v: &mut [f64], strength: f64, l2_weight: f64) {
+        if self.l1_ratio > 0.0 {
+            let cut = strength * self.l1_ratio;
+            v.iter_mut().for_each(|x| *x -= x.max(-cut).min(cut));
+        }
+        let share = kept_share(v, strength * l2_weight);
+        v.iter_mut().for_each(|x| *x = *x * share + 0.0);
     }
 }
 
@@ -40,13 +60,26 @@ impl Norm for Group {
     }
 
     fn prox(&self, v: &mut [f64], strength: f64) {
+        self.shrink(v, strength, self.l2_weight(v.len()));
+    }
+
+    fn write_prox(&self, given: &[f64], strength: f64, out: &mut [f64]) {
         if self.l1_ratio > 0.0 {
-            let cut = strength * self.l1_ratio;
-            v.iter_mut().for_each(|x| *x -= x.max(-cut).min(cut));
+            out.copy_from_slice(given);
+            return self.prox(out, strength);
         }
-        let (length, cut) = (length(v), strength * self.l2_weight(v.len()));
-        let share = if length > cut { (length - cut) / length } else { 0.0 };
-        v.iter_mut().for_each(|x| *x = *x * share + 0.0);
+        let share = kept_share(given, strength * self.l2_weight(given.len()));
+        vectorised!(_ => out.iter_mut().zip(given).for_each(|(out, x)| *out = x * share + 0.0));
+    }
+
+    fn prox_each(&self, v: &mut [f64], blocks: &[Range<usize>], strength: f64) {
+        let (mut len, mut weight) = (0, 0.0);
+        vectorised!(_ => for block in blocks {
+            if block.len() != len {
+                (len, weight) = (block.len(), self.l2_weight(block.len()));
+            }
+            self.shrink(&mut v[block.clone()], strength, weight);
+        })
     }
 
     /// The s at which the gradient, soft-thresholded at r s, has the length `l2_weight` s.

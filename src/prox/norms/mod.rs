@@ -8,6 +8,7 @@ mod slope;
 mod tests;
 mod total_variation;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::runtime::{Error, Result};
@@ -55,7 +56,18 @@ pub trait Norm: Send + Sync {
     /// Moves `v` to the u that minimises |u - v|^2 / 2 + strength * value(u).
     fn prox(&self, v: &mut [f64], strength: f64);
 
-    /// The same, over u >= 0. The default is right for a norm of the magnitudes.
+    /// The prox of `given`, in `out`.
+    fn write_prox(&self, given: &[f64], strength: f64, out: &mut [f64]) {
+        out.copy_from_slice(given);
+        self.prox(out, strength);
+    }
+
+    /// The prox of each block, with one dynamic call for all.
+    fn prox_each(&self, v: &mut [f64], blocks: &[Range<usize>], strength: f64) {
+        blocks.iter().for_each(|block| self.prox(&mut v[block.clone()], strength));
+    }
+
+    /// The prox over u >= 0. The default is right for a norm of the magnitudes.
     fn positive_prox(&self, v: &mut [f64], strength: f64) {
         clip(v);
         self.prox(v, strength);
