@@ -5,8 +5,26 @@ use std::f64::consts::SQRT_2;
 use rand::RngExt;
 
 use super::Stored;
-use super::streams::{fill_rows, normal, stream};
+use super::streams::{Generator, fill_rows, normal, stream};
 use crate::runtime::{Monitor, Result, reserved};
+
+/// Sets each entry to `rule` of its place and a draw. Drawing in a loop of its own, from a copy of the
+/// generator, keeps that in registers.
+#[inline(always)]
+fn write_normals<T: Stored>(
+    generator: &mut Generator,
+    out: &mut [T],
+    mut rule: impl FnMut(usize, f64) -> f64,
+) {
+    let (mut own, mut draws) = (generator.clone(), [0.0; 64]);
+    for (block, out) in out.chunks_mut(draws.len()).enumerate() {
+        draws[..out.len()].fill_with(|| normal(&mut own));
+        for (k, (entry, &draw)) in out.iter_mut().zip(&draws).enumerate() {
+            *entry = T::rounded(rule(block * draws.len() + k, draw));
+        }
+    }
+    *generator = own;
+}
 
 /// Covariance r^|i - j|, by the recursion x_j = r x_(j-1) + sqrt(1 - r^2) e_j.
 pub fn toeplitz<T: Stored>(
@@ -20,10 +38,10 @@ pub fn toeplitz<T: Stored>(
     fill_rows(key, out, width, monitor, |generator, _, row| {
         let mut x = normal(generator);
         row[0] = T::rounded(x);
-        for entry in &mut row[1..] {
-            x = correlation * x + fresh * normal(generator);
-            *entry = T::rounded(x);
-        }
+        write_normals(generator, &mut row[1..], |_, draw| {
+            x = correlation * x + fresh * draw;
+            x
+        });
         Ok(())
     })
 }
@@ -46,9 +64,7 @@ pub fn one_factor<T: Stored>(
     }));
     fill_rows(key, out, width, monitor, |generator, _, row| {
         let factor = normal(generator);
-        for (entry, (shared, own)) in row.iter_mut().zip(&loadings) {
-            *entry = T::rounded(shared * factor + own * normal(generator));
-        }
+        write_normals(generator, row, |j, draw| loadings[j].0 * factor + loadings[j].1 * draw);
         Ok(())
     })
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Distribution, StandardNormal};
 
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -21,7 +21,7 @@ pub fn stream(key: u64, index: usize) -> Generator {
 
 #[inline(always)]
 pub fn normal(generator: &mut Generator) -> f64 {
-    generator.sample(StandardNormal)
+    StandardNormal.sample(generator)
 }
 
 /// Cuts `n_rows` rows, each of about `draws` draws, into chunks.

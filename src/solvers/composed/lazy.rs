@@ -84,7 +84,8 @@ impl<'a> FullRow<'a> {
                 }
             }
             Row::Sparse(lines, index) => {
-                for (j, x) in lines.entries(index) {
+                // A stored zero is rare, so a branch costs less than the selection.
+                for (j, x) in lines.entries(index).filter(|entry| entry.1 != 0.0) {
                     visit!(state, given, j, x);
                 }
             }
@@ -103,6 +104,13 @@ impl Terms {
     pub fn new(terms: impl Iterator<Item = Term> + Clone) -> Self {
         let each = |field: fn(Term) -> f64| terms.clone().map(field).collect();
         Self { l1: each(|term| term.l1), l2: each(|term| term.l2), lower: each(|term| term.lower) }
+    }
+
+    /// If the prox at this step only scales each entry, the factors; else none.
+    pub fn factors(&self, step: f64) -> Vec<f64> {
+        let scales =
+            self.l1.iter().zip(&self.lower).all(|(&l1, low)| l1 == 0.0 && low.is_infinite());
+        if scales { self.l2.iter().map(|l2| 1.0 / (1.0 + step * l2)).collect() } else { Vec::new() }
     }
 
     #[inline(always)]

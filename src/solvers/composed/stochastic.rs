@@ -30,6 +30,8 @@ struct Iterate<'a> {
     /// Each times its rarity. They are free if the operator is not separable; it then follows each step.
     terms: Terms,
     separable: bool,
+    /// [`Terms::factors`] at the epoch's step.
+    factors: Vec<f64>,
     rarities: Vec<f64>,
     /// The remembered slopes, and their mean gradient times the rarities.
     slopes: Vec<f64>,
@@ -58,7 +60,7 @@ impl Iterate<'_> {
 
     #[inline(always)]
     fn step<S: Simd>(&mut self, simd: S, index: usize, row: FullRow) {
-        let Self { task, x, slopes, drift, sums, rarities, .. } = self;
+        let Self { task, x, slopes, drift, sums, rarities, factors, .. } = self;
         let (data, n, [l1, l2, lower]) =
             (&task.model.data, task.model.n_rows() as f64, self.terms.arrays());
         let slope =
@@ -92,6 +94,18 @@ impl Iterate<'_> {
                     let step = step / (1e-6 + sum).sqrt();
                     [prox(term, step, w - step * g * entry), sum]
                 }),
+                Kind::Svrg if sums.is_empty() && !factors.is_empty() => {
+                    row.update([x], [factors, drift], |entry, [w], [factor, drift]| {
+                        [factor * (w - step * (g * entry + drift))]
+                    })
+                }
+                Kind::Saga if !factors.is_empty() => row.update(
+                    [x, drift],
+                    [factors, rarities],
+                    |entry, [w, drift], [factor, rarity]| {
+                        [factor * (w - step * (g * entry + drift)), drift + change * entry * rarity]
+                    },
+                ),
                 Kind::Svrg if sums.is_empty() => {
                     row.update([x], [l1, l2, lower, drift], |entry, [w], [l1, l2, lower, drift]| {
                         [prox([l1, l2, lower], step, w - step * (g * entry + drift))]
@@ -151,6 +165,7 @@ impl<'a> Stochastic<'a> {
                 terms.iter().zip(&rarities).map(|(term, &rarity)| term.scaled(rarity)),
             ),
             separable,
+            factors: Vec::new(),
             rarities,
             slopes: Vec::new(),
             drift: Vec::new(),
@@ -159,7 +174,10 @@ impl<'a> Stochastic<'a> {
             updates: 0.0,
             left: 0.0,
         };
-        if matches!(kind, Kind::Svrg | Kind::Saga) {
+        if kind == Kind::Saga && iterate.x.iter().all(|&x| x == 0.0) {
+            // Slopes at the optimum are nearer 0 than those of a cold start, which cost two epochs.
+            (iterate.slopes, iterate.drift) = (vec![0.0; at.slopes.len()], vec![0.0; len]);
+        } else if matches!(kind, Kind::Svrg | Kind::Saga) {
             iterate.remember(&at);
         }
         Ok(Self { iterate, draws: Draws::new(task), at: Some(at), longest_step: f64::INFINITY })
@@ -169,6 +187,9 @@ impl<'a> Stochastic<'a> {
         let (task, iterate) = (self.iterate.task, &mut self.iterate);
         let d = task.model.data.design.n_columns();
         iterate.left = count as f64;
+        if matches!(iterate.kind, Kind::Svrg | Kind::Saga) {
+            iterate.factors = iterate.terms.factors(iterate.step);
+        }
         self.draws.each_tile(task, count, |rows, tile| {
             vectorised!(simd => for (k, &index) in rows.iter().enumerate() {
                 iterate.step(simd, index, FullRow::new(task.model, d, index, tile.row(k, d)));
