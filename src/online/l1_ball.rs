@@ -1,20 +1,17 @@
 //! A point of the L1 ball. On sparse rows each non-zero is stored as its magnitude plus a shared
-//! level, so that projecting raises the level and drops the entries that it passes; a heap finds
+//! level, so that projecting raises the level and drops the entries that it passes; a queue finds
 //! them. Duchi et al. (2008), "Efficient projections onto the l1-ball for learning in high dimensions".
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::hint::select_unpredictable;
 
 use fearless_simd::Simd;
 
 use super::ball::Inside;
+use super::magnitudes::Magnitudes;
 use super::support::Support;
 use crate::design::Row;
 use crate::kernels::{add_scaled_with, dot_with};
 use crate::prox::l1_threshold;
-
-/// A stored magnitude, whose bits order as it does, and its column.
-type Key = Reverse<(u64, u32)>;
 
 pub struct L1Ball {
     radius: f64,
@@ -28,13 +25,14 @@ pub struct L1Ball {
     /// Steps since the level was last folded in, which bounds the drift of `norm`.
     age: f64,
     support: Support,
-    /// A cache, built when the ball first binds. It also holds keys that are out of date.
-    heap: Option<BinaryHeap<Key>>,
+    /// A cache, built when the ball first binds. It also holds magnitudes that are out of date.
+    queue: Option<Magnitudes>,
 }
 
 #[inline(always)]
-fn key(v: &[f64], j: usize) -> Key {
-    Reverse((v[j].abs().to_bits(), j as u32))
+fn weight(stored: f64, level: f64) -> f64 {
+    let size = stored.abs() - level;
+    (if size > 0.0 { size } else { 0.0 }).copysign(stored)
 }
 
 impl L1Ball {
@@ -50,17 +48,17 @@ impl L1Ball {
             count: 0.0,
             age: 0.0,
             support,
-            heap: None,
+            queue: None,
         }
     }
 
     #[inline(always)]
     fn weight(&self, j: usize) -> f64 {
-        (self.v[j].abs() - self.level).max(0.0).copysign(self.v[j])
+        weight(self.v[j], self.level)
     }
 
     fn rebase(&mut self) {
-        (self.norm, self.count, self.age, self.heap) = (0.0, 0.0, 0.0, None);
+        (self.norm, self.count, self.age, self.queue) = (0.0, 0.0, 0.0, None);
         for j in self.support.of(&self.v).collect::<Vec<_>>() {
             self.v[j] = self.weight(j);
             self.norm += self.v[j].abs();
@@ -69,23 +67,32 @@ impl L1Ball {
         self.level = 0.0;
     }
 
-    fn project(&mut self) {
-        let heap = self
-            .heap
-            .get_or_insert_with(|| self.support.of(&self.v).map(|j| key(&self.v, j)).collect());
-        while let Some(&smallest @ Reverse((_, j))) = heap.peek() {
-            let stored = &mut self.v[j as usize];
-            if smallest.0.0 == stored.abs().to_bits() {
-                let size = stored.abs() - self.level;
-                if size * self.count > self.norm - self.radius || self.count == 1.0 {
-                    break;
-                }
-                (*stored, self.norm, self.count) = (0.0, self.norm - size, self.count - 1.0);
+    /// Michelot's iteration: each estimate of the level is too low, until it passes no more entries.
+    #[inline(always)]
+    fn project<S: Simd>(&mut self, simd: S) {
+        let queue = self.queue.get_or_insert_with(|| {
+            let mut queue = Magnitudes::default();
+            let support: Vec<usize> = self.support.of(&self.v).collect();
+            queue.extend(support.len(), support.iter().map(|&j| (j, self.v[j].abs())));
+            queue
+        });
+        loop {
+            let next = self.level + (self.norm - self.radius).max(0.0) / self.count.max(1.0);
+            // Rounded to multiples of one unit, the sizes have the same sum in any order.
+            let (rounder, mut lost, mut dropped) = (2.0 * self.norm, 0.0, 0usize);
+            for (j, size) in queue.take(simd, next).entries() {
+                let current = self.v[j].abs() == size && size > 0.0;
+                self.v[j] = select_unpredictable(current, 0.0, self.v[j]);
+                lost += select_unpredictable(current, (size - self.level + rounder) - rounder, 0.0);
+                dropped += usize::from(current);
             }
-            heap.pop();
+            if dropped == 0 {
+                (self.level, self.norm) = (next, self.norm.min(self.radius));
+                return;
+            }
+            self.count -= dropped as f64;
+            self.norm = if self.count > 0.0 { self.norm - lost } else { 0.0 };
         }
-        self.level += (self.norm - self.radius).max(0.0) / self.count.max(1.0);
-        self.norm = self.norm.min(self.radius);
     }
 }
 
@@ -100,7 +107,8 @@ impl Inside for L1Ball {
                 dot_with(simd, x, &self.v)
             }
             Row::Sparse(lines, index) => {
-                lines.entries(index).map(|(j, x)| x * self.weight(j)).sum()
+                let (v, level) = (&self.v[..lines.width()], self.level);
+                lines.entries(index).map(|(j, x)| x * weight(v[j], level)).sum()
             }
         }
     }
@@ -110,7 +118,7 @@ impl Inside for L1Ball {
         let (lines, index) = match row {
             Row::Sparse(lines, index) => (lines, index),
             Row::Dense(x) => {
-                (self.count, self.heap) = (-1.0, None);
+                (self.count, self.queue) = (-1.0, None);
                 self.support.forget();
                 add_scaled_with(simd, &mut self.v, by, x);
                 if let Some(threshold) = l1_threshold(simd, &self.v, self.radius) {
@@ -126,24 +134,24 @@ impl Inside for L1Ball {
             self.rebase();
         }
         self.age += 1.0;
+        self.support.note_fresh(lines.line(index).0, &self.v);
+        let (v, level) = (&mut self.v[..lines.width()], self.level);
+        let (mut growth, mut joined) = (0.0, 0);
         for (j, x) in lines.entries(index) {
-            let (before, was_stored) = (self.weight(j), self.v[j] != 0.0);
+            let (before, was_stored) = (weight(v[j], level), v[j] != 0.0);
             let after = before + by * x;
-            self.v[j] = if after == 0.0 { 0.0 } else { after + self.level.copysign(after) };
-            self.norm += after.abs() - before.abs();
-            self.count += f64::from(after != 0.0) - f64::from(was_stored);
-            if !was_stored {
-                self.support.note(j, self.v.len());
-            }
-            if let Some(heap) = self.heap.as_mut().filter(|_| after != 0.0) {
-                heap.push(key(&self.v, j));
-            }
+            v[j] = if after == 0.0 { 0.0 } else { after + level.copysign(after) };
+            growth += after.abs() - before.abs();
+            joined += i64::from(after != 0.0) - i64::from(was_stored);
         }
-        if self.heap.as_ref().is_some_and(|heap| heap.len() as f64 > 4.0 * self.count + 1024.0) {
-            self.heap = None;
+        (self.norm, self.count) = (self.norm + growth, self.count + joined as f64);
+        self.queue.take_if(|queue| queue.len as f64 > 4.0 * self.count + 1024.0);
+        if let Some(queue) = &mut self.queue {
+            let entries = lines.entries(index).map(|(j, _)| (j, v[j].abs()));
+            queue.extend(lines.line(index).0.len(), entries);
         }
         if self.norm > self.radius {
-            self.project();
+            self.project(simd);
         }
     }
 

@@ -58,7 +58,7 @@ impl Inside for L2Ball {
 
     #[inline(always)]
     fn step<S: Simd>(&mut self, simd: S, row: Row, by: f64, score: f64, square: f64) {
-        let (scaled, len) = (by / self.scale, self.v.len());
+        let scaled = by / self.scale;
         match row {
             Row::Dense(x) => {
                 self.support.forget();
@@ -68,10 +68,7 @@ impl Inside for L2Ball {
                 }
             }
             Row::Sparse(lines, index) => {
-                if self.support.is_kept() {
-                    let fresh = lines.entries(index).filter(|entry| self.v[entry.0] == 0.0);
-                    fresh.for_each(|(j, _)| self.support.note(j, len));
-                }
+                self.support.note_fresh(lines.line(index).0, &self.v);
                 lines.add_to(index, scaled, &mut self.v);
                 if self.average {
                     lines.add_to(index, -self.scale_sum * scaled, &mut self.u);

@@ -8,6 +8,7 @@ mod bundle;
 mod l1_ball;
 mod l2_ball;
 mod learner;
+mod magnitudes;
 mod schedule;
 mod separable;
 mod support;

@@ -5,20 +5,19 @@
 pub struct Support(Option<Vec<u32>>);
 
 impl Support {
-    /// Call it when entry `j` is written while it is zero.
+    /// Call it before these `columns` of `values` are written.
     #[inline(always)]
-    pub fn note(&mut self, j: usize, len: usize) {
-        match &mut self.0 {
-            // Entries that keep returning to zero would grow the list without end.
-            Some(list) if list.len() > 2 * len => self.forget(),
-            Some(list) => list.push(j as u32),
-            None => (),
+    pub fn note_fresh(&mut self, columns: &[u32], values: &[f64]) {
+        // Entries that keep returning to zero would grow the list without end.
+        self.0.take_if(|list| list.len() > 2 * values.len());
+        let Some(list) = &mut self.0 else { return };
+        let mut len = list.len();
+        list.extend_from_slice(columns);
+        for &j in columns {
+            list[len] = j;
+            len += usize::from(values[j as usize] == 0.0);
         }
-    }
-
-    #[inline(always)]
-    pub fn is_kept(&self) -> bool {
-        self.0.is_some()
+        list.truncate(len);
     }
 
     #[inline(always)]
