@@ -44,6 +44,13 @@ pub fn store_partial<S: Simd>(vector: Vector<S>, values: &mut [f64], at: usize) 
     }
 }
 
+/// Clamps in two instructions, which `f64::max` and `min` cannot, as they must pass over a NaN.
+#[inline(always)]
+pub fn within(x: f64, low: f64, high: f64) -> f64 {
+    let x = if x < low { low } else { x };
+    if x > high { high } else { x }
+}
+
 // These two cut slices from the end. A triangular solve shortens them at the front, and a load
 // that straddles two recent stores would stall.
 

@@ -5,7 +5,7 @@
 use fearless_simd::prelude::*;
 
 use super::{Blur, Loss, Pieces, Pointwise, Scale, Side};
-use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
+use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised, within};
 
 #[derive(Clone, Copy)]
 pub struct Piecewise {
@@ -88,8 +88,10 @@ impl Loss for Piecewise {
     fn dual_step(&self, y: f64, z: f64, dual: f64, reach: f64) -> f64 {
         let sign = if self.scale == Scale::Margin { y } else { 1.0 };
         let residual = sign * (z + reach * dual - y);
-        let excess = residual - residual.max(-self.slack).min(self.slack);
-        sign * (excess / (self.softness + reach).max(1e-300)).max(self.lower).min(self.upper)
+        // The division need not wait for z.
+        let inverse = (self.softness + reach).max(1e-300).recip();
+        let excess = residual - within(residual, -self.slack, self.slack);
+        sign * within(excess * inverse, self.lower, self.upper)
     }
 }
 

@@ -13,7 +13,7 @@ pub use composite::{Block, Composite};
 pub use elastic_net::ElasticNet;
 pub use operator::{Operator, Shape, Stage, Steps};
 pub use term::Term;
-pub use whitened::Whitened;
+pub use whitened::{Piece, Whitened};
 
 use norms::Level;
 

@@ -1,5 +1,7 @@
 //! p(w) = l1 |w| + l2 w^2 / 2 on the interval [lower, upper].
 
+use crate::kernels::within;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Term {
     pub l1: f64,
@@ -15,10 +17,6 @@ impl Term {
     /// The u that minimises (u - v)^2 / 2 + p(u). It has no branch, so loops over it vectorise.
     #[inline(always)]
     pub fn prox(self, v: f64) -> f64 {
-        let within = |x: f64, low: f64, high: f64| {
-            let x = if x < low { low } else { x };
-            if x > high { high } else { x }
-        };
         within((v - within(v, -self.l1, self.l1)) / (1.0 + self.l2), self.lower, self.upper)
     }
 

@@ -14,6 +14,17 @@ pub struct Whitened<'a> {
     blocks: Vec<(&'a Block, f64)>,
 }
 
+/// The penalty on one of the parts that [`Whitened::pieces`] gives.
+#[derive(Clone, Copy)]
+pub enum Piece {
+    Single(Term),
+    /// l1 |x|_1 + l2 |x|_2.
+    Group {
+        l1: f64,
+        l2: f64,
+    },
+}
+
 impl<'a> Whitened<'a> {
     /// `diagonal` is that of the loss's Hessian.
     pub fn new(penalty: &'a dyn Penalty, diagonal: &[f64]) -> Self {
@@ -59,6 +70,18 @@ impl<'a> Whitened<'a> {
             block.norm.prox(&mut v, block.strength(strength) / root);
             block.members.iter().zip(&v).for_each(|(&j, &entry)| x[j] = entry);
         }
+    }
+
+    /// If every block is a group: each group's members and penalty, and each other coefficient's.
+    pub fn pieces(&self) -> Option<Vec<(Vec<usize>, Piece)>> {
+        let group = |&(block, root): &(&Block, f64)| {
+            let weights =
+                block.norm.as_group(block.members.len()).filter(|_| block.weight.is_finite())?;
+            let [l1, l2] = weights.map(|weight| weight * block.weight / root);
+            Some((block.members.clone(), Piece::Group { l1, l2 }))
+        };
+        let singles = self.singles.iter().map(|&(j, term)| Some((vec![j], Piece::Single(term))));
+        self.blocks.iter().map(group).chain(singles).collect()
     }
 
     /// As [`super::norms::Norm::tangents`].

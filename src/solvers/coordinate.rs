@@ -1,21 +1,19 @@
 //! Coordinate descent on the quadratic model, with Anderson extrapolation or exact steps.
 //!
 //! Friedman, Hastie and Tibshirani (2010), "Regularization paths for generalized linear models via
-//! coordinate descent"; Bertrand and Massias (2021), "Anderson acceleration of coordinate descent".
+//! coordinate descent".
 
+use super::anderson::{self, MEMORY};
 use super::conjugate_gradient::{Preconditioner, Recurrence};
 use super::face::Face;
 use super::model::{InnerSolution, Subproblem};
 use super::quadratic::Quadratic;
-use crate::kernels::cholesky::{Cholesky, NOISE_CURVATURE};
 use crate::kernels::dot;
 use crate::runtime::{Monitor, Result};
 
-/// Sweeps between extrapolations.
-const MEMORY: usize = 5;
 const MOST_CYCLES: usize = 300;
 /// A step that will not be the last is good enough once a cycle adds this share to its gain.
-const FORCING: f64 = 0.02;
+pub const FORCING: f64 = 0.02;
 
 #[derive(Clone)]
 pub struct Descent<'a, Q> {
@@ -89,25 +87,9 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
             };
             steps.push(free.iter().enumerate().map(step).collect::<Vec<f64>>());
         }
-        let norms: Vec<f64> = steps.iter().map(|step| dot(step, step).sqrt()).collect();
-        if !norms.iter().all(|norm| norm.is_normal()) {
-            return Ok(());
-        }
-        let factor = Cholesky::new(MEMORY, |a, column| {
-            column
-                .iter_mut()
-                .zip(a..)
-                .for_each(|(out, b)| *out = dot(&steps[a], &steps[b]) / norms[a] / norms[b]);
-            column[0] += NOISE_CURVATURE;
-        })?;
-        let Some(factor) = factor else { return Ok(()) };
-        let mut mix: Vec<f64> = norms.iter().map(|norm| norms[0] / norm).collect();
-        factor.solve(&mut mix);
-        mix.iter_mut().zip(&norms).for_each(|(share, norm)| *share *= norms[0] / norm);
-        let total: f64 = mix.iter().sum();
-
+        let Some(mix) = anderson::mix(|a, b| dot(&steps[a], &steps[b]))? else { return Ok(()) };
         self.try_slide(free, |i| {
-            (0..MEMORY).map(|k| mix[k] / total * (iterates[k + 1][i] - iterates[MEMORY][i])).sum()
+            (0..MEMORY).map(|k| mix[k] * (iterates[k + 1][i] - iterates[MEMORY][i])).sum()
         });
         Ok(())
     }
@@ -187,7 +169,9 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
                 self.sweep_and_extrapolate(&free)?;
                 sweeps += MEMORY + 2;
                 // Sweeps crawl on strongly correlated columns, so a long solve splits its time.
-                if face.is_none() && sweeps > 2 * (MEMORY + 2) {
+                if face.as_ref().is_none_or(|face| face.sweep_share < 1.0)
+                    && sweeps > 2 * (MEMORY + 2)
+                {
                     sweeps += self.conjugate_steps((sweeps / 2).min(200), monitor)?;
                 }
             }

@@ -20,11 +20,18 @@ pub struct Face {
     /// Added to that diagonal. A singular face then gives a long step along its null space, which
     /// ends at a kink and so makes the face smaller.
     ridge: f64,
+    /// The cost of a sweep over that of one on the matrix.
+    pub sweep_share: f64,
 }
 
 impl Default for Face {
     fn default() -> Self {
-        Self { members: Vec::new(), factor: Cholesky::default(), ridge: NOISE_CURVATURE }
+        Self {
+            members: Vec::new(),
+            factor: Cholesky::default(),
+            ridge: NOISE_CURVATURE,
+            sweep_share: 1.0,
+        }
     }
 }
 
@@ -93,7 +100,8 @@ impl Face {
         let (leaving, coming) = self.changes(problem, free);
         let (update, anew) = Self::costs(free.len(), leaving.len() + coming.len());
         let setbacks = (joined * free.len() * free.len()) as f64;
-        (update.min(anew) + setbacks) / (free.len() * problem.start.len() + 1) as f64
+        (update.min(anew) + setbacks)
+            / ((free.len() * problem.start.len() + 1) as f64 * self.sweep_share)
     }
 
     fn follow(&mut self, problem: &Subproblem, free: &[usize]) -> Result<()> {

@@ -3,6 +3,7 @@
 //! [`Newton`] is the driver. It gets everything about the data from a [`Sums`], minimises a
 //! quadratic model with one of the inner solvers, and stops on a duality gap.
 
+mod anderson;
 mod barrier;
 pub mod composed;
 mod conjugate_gradient;

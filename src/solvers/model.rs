@@ -6,7 +6,7 @@ use super::coupled::Coupled;
 use super::direct::Inverse;
 use super::face::Face;
 use super::hessian::Hessian;
-use super::quadratic::{ByColumns, ByMatrix};
+use super::quadratic::{ByColumns, ByMatrix, Quadratic};
 use super::sums::Sums;
 use crate::kernels::LANES;
 use crate::kernels::matrix::LARGEST_FACTOR;
@@ -20,6 +20,9 @@ const TYPICAL_PASSES: f64 = 30.0;
 const HOPELESS_PASSES: f64 = 2000.0;
 /// For each step of `max_iter`, the iterative solvers get this many passes on average.
 const PASSES_A_STEP: usize = 100;
+
+/// One entry of the matrix, in a sweep.
+const SWEPT_ENTRY_NS: f64 = 0.15;
 
 /// Products with the matrix, for a face too large to factorise.
 const MOST_PRODUCTS: usize = 20_000;
@@ -217,7 +220,7 @@ impl Method {
             (None, false) if self.work.coupled => {
                 self.coupled.solve(problems, None, MOST_PRODUCTS, monitor)?
             }
-            (None, false) => self.descend_on_matrix(problems, monitor)?,
+            (None, false) => self.descend_with_matrix(problems, sums, monitor)?,
             (Some(_), true) => conjugate_gradient::solve(
                 problems,
                 sums,
@@ -266,16 +269,39 @@ impl Method {
         Ok(solutions)
     }
 
-    fn descend_on_matrix(
+    /// Exact steps need the matrix, but sweeps over sparse columns can cost far less than over it.
+    fn descend_with_matrix(
         &mut self,
         problems: &[Subproblem],
+        sums: &dyn Sums,
+        monitor: &Monitor,
+    ) -> Result<Vec<InnerSolution>> {
+        let Subproblem { hessian, keeps_digits, .. } = problems[0];
+        let share = sums.costs().sweep / (SWEPT_ENTRY_NS * (hessian.len() as f64).powi(2));
+        let rows = sums.rows().filter(|_| share < 0.5 && !keeps_digits);
+        let by_columns = rows.map(|rows| rows.columns()).transpose()?.flatten();
+        self.face.sweep_share = if by_columns.is_some() { share } else { 1.0 };
+        match &by_columns {
+            Some((columns, places, curvatures)) => self.descend(
+                problems,
+                ByColumns::new(hessian, *columns, places, curvatures),
+                monitor,
+            ),
+            None => self.descend(problems, ByMatrix::new(hessian), monitor),
+        }
+    }
+
+    fn descend(
+        &mut self,
+        problems: &[Subproblem],
+        quadratic: impl Quadratic,
         monitor: &Monitor,
     ) -> Result<Vec<InnerSolution>> {
         let mut solutions: Vec<InnerSolution> = Vec::new();
         for problem in problems {
             let guess =
                 solutions.last().filter(|_| problem.follows_previous).map(|last| &last.target[..]);
-            let descent = Descent::new(problem, ByMatrix::new(problem.hessian), guess);
+            let descent = Descent::new(problem, quadratic.clone(), guess);
             solutions.push(descent.minimise(Some(&mut self.face), usize::MAX, monitor)?);
         }
         Ok(solutions)

@@ -82,6 +82,10 @@ impl Norm for Group {
         })
     }
 
+    fn as_group(&self, len: usize) -> Option<[f64; 2]> {
+        Some([self.l1_ratio, self.l2_weight(len)])
+    }
+
     /// The s at which the gradient, soft-thresholded at r s, has the length `l2_weight` s.
     fn entry_strengths(&self, gradient: &mut [f64]) {
         let (r, weight) = (self.l1_ratio, self.l2_weight(gradient.len()));

@@ -90,6 +90,11 @@ pub trait Norm: Send + Sync {
         false
     }
 
+    /// The a and b for which it is a |v|_1 + b |v|_2 on a block of this length, if there are any.
+    fn as_group(&self, _len: usize) -> Option<[f64; 2]> {
+        None
+    }
+
     /// Whether it is defined on a block of this length.
     fn accepts(&self, _len: usize) -> bool {
         true

@@ -12,7 +12,7 @@ use std::hint::select_unpredictable;
 use fearless_simd::prelude::*;
 
 use super::{Level, Norm, TakeTangent, clip, mean};
-use crate::kernels::{LANES, Vector, load, splat, store, vectorised};
+use crate::kernels::{LANES, Vector, load, splat, store, vectorised, within};
 
 /// The entries that the scan may read, for each one that it has finished.
 const MOST_READS: usize = 12;
@@ -73,8 +73,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
             store(bounds[0][0], &mut clamps[0], 0);
             store(bounds[1][0], &mut clamps[1], 0);
             for (k, out) in levels[solved..][..LANES].iter_mut().enumerate() {
-                level = if level > clamps[0][k] { level } else { clamps[0][k] };
-                level = if level < clamps[1][k] { level } else { clamps[1][k] };
+                level = within(level, clamps[0][k], clamps[1][k]);
                 *out = level;
             }
             solved += LANES;

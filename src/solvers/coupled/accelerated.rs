@@ -44,6 +44,10 @@ impl<'a> Momentum<'a> {
         }
     }
 
+    pub fn restart_at(&mut self, point: Iterate) {
+        (self.ahead, self.point) = (point.clone(), point);
+    }
+
     /// The next step, to be multiplied by H.
     pub fn propose(&mut self) -> Vec<f64> {
         let step = self.curvature.recip();

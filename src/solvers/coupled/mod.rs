@@ -1,19 +1,23 @@
 //! The quadratic model under any penalty that has a prox.
 //!
-//! Accelerated gradient steps go first. Once they have cost as much as Newton steps would, which
-//! means that the model is ill-conditioned, those take over.
+//! Sweeps over small groups go first, then accelerated gradient steps. Once they have cost as much as
+//! Newton steps would, which means that the model is ill-conditioned, those take over.
 
 mod accelerated;
 mod products;
 mod semismooth;
+mod sweeps;
 
 use accelerated::Momentum;
 use products::Products;
+use sweeps::Sweeps;
 
+use super::anderson::MEMORY;
+use super::coordinate::FORCING;
 use super::model::{InnerSolution, Subproblem};
 use super::sums::Sums;
-use crate::kernels::dot;
 use crate::kernels::matrix::LARGEST_FACTOR;
+use crate::kernels::{LANES, dot};
 use crate::prox::Whitened;
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -21,6 +25,8 @@ use crate::runtime::{Monitor, Result, parallel};
 const NEWTON_STEPS: f64 = 10.0;
 /// Gradient steps between two looks at their cost.
 const STINT: usize = 12;
+/// Cycles of sweeps, after which gradient steps with momentum are the better bet.
+const MOST_CYCLES: usize = 40;
 
 /// One subproblem, in whitened coordinates.
 struct Model<'a> {
@@ -116,6 +122,42 @@ impl Coupled {
         self.spent *= 0.3;
     }
 
+    /// Moves each run on for as long as sweeps gain, and tells whether Newton steps are due.
+    fn sweep(
+        &mut self,
+        mut sweeps: Sweeps,
+        runs: &mut [Momentum],
+        products: &Products,
+        monitor: &Monitor,
+    ) -> Result<bool> {
+        let (mut running, mut decreases) = (Vec::from_iter(0..runs.len()), vec![0.0; runs.len()]);
+        for cycle in 1..=MOST_CYCLES {
+            monitor.check()?;
+            let mut ends = sweeps.cycle(&running)?.into_iter();
+            self.spent += MEMORY as f64 * products.cost(LANES) / running.len() as f64;
+            running.retain(|&lane| {
+                let (run, (end, decrease)) = (&mut runs[lane], ends.next().expect("one a lane"));
+                let gain = decrease - std::mem::replace(&mut decreases[lane], decrease);
+                let problem = run.model.problem;
+                if gain.is_nan() || gain < -1e-12 * problem.loss {
+                    return false;
+                }
+                run.done = (decrease > problem.last_step_below && gain <= FORCING * decrease)
+                    || ((cycle == 1 || gain <= problem.gap_target)
+                        && run.model.is_solved(&end, &end.product));
+                run.restart_at(end);
+                !run.done && gain > 0.0
+            });
+            let Some(&lane) = running.last() else { break };
+            if cycle % 3 == 0
+                && self.spent > runs[lane].model.newton_cost(&runs[lane].point, products)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// `on_rows` takes the products from the data, and then stops after about `most_passes`.
     pub fn solve(
         &mut self,
@@ -133,6 +175,9 @@ impl Coupled {
             models.iter().map(|model| Momentum::new(model, self.curvature)).collect();
 
         let (mut passes, mut needs_newton) = (0, false);
+        if let Some(sweeps) = Sweeps::new(&models, &products)? {
+            needs_newton = self.sweep(sweeps, &mut runs, &products, monitor)?;
+        }
         while passes < most_passes && !needs_newton {
             monitor.check()?;
             let mut running: Vec<&mut Momentum> = runs.iter_mut().filter(|run| !run.done).collect();

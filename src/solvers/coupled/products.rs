@@ -67,20 +67,26 @@ impl Products<'_> {
         let (lanes, mut out) = (input.lanes, Buffer::zeros(len * input.lanes)?);
         let tasks = parallel::split(0..len, ENTRY_NS * (len * rows.len()) as f64, 8.min(len / 128));
         parallel::map(parallel::with_outputs(tasks, lanes, &mut out), |(part, out)| {
-            let values = &self.hessian.matrix()[part.start..];
-            let lines = Lines {
-                values,
-                stride: len,
-                picks: Some(&rows),
-                count: rows.len(),
-                len: part.len(),
-                ahead: 8 * len,
-            };
-            lines.add_combination(lanes, input.values(), out);
+            self.add_rows(&rows, lanes, input.values(), part.start, out)
         });
         Ok((0..vectors.len())
             .map(|lane| out.chunks_exact(lanes).map(|entry| entry[lane]).collect())
             .collect())
+    }
+
+    /// Adds a combination of these rows of the matrix, from the column `first` on, to `out`.
+    pub fn add_rows(
+        &self,
+        rows: &[usize],
+        lanes: usize,
+        by: &[f64],
+        first: usize,
+        out: &mut [f64],
+    ) {
+        let (values, stride) = (&self.hessian.matrix()[first..], self.hessian.len());
+        let (count, len) = (rows.len(), out.len() / lanes);
+        Lines { values, stride, picks: Some(rows), count, len, ahead: 8 * stride }
+            .add_combination(lanes, by, out);
     }
 
     /// Each column of B' H B from its diagonal down, for the columns of B in `tangents`.
