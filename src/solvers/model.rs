@@ -21,8 +21,9 @@ const HOPELESS_PASSES: f64 = 2000.0;
 /// For each step of `max_iter`, the iterative solvers get this many passes on average.
 const PASSES_A_STEP: usize = 100;
 
-/// One entry of the matrix, in a sweep.
+/// In a sweep: one entry of the matrix, and one sparse column beside its entries.
 const SWEPT_ENTRY_NS: f64 = 0.15;
+const SWEPT_COLUMN_NS: f64 = 40.0;
 
 /// Products with the matrix, for a face too large to factorise.
 const MOST_PRODUCTS: usize = 20_000;
@@ -101,6 +102,8 @@ pub struct Method {
     pub uses_matrix: bool,
     /// Set once iterating has cost more than the matrix would have: the data is ill-conditioned.
     needs_matrix: bool,
+    /// A little more than the largest set on which iterating has proved hopeless.
+    forced_size: usize,
     /// The size of a Gram matrix that fits in the workspace.
     roomy_size: usize,
     passes_spent: usize,
@@ -119,6 +122,7 @@ impl Method {
     /// Starts a block's budget, so that a hopeless problem ends in time.
     pub fn allow_passes(&mut self, lanes: usize, max_iter: usize) {
         self.budget = lanes.saturating_mul(max_iter).saturating_mul(PASSES_A_STEP);
+        self.passes_spent = 0;
         self.coupled.renew();
     }
 
@@ -148,13 +152,18 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
+        let most =
+            (self.roomy_size + self.work.known / 16).max(sums.n_rows()).max(self.forced_size);
         // Blocks need only products with the matrix.
-        (size <= LARGEST_FACTOR || self.work.coupled && size <= self.roomy_size)
-            && size <= (self.roomy_size + self.work.known / 16).max(sums.n_rows())
+        (size <= LARGEST_FACTOR || self.work.coupled && size <= self.roomy_size) && size <= most
     }
 
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
-        (self.work, self.passes_spent) = (work, 0);
+        self.work = work;
+        // The wait for a matrix beyond the workspace goes on over all of a block's working sets.
+        if self.can_afford_matrix(sums) {
+            self.passes_spent = 0;
+        }
         let served = if sums.is_quadratic() { work.alphas_left } else { work.lanes } as f64;
         // Products share their passes, at about a quarter of the cost an alpha.
         let shared = (served * sums.products_cost(LANES) / sums.costs().pass / 6.0).max(1.0);
@@ -164,7 +173,11 @@ impl Method {
                 (_, true) => 4.0 * shared,
                 _ => served * sums.costs().sweep / sums.costs().pass,
             };
-        let pays = self.needs_matrix || work.unpenalised || self.matrix_passes(sums) <= iterating;
+        // A matrix larger than sparse data waits until iterating has proved slow.
+        let bulky =
+            work.coupled && work.columns.pow(2) > (3 * sums.costs().pass as usize).max(1 << 22);
+        let cheaper = !bulky && self.matrix_passes(sums) <= iterating;
+        let pays = self.needs_matrix || work.unpenalised || cheaper;
         self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));
     }
 
@@ -173,7 +186,10 @@ impl Method {
         let allowance = match self.can_afford_matrix(sums) {
             true => self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES),
             false if self.work.columns <= LARGEST_FACTOR => {
-                (self.matrix_passes(sums) + HOPELESS_PASSES) * self.work.lanes as f64
+                // A lasso that nearly interpolates has a set just beyond the rows.
+                let modest = self.work.columns <= 3 * sums.n_rows() / 2 && !sums.is_piecewise();
+                let wait = if modest { HOPELESS_PASSES / 10.0 } else { HOPELESS_PASSES };
+                (self.matrix_passes(sums) + wait) * self.work.lanes as f64
             }
             false => f64::INFINITY,
         };
@@ -188,6 +204,9 @@ impl Method {
     /// Switches to the matrix if iterating has used up its allowance, and tells whether it did.
     pub fn reconsider(&mut self, sums: &dyn Sums) -> bool {
         let switch = self.gave_up(sums);
+        if switch && !sums.is_piecewise() {
+            self.forced_size = self.forced_size.max(5 * self.work.columns / 4);
+        }
         self.needs_matrix |= switch;
         self.uses_matrix |= switch;
         // Each step of a piecewise loss would need a matrix of its own.
@@ -229,6 +248,7 @@ impl Method {
             )?,
             (Some(rows), false) => match if self.work.coupled { None } else { rows.columns()? } {
                 Some((columns, places, curvatures)) => {
+                    let most_passes = most_passes.min(HOPELESS_PASSES as usize);
                     parallel::try_map(problems.iter().collect(), |problem| {
                         let quadratic =
                             ByColumns::new(problem.hessian, columns, &places, curvatures);
@@ -277,8 +297,10 @@ impl Method {
         monitor: &Monitor,
     ) -> Result<Vec<InnerSolution>> {
         let Subproblem { hessian, keeps_digits, .. } = problems[0];
-        let share = sums.costs().sweep / (SWEPT_ENTRY_NS * (hessian.len() as f64).powi(2));
-        let rows = sums.rows().filter(|_| share < 0.5 && !keeps_digits);
+        let size = hessian.len() as f64;
+        let sweep = sums.costs().sweep + SWEPT_COLUMN_NS * size + 4.0 * sums.n_rows() as f64;
+        let share = sweep / (SWEPT_ENTRY_NS * size * size);
+        let rows = sums.rows().filter(|_| share < 0.3 && !keeps_digits);
         let by_columns = rows.map(|rows| rows.columns()).transpose()?.flatten();
         self.face.sweep_share = if by_columns.is_some() { share } else { 1.0 };
         match &by_columns {
