@@ -85,6 +85,12 @@ def test_only_a_stream_of_files_widens_a_model(model, tmp_path):
     [
         (rg.OnlineSVMClassifier(), {"lbd": [1e-6, 1e-5, 0.1, 1, 9]}, None, (X, Y)),
         (rg.OnlineLogisticRegressionClassifier(), {"lbd": [0.1, 1]}, "roc_auc", (X, Y)),
+        (
+            rg.OnlineLogisticRegressionClassifier(),
+            {"lbd": [1e-3, 0.3, 0.5, 0.7, 1, 2, 30, 1e4, 1e12]},
+            "roc_auc",
+            (X, Y),
+        ),
         (MODEL, {"shuffle": [False, True], "n_epochs": [1, 3]}, "neg_log_loss", (X, Y)),
         (MODEL, {"loss": ["hinge", "logistic"]}, "f1", (X, Y)),
         (rg.OnlineGLMClassifier(), {"step": ["auto", 0.1]}, None, load_iris(return_X_y=True)),

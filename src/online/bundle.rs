@@ -1,14 +1,15 @@
-//! Projected steps on the L2 ball for eight learners at a time, one in each lane of a vector.
+//! Projected steps for eight learners at a time, one in each lane of a vector.
 //!
 //! A lone learner's step waits on its last one. Here nothing is summed across lanes, and the vectors
-//! of a bundle are independent. The iterates are those of [`super::l2_ball`], up to rounding.
+//! of a bundle are independent. The iterates are those of [`super::ball`], up to rounding.
 
 use fearless_simd::prelude::*;
 
 use super::Learner;
 use super::l2_ball::SMALLEST_SCALE;
 use crate::kernels::sparse::SparseLines;
-use crate::kernels::{Buffer, LANES, load, splat, store, vectorised};
+use crate::kernels::{Buffer, LANES, Vector, load, splat, store, vectorised};
+use crate::prox::{Ball, project_lanes_to_l1_balls};
 use crate::runtime::Result;
 
 /// The learners of a bundle, whose busiest coefficients should stay in the first cache.
@@ -18,8 +19,8 @@ pub const MOST_MEMBERS: usize = 7 * LANES;
 struct Pack {
     v: Buffer,
     scale: [f64; LANES],
-    /// |w|^2.
-    square: [f64; LANES],
+    /// |w|^2 in the L2 ball, and |w|_1 in the L1 ball, where the scale stays 1.
+    size: [f64; LANES],
     intercept: [f64; LANES],
     radius: [f64; LANES],
     step: [f64; LANES],
@@ -31,9 +32,13 @@ pub struct Bundle<'a> {
     rows: f64,
 }
 
+fn has_l1_ball(learner: &Learner) -> bool {
+    matches!(learner.bundled(), Some((Ball::L1(_), _)))
+}
+
 impl Pack {
     fn of(members: &[&mut Learner]) -> Result<Self> {
-        let width = members[0].width();
+        let (width, power) = (members[0].width(), if has_l1_ball(members[0]) { 1 } else { 2 });
         let each = |field: &dyn Fn(&Learner) -> f64| {
             std::array::from_fn(|lane| members.get(lane).map_or(0.0, |member| field(member)))
         };
@@ -44,11 +49,41 @@ impl Pack {
         Ok(Self {
             v,
             scale: [1.0; LANES],
-            square: each(&|member| (0..width).map(|j| member.coefficient(j).powi(2)).sum()),
+            size: each(&|member| (0..width).map(|j| member.coefficient(j).abs().powi(power)).sum()),
             intercept: each(&Learner::intercept),
-            radius: each(&|member| member.bundled().map_or(0.0, |(radius, _)| radius)),
+            radius: each(&|member| member.bundled().map_or(0.0, |(ball, _)| ball.radius())),
             step: each(&|member| member.bundled().map_or(0.0, |(_, step)| step)),
         })
+    }
+
+    #[inline(always)]
+    fn step_in_l1_ball<S: Simd>(&mut self, row: impl Iterator<Item = (usize, f64)>, by: Vector<S>) {
+        let (simd, v) = (by.simd, self.v.as_chunks_mut::<LANES>().0);
+        let (mut size, radius) = (load(simd, &self.size, 0), load(simd, &self.radius, 0));
+        for (j, x) in row {
+            let before = load(simd, &v[j], 0);
+            let after = by.mul_add(x, before);
+            store(after, &mut v[j], 0);
+            size += after.abs() - before.abs();
+        }
+        if size.simd_gt(radius).any_true() {
+            size = project_lanes_to_l1_balls(v, radius);
+        }
+        store(size, &mut self.size, 0);
+    }
+
+    /// Projects, after a step that added `growth` to |w|^2.
+    #[inline(always)]
+    fn grow_in_l2_ball<S: Simd>(&mut self, growth: Vector<S>) {
+        let simd = growth.simd;
+        let (scale, radius) = (load(simd, &self.scale, 0), load(simd, &self.radius, 0));
+        let square = (load(simd, &self.size, 0) + growth).max(0.0);
+        let scale = square.simd_gt(radius * radius).select(scale * (radius / square.sqrt()), scale);
+        store(square.min(radius * radius), &mut self.size, 0);
+        store(scale, &mut self.scale, 0);
+        if scale.simd_lt(SMALLEST_SCALE).any_true() {
+            self.rebase();
+        }
     }
 
     fn rebase(&mut self) {
@@ -68,6 +103,7 @@ impl<'a> Bundle<'a> {
 
     pub fn learn(&mut self, lines: SparseLines<f64>, targets: &[f64], weights: &[f64]) {
         let (config, len) = (self.members[0].config(), self.packs.len() * LANES);
+        let l1 = has_l1_ball(self.members[0]);
         let [mut labels, mut scores, mut slopes] = [[0.0; MOST_MEMBERS]; 3];
         vectorised!(simd => for (i, (&y, &weight)) in targets.iter().zip(weights).enumerate() {
             for (k, pack) in self.packs.iter().enumerate() {
@@ -87,16 +123,12 @@ impl<'a> Bundle<'a> {
                 if config.intercept {
                     store(load(simd, &pack.intercept, 0) + by, &mut pack.intercept, 0);
                 }
-                let (scale, radius) = (load(simd, &pack.scale, 0), load(simd, &pack.radius, 0));
-                lines.add_to_lanes(i, by / scale, &mut pack.v);
-                let growth = by * (load(simd, &scores, k * LANES) * 2.0 + by * length);
-                let square = (load(simd, &pack.square, 0) + growth).max(0.0);
-                let scale = square.simd_gt(radius * radius).select(scale * (radius / square.sqrt()), scale);
-                store(square.min(radius * radius), &mut pack.square, 0);
-                store(scale, &mut pack.scale, 0);
-                if scale.simd_lt(SMALLEST_SCALE).any_true() {
-                    pack.rebase();
+                if l1 {
+                    pack.step_in_l1_ball(lines.entries(i), by);
+                    continue;
                 }
+                lines.add_to_lanes(i, by / load(simd, &pack.scale, 0), &mut pack.v);
+                pack.grow_in_l2_ball(by * (load(simd, &scores, k * LANES) * 2.0 + by * length));
             }
         })
     }

@@ -13,6 +13,9 @@ use crate::design::Row;
 use crate::kernels::{add_scaled_with, dot_with};
 use crate::prox::l1_threshold;
 
+/// In radii. A higher level would cost the coefficients their digits.
+const MOST_LEVEL: f64 = 1e3;
+
 pub struct L1Ball {
     radius: f64,
     average: bool,
@@ -52,6 +55,11 @@ impl L1Ball {
         }
     }
 
+    /// At the point `w` of the ball, with no averaging.
+    pub fn at(radius: f64, w: Vec<f64>) -> Self {
+        Self { v: w, count: -1.0, ..Self::new(radius, false) }
+    }
+
     #[inline(always)]
     fn weight(&self, j: usize) -> f64 {
         weight(self.v[j], self.level)
@@ -65,6 +73,19 @@ impl L1Ball {
             self.count += f64::from(self.v[j] != 0.0);
         }
         self.level = 0.0;
+    }
+
+    /// After a step that dwarfs the ball, which few entries survive.
+    #[inline(always)]
+    fn project_from_afar<S: Simd>(&mut self, simd: S) {
+        let support: Vec<usize> = self.support.of(&self.v).collect();
+        let w: Vec<f64> = support.iter().map(|&j| self.weight(j)).collect();
+        let threshold = l1_threshold(simd, &w, self.radius);
+        for (j, w) in support.into_iter().zip(w) {
+            self.v[j] = threshold.map_or(w, |threshold| threshold.apply(w));
+        }
+        self.level = 0.0;
+        self.rebase();
     }
 
     /// Michelot's iteration: each estimate of the level is too low, until it passes no more entries.
@@ -129,8 +150,10 @@ impl Inside for L1Ball {
                 return;
             }
         };
-        // A level far above the radius would cost the coefficients their digits.
-        if self.count < 0.0 || self.age > self.count + 256.0 || self.level > 1e3 * self.radius {
+        if self.count < 0.0
+            || self.age > self.count + 256.0
+            || self.level > MOST_LEVEL * self.radius
+        {
             self.rebase();
         }
         self.age += 1.0;
@@ -150,7 +173,9 @@ impl Inside for L1Ball {
             let entries = lines.entries(index).map(|(j, _)| (j, v[j].abs()));
             queue.extend(lines.line(index).0.len(), entries);
         }
-        if self.norm > self.radius {
+        if self.norm > MOST_LEVEL * self.radius {
+            self.project_from_afar(simd);
+        } else if self.norm > self.radius {
             self.project(simd);
         }
     }

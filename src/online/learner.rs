@@ -1,5 +1,6 @@
 //! One linear model and the rule that updates it.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::ball::Projected;
@@ -11,6 +12,9 @@ use crate::design::Tile;
 use crate::losses::{self, Loss, Scale};
 use crate::prox::Ball;
 use crate::runtime::{Error, Result};
+
+/// A bundle's L1 projection visits every column, which beyond this loses to lone learners.
+const WIDEST_L1_BUNDLE: usize = 400;
 
 #[derive(Clone, Copy)]
 pub enum Rule {
@@ -131,32 +135,30 @@ impl Learner {
         self.schedule.rows
     }
 
-    /// The radius and the step, if a [`super::bundle::Bundle`] can take this learner.
-    pub(super) fn bundled(&self) -> Option<(f64, f64)> {
-        let Config {
-            rule: Rule::Ball(Ball::L2(radius)),
-            step,
-            average: false,
-            bounded_slope: true,
-            ..
-        } = self.config
+    /// The ball and the step, if a [`super::bundle::Bundle`] can take this learner.
+    pub(super) fn bundled(&self) -> Option<(Ball, f64)> {
+        let Config { rule: Rule::Ball(ball), step, average: false, bounded_slope: true, .. } =
+            self.config
         else {
             return None;
         };
-        Some((radius, step?))
+        Some((ball, step?))
+            .filter(|_| matches!(ball, Ball::L2(_)) || self.width <= WIDEST_L1_BUNDLE)
     }
 
     /// Whether both can be in one bundle.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        let traits =
-            |of: &Self| (of.bundled().is_some(), of.config.intercept, of.positive, of.rows());
+        let kind = |of: &Self| of.bundled().map(|(ball, _)| discriminant(&ball));
+        let traits = |of: &Self| (kind(of), of.config.intercept, of.positive, of.rows());
         traits(self) == traits(other) && self.config.loss_name == other.config.loss_name
     }
 
     /// Takes the result of a bundle.
     pub(super) fn jump_to(&mut self, w: Vec<f64>, intercept: f64, rows: f64) {
-        let radius = self.bundled().map_or(0.0, |(radius, _)| radius);
-        self.weights = Box::new(Projected::new(L2Ball::at(radius, w)));
+        self.weights = match self.bundled().expect("it was in a bundle").0 {
+            Ball::L1(radius) => Box::new(Projected::new(L1Ball::at(radius, w))),
+            Ball::L2(radius) => Box::new(Projected::new(L2Ball::at(radius, w))),
+        };
         (self.schedule.intercept, self.schedule.rows) = (intercept, rows);
     }
 

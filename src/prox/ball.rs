@@ -7,10 +7,13 @@
 
 use fearless_simd::prelude::*;
 
-use crate::kernels::{LANES, load_padded, splat, vectorised};
+use crate::kernels::{LANES, Vector, load, load_padded, splat, store, vectorised};
 
 /// Lists this short are cheaper to scan again than to filter.
 const SHORT: usize = 512;
+
+/// Below this share of the largest entry, a radius needs a `base`.
+const SMALL_RADIUS: f64 = 1e-3;
 
 /// Magnitudes shrink to max(|w| - base - rest, 0). Where the radius is below the rounding of the
 /// largest entry, `base` is that entry, so that the radius keeps its digits.
@@ -66,7 +69,7 @@ pub fn l1_threshold<S: Simd>(simd: S, w: &[f64], radius: f64) -> Option<Threshol
         return None;
     }
     // Each start is at most t; largest - radius is far the closer when few entries survive.
-    let mut threshold = match radius < 1e-3 * largest {
+    let mut threshold = match radius < SMALL_RADIUS * largest {
         true => Threshold { base: largest, rest: -radius },
         false => Threshold { base: 0.0, rest: (largest - radius).max((sum - radius) / count) },
     };
@@ -95,6 +98,40 @@ pub fn l1_threshold<S: Simd>(simd: S, w: &[f64], radius: f64) -> Option<Threshol
 
 fn l1_threshold_of_part(w: &[f64], radius: f64) -> Option<Threshold> {
     vectorised!(simd => l1_threshold(simd, w, radius))
+}
+
+/// Projects a vector in each lane, and returns their norms.
+#[inline(always)]
+pub fn project_lanes_to_l1_balls<S: Simd>(w: &mut [[f64; LANES]], radius: Vector<S>) -> Vector<S> {
+    let (simd, zero) = (radius.simd, splat(radius.simd, 0.0));
+    let (mut norm, mut count, mut largest) = (zero, zero, zero);
+    for entry in &*w {
+        let size = load(simd, entry, 0).abs();
+        (norm, largest) = (norm + size, largest.max(size));
+        count = size.simd_gt(0.0).select(count + 1.0, count);
+    }
+    let (small, outside) = (radius.simd_lt(largest * SMALL_RADIUS), norm.simd_gt(radius));
+    let base = small.select(largest, zero);
+    let start = outside.select((norm - radius) / count, zero).max(largest - radius);
+    let mut rest = small.select(-radius, start);
+    count = splat(simd, f64::INFINITY);
+    loop {
+        let (mut sum, mut fewer) = (zero, zero);
+        for entry in &*w {
+            let size = load(simd, entry, 0).abs() - base;
+            let above = size.simd_gt(rest);
+            (sum, fewer) = (above.select(sum + size, sum), above.select(fewer + 1.0, fewer));
+        }
+        if !(outside & fewer.simd_lt(count)).any_true() {
+            break;
+        }
+        (count, rest) = (fewer, outside.select(rest.max((sum - radius) / fewer.max(1.0)), rest));
+    }
+    for entry in w {
+        let before = load(simd, entry, 0);
+        store((before.abs() - base - rest).max(0.0).copysign(before), entry, 0);
+    }
+    norm.min(radius)
 }
 
 #[derive(Clone, Copy)]

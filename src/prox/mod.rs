@@ -8,7 +8,7 @@ mod operator;
 mod term;
 mod whitened;
 
-pub use ball::{Ball, l1_threshold};
+pub use ball::{Ball, l1_threshold, project_lanes_to_l1_balls};
 pub use composite::{Block, Composite};
 pub use elastic_net::ElasticNet;
 pub use operator::{Operator, Shape, Stage, Steps};
