@@ -7,10 +7,9 @@ from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
+import rustglm as rg
 from sklearn import datasets, model_selection, preprocessing, svm
 from sklearn import linear_model as sk
-
-import rustglm as rg
 
 FOLDER = tempfile.TemporaryDirectory()
 FILE = Path(FOLDER.name) / "file"
@@ -47,7 +46,7 @@ def add_methods(title, target, ours, theirs, *methods):
 
 
 def add_twins(title, make):
-    """For tick's interface: `make` takes a function from a path within the library to its object."""
+    """For tick's interface: `make` takes a function that finds a name within the library."""
     CALLS[title] = [
         partial(make, lambda path, library=library: named(f"{library}.{path}"))
         for library in ("rustglm", "tick")
