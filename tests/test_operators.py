@@ -64,6 +64,32 @@ def test_total_variation_is_optimal_on_long_signals(size, log_strength, seed, sm
     np.testing.assert_allclose(dual[:-1][jumps != 0], strength * jumps[jumps != 0], atol=1e-7)
 
 
+@given(st.integers(1, 70), st.floats(-2, 2), st.integers(0, 99))
+def test_each_block_is_treated_as_a_vector_of_its_own(longest, log_strength, seed):
+    rng, strength = np.random.default_rng(seed), 10**log_strength
+    lengths = rng.integers(1, longest + 1, 9)
+    starts, v = lengths.cumsum() - lengths, rng.standard_normal(lengths.sum()).round(1)
+    parts = np.split(v, starts[1:])
+    levels = [P.ProxTV(strength).call(part) for part in parts]
+    for prox, expected in [
+        (P.ProxGroupL1, [P.ProxL2(strength).call(part) for part in parts]),
+        (P.ProxBinarsity, [level - level.mean() for level in levels]),
+    ]:
+        found = prox(strength, starts, lengths).call(v)
+        np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-13)
+
+
+def test_a_used_operator_follows_every_change():
+    v, groups, weighted = np.full(4, 3.0), P.ProxGroupL1(1, [0], [2]), P.ProxL1w(1, np.zeros(4))
+    both = P.ProxMulti([groups, weighted])
+    np.testing.assert_allclose(both.call(v), [2, 2, 3, 3])
+    groups.blocks_start, weighted.weights[0] = [2], 0.5
+    np.testing.assert_allclose(both.call(v), [2.5, 3, 2, 2])
+    np.testing.assert_allclose(groups.call(np.full(5, 3.0)), [3, 3, 2, 2, 3])
+    with pytest.raises(ValueError, match="read-only"):
+        groups.blocks_start[0] = 1
+
+
 def test_a_step_for_each_entry():
     assert P.ProxL1(1, (1, 3)).call([5.0, 5, 5], step=[1, 2]).tolist() == [5, 4, 3]
     with pytest.raises(ValueError, match="separable"):

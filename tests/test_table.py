@@ -141,6 +141,20 @@ def test_cross_validation_scores_as_separate_fits_do(loss, classes, penalty):
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("correlation", [0, 0.98])
+def test_a_wide_group_path_meets_its_optimality_conditions(correlation):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 300)) * (1 - correlation) + rng.standard_normal((60, 1))
+    y, groups = X[:, :12].sum(axis=1) + rng.standard_normal(60), np.arange(300) // 4
+    path = rg.glm_path(X, y, loss="squared", penalty="group", feature_groups=groups, tol=1e-9)
+    residuals = y - path.predict(X)
+    pulls = (residuals @ X / 60 / (2 * path.alphas[:, None])).reshape(100, -1, 4)
+    w = path.coefs.reshape(100, -1, 4)
+    sizes = np.linalg.norm(w, axis=2)
+    assert np.linalg.norm(pulls, axis=2).max() < 1 + 1e-6
+    np.testing.assert_allclose(pulls[sizes > 0], w[sizes > 0] / sizes[sizes > 0, None], atol=1e-4)
+
+
 def test_one_feature_groups_give_the_lasso():
     model = rg.GLMRegressor(penalty="group", alpha=0.1, feature_groups=["b", "a"]).fit(*TOY_D)
     np.testing.assert_allclose(model.coef_, [0.8, -0.7], atol=1e-9)

@@ -40,14 +40,10 @@ class ModelData(NamedTuple):
 
     def row_squares(self) -> Floats:
         """Each row's squared length, with the ones of its intercepts, times its weight."""
-        X = self.matrix.as_array()
-        if sparse.issparse(X):
-            squares = X.astype(np.float64).power(2).sum(axis=1)
-        else:
-            squares = np.einsum("ij,ij->i", X, X, dtype=np.float64)
-        return np.asarray(
-            (squares + self.intercept + self.row_intercepts) * self.weights * len(squares)
-        )
+        squares = _core.row_squares(self.matrix)
+        squares += self.intercept + self.row_intercepts
+        squares *= self.weights * len(squares)
+        return squares
 
     def largest_eigenvalue(self) -> float:
         """That of the mean of the rows' outer products, the intercepts' ones included."""

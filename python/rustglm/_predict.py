@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_softmax, softmax
 
 from . import _core
 from ._checks import Floats, is_dask, vector
@@ -83,9 +83,17 @@ def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:
 
 
 def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Floats:
-    if len(classes) == 2:
-        return np.asarray((log_expit if log else expit)(np.stack([-z, z], axis=-1)))
-    return np.asarray((log_softmax if log else softmax)(z, axis=-1))
+    if len(classes) > 2:
+        return np.asarray((log_softmax if log else softmax)(z, axis=-1))
+    # NumPy's exp and log1p are vectorised, where SciPy's expit is not.
+    out = np.empty((*z.shape, 2))
+    with np.errstate(under="ignore", over="ignore"):
+        if log:
+            shared = np.log1p(np.exp(-np.abs(z)))
+            out[..., 0], out[..., 1] = np.minimum(-z, 0) - shared, np.minimum(z, 0) - shared
+        else:
+            out[..., 0], out[..., 1] = 1 / (1 + np.exp(z)), 1 / (1 + np.exp(-z))
+    return out
 
 
 def means(z: Floats, loss: str | Loss) -> Floats:

@@ -25,7 +25,7 @@ def support_fdp(x_truth: Any, x: Any, eps: float = 1e-8) -> float:
     An entry is non-zero if its magnitude exceeds `eps`. With no non-zeros in `x`, this is 0.
     """
     true, found = _supports(x_truth, x, eps)
-    return int((found & ~true).sum()) / max(int(found.sum()), 1)
+    return int(np.count_nonzero(found & ~true)) / max(int(np.count_nonzero(found)), 1)
 
 
 def support_recall(x_truth: Any, x: Any, eps: float = 1e-8) -> float:
@@ -39,4 +39,4 @@ def support_recall(x_truth: Any, x: Any, eps: float = 1e-8) -> float:
         message = "x_truth has no entry above eps, so the recall is undefined"
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
         return np.nan
-    return float(found[true].mean())
+    return float(np.count_nonzero(found & true) / np.count_nonzero(true))

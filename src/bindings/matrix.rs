@@ -1,19 +1,32 @@
 //! NumPy and SciPy matrices as designs, without a copy.
 
 use numpy::prelude::*;
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray2};
+use numpy::{
+    PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn, PyReadwriteArray2,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::Runtime;
-use crate::design::{self, Batch, Csr, Dense, Design, Pattern};
-use crate::kernels::{LANES, Real};
-use crate::runtime::{Result, filled};
+use crate::design::{self, Csr, Dense, Design, Pattern};
+use crate::kernels::Real;
+use crate::runtime::Result;
 
-#[derive(FromPyObject)]
 enum Floats<'py> {
     Double(PyReadonlyArrayDyn<'py, f64>),
     Single(PyReadonlyArrayDyn<'py, f32>),
+}
+
+/// The derived one builds an exception for the variant that it passes over, which takes 7 microseconds.
+impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
+    type Error = PyErr;
+
+    fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match array.cast::<PyArrayDyn<f32>>() {
+            Ok(single) => Self::Single(single.try_readonly()?),
+            Err(_) => Self::Double(array.extract()?),
+        })
+    }
 }
 
 #[derive(FromPyObject)]
@@ -99,6 +112,13 @@ pub fn check_sparse(
     Ok(py.detach(|| Pattern::is_canonical(starts, indices, stored, shape))?)
 }
 
+/// Each row's squared length.
+#[pyfunction]
+pub fn row_squares<'py>(py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let view = matrix.view()?;
+    Ok(py.detach(|| design::row_squares(&*view.design()?))?.into_pyarray(py))
+}
+
 /// Sets `out[k] = X @ coefs[k]`.
 #[pyfunction]
 pub fn predict(
@@ -114,20 +134,7 @@ pub fn predict(
     let (coefs, out) = (coefs.as_slice()?, out.as_slice_mut()?);
     runtime.run(py, |monitor| {
         let design = view.design()?;
-        for (coefs, out) in coefs.chunks(LANES * d).zip(out.chunks_mut(LANES * n)) {
-            let batch = Batch::of(coefs.chunks(d))?;
-            if batch.lanes == 1 {
-                design::predict(&*design, None, &batch, out, monitor)?;
-                continue;
-            }
-            let mut products = filled(0.0, n * LANES)?;
-            design::predict(&*design, None, &batch, &mut products, monitor)?;
-            for (lane, out) in out.chunks_mut(n).enumerate() {
-                out.iter_mut()
-                    .zip(products.chunks_exact(LANES))
-                    .for_each(|(out, row)| *out = row[lane]);
-            }
-        }
+        design::predict_each(&*design, coefs, out, monitor)?;
         design.check_predictions(out)
     })
 }

@@ -27,7 +27,7 @@ mod core {
     #[pymodule_export]
     use super::fit::{Path, cross_validate, fit_path, score};
     #[pymodule_export]
-    use super::matrix::{check_sparse, predict};
+    use super::matrix::{check_sparse, predict, row_squares};
     #[pymodule_export]
     use super::operator::{Blocks, apply_prox, project, prox_value};
     #[pymodule_export]

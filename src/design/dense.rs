@@ -243,14 +243,14 @@ impl<T: Real> Design for Dense<'_, T> {
         out: &mut [f64],
         monitor: &Monitor,
     ) -> Result<()> {
-        add_gram_by_tiles(
-            rows,
-            request,
-            self.row_major,
-            out,
-            monitor,
-            &|rows, scales, tile| vectorised!(_ => self.pack(request, rows, scales, tile)),
-        )
+        add_gram_by_tiles(rows, request, self.row_major, out, monitor, &|rows, scales, tile| {
+            let cost = if self.row_major { 0.5 * tile.len() as f64 } else { 0.0 };
+            let tasks = parallel::split(0..rows.len(), cost, 8);
+            parallel::map(
+                parallel::with_outputs(tasks, request.width(), tile),
+                |(part, tile)| vectorised!(_ => self.pack(request, &rows[part.clone()], &scales[part], tile)),
+            );
+        })
     }
 
     fn row_gram(

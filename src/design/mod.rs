@@ -19,11 +19,11 @@ pub use compressed::Pattern;
 pub use dense::Dense;
 pub use gram::{BORDER, GramRequest, gram};
 pub use moments::{centre_of, centred_square, column_moments};
-pub use predict::predict;
+pub use predict::{predict, predict_each};
 pub use sparse::Csr;
 pub use stack::Stack;
 pub use sweep::{Batch, Block, Sweep};
-pub use tile::{Row, Tile, TileStore, tile_len};
+pub use tile::{Row, Tile, TileStore, row_squares, tile_len};
 
 use crate::runtime::{Error, Monitor, Result};
 

@@ -6,6 +6,7 @@ use super::Design;
 use crate::kernels::lines::prefetch;
 use crate::kernels::sparse::SparseLines;
 use crate::kernels::{LANES, add_scaled_with, dot_with, load, vectorised};
+use crate::runtime::{Result, parallel, reserved};
 
 /// Entries in a tile (16 KiB), which leaves the first cache room for a model.
 const TILE_ENTRIES: usize = 2048;
@@ -29,6 +30,19 @@ pub enum Tile<'a> {
 /// How many rows to take at a time.
 pub fn tile_len(design: &dyn Design) -> usize {
     (TILE_ENTRIES * design.n_rows() / design.stored().max(1)).clamp(design.tile_rows(), 256)
+}
+
+/// Each row's squared length.
+pub fn row_squares(design: &dyn Design) -> Result<Vec<f64>> {
+    let (mut squares, mut store) = (reserved(design.n_rows())?, TileStore::default());
+    let width = design.n_columns();
+    for rows in parallel::blocks(0..design.n_rows(), tile_len(design)) {
+        let tile = design.tile(&rows.clone().collect::<Vec<_>>(), &mut store);
+        vectorised!(simd => for k in 0..rows.len() {
+            squares.push(tile.row(k, width).square(simd));
+        });
+    }
+    Ok(squares)
 }
 
 #[derive(Clone, Copy)]

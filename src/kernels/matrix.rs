@@ -22,7 +22,9 @@ pub fn add_gram(tile: &[f64], width: usize, row_major: bool, from: usize, out: &
         true => MatRef::from_row_major_slice(tile, height, width),
         false => MatRef::from_column_major_slice(tile, height, width),
     };
-    let count = ((width - from) / PANEL).max(1);
+    // A few new rows of a wide matrix are still worth two tasks.
+    let least = if width - from >= 48 && from >= 2 * PANEL { 2 } else { 1 };
+    let count = ((width - from) / PANEL).max(least);
     let panel = (width - from).div_ceil(count).next_multiple_of(8);
     let panels = parallel::blocks(from..width, panel).collect();
     parallel::map(parallel::with_outputs(panels, width, out), |(rows, out)| {

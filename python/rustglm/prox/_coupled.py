@@ -105,10 +105,7 @@ def _places(value: Any, name: str) -> Any:
         places.ndim == 1 and places.size and whole and 0 <= places.min() <= places.max() < 2**53
     ):
         raise ValueError(f"{name} must be a list of non-negative integers; got {value!r}")
-    places = places.astype(np.int64)
-    # An operator prepares its blocks once, and would miss a change in place.
-    places.flags.writeable = False
-    return places
+    return places.astype(np.int64)
 
 
 def checked_blocks(
@@ -155,6 +152,8 @@ class _Blocks(_Scaled):
 
     def _stage(self, length: int) -> dict[str, Any]:
         blocks = checked_blocks(self.blocks_start, self.blocks_length, length)
+        # The stage is kept, and would miss a change in place.
+        self.blocks_start.flags.writeable = self.blocks_length.flags.writeable = False
         return {"strength": self.strength, "blocks": _core.Blocks(*_norm(self._kind, 1), *blocks)}
 
 

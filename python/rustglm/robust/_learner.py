@@ -10,13 +10,25 @@ from .._base import Regressor
 from .._checks import Floats, flag, fraction, one_of, positive
 from .._glm import GLMRegressor
 from .._learner import Learner, strength
-from .._matrix import as_matrix
+from .._matrix import Matrix, as_matrix
 from .._model import ModelData
 from .._penalty import Penalty, make_blocks
 from .._problem import Problem
 from ..penalties import Slope
 from ..prox import Prox, ProxMulti, ProxSlope
 from ..solver import Solver
+
+
+def _beside_identity(matrix: Matrix) -> Matrix:
+    """[X, I] in compressed rows."""
+    X, (n, d) = matrix.as_array(), matrix.shape
+    if sparse.issparse(X):
+        return as_matrix(sparse.hstack([X, sparse.identity(n, X.dtype, "csr")], format="csr"))
+    # SciPy would convert through coordinates, at four times the memory.
+    values, indices = np.ones((n, d + 1), X.dtype), np.empty((n, d + 1), np.uint32)
+    values[:, :d], indices[:, :d], indices[:, d] = X, np.arange(d), d + np.arange(n)
+    starts = np.arange(n + 1, dtype=np.uintp) * np.uintp(d + 1)
+    return Matrix(values.ravel(), (n, d + n), (starts, indices.ravel()))
 
 
 class RobustLinearRegression(Learner, Regressor):
@@ -121,8 +133,7 @@ class RobustLinearRegression(Learner, Regressor):
         problem = self._problem(X, y, None, None)
         (n, d), refit = problem.matrix.shape, flag(self.refit, "refit")
         penalty, prox = self._penalty(problem)
-        parts = [sparse.csr_array(problem.matrix.as_array()), sparse.identity(n, format="csr")]
-        whole = problem._replace(matrix=as_matrix(sparse.hstack(parts, format="csr")))
+        whole = problem._replace(matrix=_beside_identity(problem.matrix))
         start = self.coeffs if self._warm_start(problem) else None
         if start is not None and len(start) != d + problem.fit_intercept + n:
             raise ValueError(
