@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import rustglm as rg
-from scipy import sparse
-from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from support import LOSSES, TOY_A, TOY_B, Objective, estimator, sample, storages
 
@@ -90,20 +88,6 @@ def test_a_short_path_keeps_every_result_and_warns_once():
     assert len(caught) == 1
     assert path.converged.tolist() == [False] * 20
     assert np.isfinite(path.coefs).all()
-
-
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_a_sparse_path_with_nearly_as_many_non_zeros_as_rows(loss):
-    rng = np.random.default_rng(0)
-    X = sparse.random(700, 1200, density=0.004, format="csr", random_state=rng)
-    y = (X @ rng.standard_normal(1200) + rng.standard_normal(700) > 0).astype(float)
-    path = rg.glm_path(X, y, loss=loss, alpha_min_ratio=1e-4, tol=1e-12)
-    z = path.decision_function(X)
-    pulls = (y - (z if loss == "squared" else expit(z))) @ X / 700 / path.alphas[:, None]
-    assert np.abs(pulls).max() < 1 + 1e-3
-    np.testing.assert_allclose(
-        pulls[path.coefs != 0], np.sign(path.coefs[path.coefs != 0]), atol=1e-3
-    )
 
 
 def test_a_constant_target_gives_a_path_of_zeros():

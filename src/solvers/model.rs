@@ -25,6 +25,9 @@ const PASSES_A_STEP: usize = 100;
 const SWEPT_ENTRY_NS: f64 = 0.15;
 const SWEPT_COLUMN_NS: f64 = 40.0;
 
+/// Beside a matrix, which exact steps need, the others use the data if that takes this share of the time.
+const ROWS_SHARE: f64 = 0.3;
+
 /// Products with the matrix, for a face too large to factorise.
 const MOST_PRODUCTS: usize = 20_000;
 
@@ -159,9 +162,10 @@ impl Method {
     }
 
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
+        let gave_up = self.gave_up(sums);
         self.work = work;
-        // The wait for a matrix beyond the workspace goes on over all of a block's working sets.
-        if self.can_afford_matrix(sums) {
+        // Otherwise a set that keeps changing could put the matrix off for ever.
+        if self.can_afford_matrix(sums) && !gave_up {
             self.passes_spent = 0;
         }
         let served = if sums.is_quadratic() { work.alphas_left } else { work.lanes } as f64;
@@ -187,7 +191,7 @@ impl Method {
             true => self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES),
             false if self.work.columns <= LARGEST_FACTOR => {
                 // A lasso that nearly interpolates has a set just beyond the rows.
-                let modest = self.work.columns <= 3 * sums.n_rows() / 2 && !sums.is_piecewise();
+                let modest = self.work.columns <= 3 * sums.n_rows() / 2;
                 let wait = if modest { HOPELESS_PASSES / 10.0 } else { HOPELESS_PASSES };
                 (self.matrix_passes(sums) + wait) * self.work.lanes as f64
             }
@@ -204,14 +208,15 @@ impl Method {
     /// Switches to the matrix if iterating has used up its allowance, and tells whether it did.
     pub fn reconsider(&mut self, sums: &dyn Sums) -> bool {
         let switch = self.gave_up(sums);
-        if switch && !sums.is_piecewise() {
+        if switch {
             self.forced_size = self.forced_size.max(5 * self.work.columns / 4);
         }
         self.needs_matrix |= switch;
         self.uses_matrix |= switch;
         // Each step of a piecewise loss would need a matrix of its own.
         if sums.is_piecewise() {
-            self.passes_spent = 0;
+            let beyond = self.passes_spent.saturating_sub(self.matrix_passes(sums) as usize);
+            self.passes_spent = if self.can_afford_matrix(sums) { 0 } else { beyond };
         }
         switch
     }
@@ -237,7 +242,10 @@ impl Method {
         let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
             (None, true) => self.solve_directly(problems, sums, monitor)?,
             (None, false) if self.work.coupled => {
-                self.coupled.solve(problems, None, MOST_PRODUCTS, monitor)?
+                let by_matrix = SWEPT_ENTRY_NS * (self.work.columns as f64).powi(2);
+                let cheaper = sums.products_cost(problems.len()) < ROWS_SHARE * by_matrix;
+                let on_rows = (cheaper && sums.rows().is_some()).then_some(sums);
+                self.coupled.solve(problems, on_rows, MOST_PRODUCTS, monitor)?
             }
             (None, false) => self.descend_with_matrix(problems, sums, monitor)?,
             (Some(_), true) => conjugate_gradient::solve(
@@ -289,7 +297,6 @@ impl Method {
         Ok(solutions)
     }
 
-    /// Exact steps need the matrix, but sweeps over sparse columns can cost far less than over it.
     fn descend_with_matrix(
         &mut self,
         problems: &[Subproblem],
@@ -300,7 +307,7 @@ impl Method {
         let size = hessian.len() as f64;
         let sweep = sums.costs().sweep + SWEPT_COLUMN_NS * size + 4.0 * sums.n_rows() as f64;
         let share = sweep / (SWEPT_ENTRY_NS * size * size);
-        let rows = sums.rows().filter(|_| share < 0.3 && !keeps_digits);
+        let rows = sums.rows().filter(|_| share < ROWS_SHARE && !keeps_digits);
         let by_columns = rows.map(|rows| rows.columns()).transpose()?.flatten();
         self.face.sweep_share = if by_columns.is_some() { share } else { 1.0 };
         match &by_columns {

@@ -30,9 +30,9 @@ impl Products<'_> {
 
     /// Nanoseconds for [`Self::on_face`].
     pub fn face_cost(&self, rank: usize, entries: usize) -> f64 {
-        let products = match self.on_rows {
-            Some(_) => rank.div_ceil(LANES) as f64 * self.cost(LANES),
-            None => ENTRY_NS * (entries * self.hessian.len()) as f64,
+        let products = match self.hessian.matrix() {
+            [] => rank.div_ceil(LANES) as f64 * self.cost(LANES),
+            _ => ENTRY_NS * (entries * self.hessian.len()) as f64,
         };
         products + 0.5 * (rank * entries) as f64
     }
@@ -105,9 +105,9 @@ impl Products<'_> {
             vector
         };
         for group in tangents.chunks(LANES) {
-            let products = match self.on_rows {
-                Some(_) => self.of(&group.iter().map(dense).collect::<Vec<_>>())?,
-                None => group.iter().map(by_matrix).collect(),
+            let products = match self.hessian.matrix() {
+                [] => self.of(&group.iter().map(dense).collect::<Vec<_>>())?,
+                _ => group.iter().map(by_matrix).collect(),
             };
             for product in products {
                 let later = &tangents[columns.len()..];

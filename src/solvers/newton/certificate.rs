@@ -212,6 +212,12 @@ impl Newton<'_> {
                 .zip(self.entry_strengths(gradients, *k))
                 .for_each(|(urge, strength)| *urge = urge.max(strength / lane.alpha));
         }
+        // Where more columns must move together than were admitted, the support stops growing.
+        let support = needed.iter().filter(|&&needed| needed).count();
+        if self.support.replace(support).is_some_and(|last| support <= last) && self.set.provisional
+        {
+            self.set.columns.iter().for_each(|&j| needed[j] = true);
+        }
         let alpha = lanes[0].0.alpha;
         let (mut chosen, provisional) = select(self.penalty, alpha, needed, &urges, self.growth);
         // Near the end the set only grows, so that it cannot cycle.

@@ -11,6 +11,8 @@ use crate::solvers::sums::{Evaluation, Interior, Move, Point};
 const PATIENCE: usize = 15;
 /// The next alpha starts from the iterate at which mu fell below this share of the objective.
 const RESTART_SHARE: f64 = 0.1;
+/// After an alpha that took more, that iterate is too far behind, and the next one begins anew.
+const MOST_RESTARTED_STEPS: usize = 20;
 /// The inverse of the largest curvature, beside the mean squared slope over the objective.
 const GIVE: f64 = 3e-5;
 /// For a sparse fit, alpha grows by this times mu over the objective.
@@ -24,8 +26,12 @@ impl Newton<'_> {
     }
 
     pub(super) fn solve_from_inside(&mut self, alpha: f64) -> Result<Solution> {
-        let settings = self.settings;
+        let (settings, restarts) = (self.settings, self.restart_mu.is_some());
         let solution = self.follow_centres(alpha, settings);
+        if restarts && solution.as_ref().is_ok_and(|found| found.iterations > MOST_RESTARTED_STEPS)
+        {
+            self.restart_mu = None;
+        }
         (self.settings, self.rough) = (settings, false);
         solution
     }

@@ -77,6 +77,8 @@ pub struct Newton<'a> {
     solved: usize,
     alphas_left: usize,
     set: WorkingSet,
+    /// The count of non-zeros when the set last grew in this block.
+    support: Option<usize>,
     hessian: Hessian,
     standing: Standing,
     method: Method,

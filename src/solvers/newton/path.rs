@@ -130,6 +130,7 @@ impl<'a> Newton<'a> {
             solved: 0,
             alphas_left: 1,
             set: WorkingSet::new(penalty, Vec::new()),
+            support: None,
             hessian: Default::default(),
             standing: Standing::Useless,
             method: Method::new(tiny, growth.roomy_size),
@@ -259,6 +260,7 @@ impl<'a> Newton<'a> {
     /// Chooses the working set, and puts a lane for each alpha at the origin.
     pub(super) fn open_block(&mut self, alphas: &[f64]) -> Result<Vec<Lane>> {
         let lowest = alphas[alphas.len() - 1];
+        self.support = None;
         let needed = self.origin.point.coef.iter().map(|&w| w != 0.0).collect();
         let urges = self.foreseen_urges(lowest);
         // Along a path the urges are a good guide, and few columns join at a time.
