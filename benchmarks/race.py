@@ -1,6 +1,6 @@
 """Times each library to equal accuracy, and prints a Markdown table for each group of cases.
 
-A library runs at ever tighter tolerances. It is timed, best of three, at the first one whose
+A library runs at ever tighter tolerances. It is timed, at its best, at the first one whose
 objective is within 1e-6 of the optimum at every alpha. rustglm always runs at its default.
 """
 
@@ -85,7 +85,8 @@ def run_case(case, peers):
         if name in peers and RACERS[name].accepts(problem):
             took = race(name, problem, optimum, HOPELESS * best)
             print(f"  {case.name}: {name} {1e3 * took:.2f} ms", file=sys.stderr, flush=True)
-            best, winner = min((best, winner), (took, name))
+            if took < best:
+                best, winner = took, name
     return ours, best, winner
 
 

@@ -1,8 +1,7 @@
 """Each library's way to solve a problem at a given tolerance.
 
 A racer returns (coefs, intercepts) at each of the problem's alphas. A cross-validation does all
-its folds and returns its path on all rows; one that keeps no such path is timed at the tolerance
-that its `path` racer needs.
+its folds and the path on all rows, and is timed at the tolerance that the path needs.
 """
 
 import os

@@ -8,6 +8,7 @@ Defaults are not equal accuracy: most peers stop earlier, and certify nothing.
 import ctypes
 import os
 import re
+import sys
 import time
 import timeit
 import warnings
@@ -57,10 +58,13 @@ class Data:
 
 def seconds(make, data):
     """NaN if there is no such call, or it refuses this kind of data."""
+    if make is None:
+        return np.nan
     try:
         call = make(data)
         once = timeit.timeit(call, number=1)
-    except (TypeError, ValueError, NotImplementedError):
+    except (TypeError, ValueError, NotImplementedError) as error:
+        print(f"  {data.n} x {data.d} {data.kind} is refused: {error!r:.80}", file=sys.stderr)
         return np.nan
     # The first call on the smallest data may have compiled.
     repeats = min(20, int(0.05 / once) + (data.n == SHAPES[0][0]))

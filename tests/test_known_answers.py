@@ -196,3 +196,20 @@ def test_the_intercept_absorbs_a_large_offset(shift):
 def test_one_class_is_refused(weights):
     with pytest.raises(ValueError, match="one class"):
         rg.GLMClassifier().fit(np.eye(5), [1, 1, 1, 1, int(weights is None)], weights)
+
+
+def test_a_class_that_no_column_helps_does_not_set_the_grid():
+    X, y = np.array([[1.0], [-1], [1], [1], [-1], [-1]] * 20), [0, 0, 1, 1, 2, 2] * 20
+    plain, tiny = (rg.glm_path(X * scale, y, loss="quadratic_hinge") for scale in (1, 1e-6))
+    np.testing.assert_allclose(tiny.alphas, 1e-6 * plain.alphas)
+
+
+@pytest.mark.parametrize("model", [rg.GLMClassifier(), rg.OnlineGLMClassifier()])
+def test_two_classes_may_be_fractions(model):
+    X, y = np.array([[-1.0], [1]] * 20), np.array([0.5, 1.5] * 20)
+    assert model.fit(X, y).score(X[:4], [0.5, 1.5, 0.5, 0.5], [1, 1, 1, 2]) == pytest.approx(0.6)
+
+
+def test_probabilities_follow_the_loss_of_the_fit():
+    model = rg.GLMClassifier("hinge", verbose=np.False_).fit([[-1.0], [1]], [0, 1])
+    assert not hasattr(model.set_params(loss="logistic"), "predict_proba")

@@ -43,7 +43,7 @@ def test_learners_reach_the_optimum(model, name, solver, store):
     options = dict(blocks_start=[0, 3], blocks_length=[2, 3], step=None, random_state=0)
     learner = LEARNERS[model](penalty=name, C=20, solver=solver, tol=1e-7, max_iter=5000, **options)
     if solver == "bfgs" and name not in ("none", "l2"):
-        with pytest.raises(ValueError, match="AGD"):
+        with pytest.raises(ValueError, match=f"penalty='{name}'; use 'agd'"):
             learner.fit(X, y)
         return
     assert learner.fit(store(X), y).converged_

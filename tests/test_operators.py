@@ -87,7 +87,10 @@ def test_a_used_operator_follows_every_change():
     np.testing.assert_allclose(both.call(v), [2.5, 3, 2, 2])
     np.testing.assert_allclose(groups.call(np.full(5, 3.0)), [3, 3, 2, 2, 3])
     with pytest.raises(ValueError, match="read-only"):
-        groups.blocks_start[0] = 1
+        pickle.loads(pickle.dumps(groups)).blocks_start[0] = 1
+    weighted.weights[1] = -1
+    with pytest.raises(ValueError, match="weights"):
+        both.call(v)
 
 
 def test_a_step_for_each_entry():
@@ -139,3 +142,12 @@ def test_nuclear_is_exact_at_any_spread_of_singular_values(shape, cut):
     values = np.geomspace(5, 1e-10, len(values))
     found = P.ProxNuclear(cut, shape[0]).call((left * values @ right).ravel())
     np.testing.assert_allclose(found, (left * (values - cut).clip(0) @ right).ravel(), atol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1e-250, 1e-170, 1e153, 1e290])
+def test_nuclear_is_right_at_any_scale(scale):
+    matrix = np.array([[1.0, 2, 3], [4, 5, 6], [7, 8, 10]])
+    left, values, right = np.linalg.svd(matrix)
+    found = P.ProxNuclear(scale, 3).call(matrix.ravel() * scale) / scale
+    np.testing.assert_allclose(found, (left * np.maximum(values - 1, 0) @ right).ravel())
+    assert P.ProxNuclear(1, 3).value(matrix.ravel() * scale) / scale == pytest.approx(values.sum())

@@ -216,6 +216,12 @@ def test_folds_do_not_copy_x(shape, call):
 
 
 @linux
+def test_dual_ascent_does_not_widen_x():
+    call = "rg.GLMClassifier('hinge', alpha=0.1).fit(X, y > 0)"
+    assert peak_over_input("X, y = data(20_000, 1000, np.float32)", call) <= 0.3
+
+
+@linux
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
 @pytest.mark.parametrize(
     "setup",

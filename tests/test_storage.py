@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import rustglm as rg
 from scipy import stats
+from sklearn import config_context
 from sklearn import model_selection as ms
 from sklearn.base import clone
 from support import sample
@@ -80,3 +81,12 @@ def test_files_of_version_1_still_open(path):
     if hasattr(model, "partial_fit"):
         model.partial_fit(X, y)
         np.testing.assert_allclose(predict(X[:3]), expected[1], rtol=1e-9)
+
+
+def test_a_model_with_routing_requests_is_saved(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        model = rg.GLMRegressor().set_fit_request(sample_weight=True).fit([[0.0], [1]], [1, 3])
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(rg.load(tmp_path / "model").predict([[2.0]]), [5])
+    with pytest.raises(FileNotFoundError, match=r"folder of .*absent"):
+        model.save(tmp_path / "absent" / "model")

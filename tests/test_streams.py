@@ -162,3 +162,18 @@ def test_candidates_that_share_a_vector_score_as_lone_ones(store, options):
         for lbd in grid["lbd"]
     ]
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], alone, rtol=1e-9)
+
+
+def test_a_checkpoint_that_has_gone_its_own_way_is_refused(tmp_path):
+    path = tmp_path / "model"
+    clone(MODEL).fit_stream(batches(300), checkpoint=path)
+    with pytest.raises(ValueError, match="classes"):
+        clone(MODEL).fit_stream(batches(300), [0, 1, 2], checkpoint=path)
+    rg.load(path).partial_fit(X, Y).save(path)
+    with pytest.raises(ValueError, match="other rows"):
+        clone(MODEL).fit_stream(batches(300), checkpoint=path)
+
+
+def test_a_search_scores_an_unseen_label_as_a_miss():
+    search = rg.OnlineSearchCV(MODEL, {"alpha": [1e-3]}).fit(X, Y)
+    assert search.score(X, np.full(900, 7)) == 0

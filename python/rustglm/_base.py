@@ -20,8 +20,9 @@ from .losses import Loss, _is_logistic, _needs_non_negative
 class Estimator(Saveable, BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes the `locals()` of a constructor."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,9 +132,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        from sklearn.metrics import accuracy_score
-
-        return self._score(accuracy_score, X, y, sample_weight, offset)
+        return self._score(_predict.accuracy, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -148,3 +148,9 @@ def positive(value: Any, name: str) -> float:
 
 def optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
     return lambda value, name: None if value is None else check(value, name)
+
+
+def check_out(out: Any, length: int) -> None:
+    usable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
+    if not (usable and out.shape == (length,)):
+        raise ValueError(f"out must be a writeable array of {length} floats")

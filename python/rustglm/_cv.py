@@ -14,9 +14,10 @@ from ._convergence import warn_unless_converged
 from ._glm import GLMClassifier, GLMRegressor
 from ._path import assemble_path
 from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
-from ._problem import AnyProblem, Problem, Start, any_problem
+from ._problem import AnyProblem, Problem, Start
 from ._runtime import Progress, progress
 from ._selection import choose, next_decade, standard_errors, still_improving
+from ._solve import any_problem
 from ._validator import Validator
 from .losses import Loss
 from .penalties import BlockPenalty

@@ -9,9 +9,9 @@ from ._base import Classifier, LinearModel, Regressor
 from ._checks import Floats, number
 from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
-from ._path import solve_path
 from ._penalty import Penalty, make_penalty
-from ._problem import AnyProblem, Start, any_problem
+from ._problem import AnyProblem, Start
+from ._solve import any_problem, solve_path
 from .losses import Loss
 from .penalties import BlockPenalty
 

@@ -78,6 +78,8 @@ class Learner(Described, LinearModel):
             raise ValueError(
                 f"random_state must be None or an integer from 0; got {self.random_state!r}"
             )
+        if self.solver == "bfgs" and self.penalty not in ("l2", "none"):
+            raise ValueError(f"solver='bfgs' cannot take penalty={self.penalty!r}; use 'agd'")
         if offset is not None and self.solver != "auto":
             raise ValueError("offset needs solver='auto'")
         # tick allows a tol of 0, to fix the iterations; the engine then goes to rounding.

@@ -10,14 +10,13 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from . import _core
-from ._checks import Floats, flag, float_type, floats, is_integer, refuse_where, vector
+from ._checks import Floats, check_out, flag, float_type, floats, is_integer, refuse_where, vector
 from ._described import Checked
 from ._matrix import Matrix, as_matrix
 from ._predict import linear_predictions
 from ._runtime import Runtime, thread_count
 from ._targets import as_column
 from .losses import Loss
-from .prox._base import check_out
 
 _COUNTERS = ("n_calls_loss", "n_calls_grad", "n_calls_loss_and_grad", "n_passes_over_data")
 

@@ -13,9 +13,9 @@ from ._checks import Floats
 from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
 from ._matrix import as_matrix
-from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
-from ._problem import AnyProblem, Problem, Start, any_problem
-from ._runtime import Runtime, progress, thread_count
+from ._penalty import Places, make_grid, make_penalty
+from ._problem import AnyProblem
+from ._solve import any_problem, solve_path
 from ._storage import Saveable
 from .losses import Loss, _is_logistic
 from .penalties import BlockPenalty
@@ -85,30 +85,6 @@ class GLMPath(Saveable):
         if self.classes is None or not _is_logistic(self):
             raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
         return _predict.probabilities(self.decision_function(X, offset), self.classes)
-
-
-def solve_path(
-    options: Any,
-    problem: AnyProblem,
-    penalty: Penalty,
-    grid: Alphas,
-    places: Places,
-    start: Start | None,
-) -> tuple[_core.Path, Floats]:
-    """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
-    coefs = np.zeros((len(places), problem.n_coefficients))
-    if not isinstance(problem, Problem):
-        with progress(options.verbose, "round") as bar:
-            path = problem.path(penalty, grid, start, bar)
-        for index, place in enumerate(places):
-            path.scatter(index, coefs[place])
-        return path, coefs
-    threads = thread_count(options.n_jobs, problem.work * len(places))
-    with progress(options.verbose) as bar:
-        runtime = Runtime(threads, bar.expect(len(places) * problem.n_fits))
-        return _core.fit_path(
-            problem, penalty, grid, start, (coefs, places.tolist()), runtime
-        ), coefs
 
 
 def assemble_path(

@@ -13,6 +13,7 @@ from . import _core
 from ._checks import Floats, is_dask, vector
 from ._matrix import Matrix
 from ._runtime import Runtime, thread_count
+from ._targets import as_column
 from .losses import Loss, _as_loss
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -80,6 +81,16 @@ def class_scores(
 def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:
     """With more than two classes, z has a last axis for them. A tie goes to the first."""
     return np.asarray(classes[(z > 0).astype(np.intp) if len(classes) == 2 else z.argmax(axis=-1)])
+
+
+def accuracy(y: Any, predictions: NDArray[Any], sample_weight: Any) -> float:
+    """scikit-learn's, but two classes may be any numbers, as they may in `fit`."""
+    from sklearn.metrics import accuracy_score
+
+    if predictions.dtype.kind == "f" and (predictions % 1).any():
+        hits = vector(as_column(y, len(predictions)), "y", len(predictions)) == predictions
+        y, predictions = hits, np.ones_like(hits)
+    return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
 
 def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Floats:

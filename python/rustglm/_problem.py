@@ -5,9 +5,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from ._checks import Floats, count, flag, is_dask, number, one_of, vector
+from ._checks import Floats, count, flag, number, one_of, vector
 from ._matrix import Matrix, as_matrix
-from ._targets import as_column, class_numbers, class_weights, encode_labels, sample_weights
+from ._targets import (
+    as_column,
+    class_numbers,
+    class_weights,
+    distinct_labels,
+    label_targets,
+    sample_weights,
+)
 from .losses import Loss, _as_loss
 
 if TYPE_CHECKING:
@@ -65,8 +72,12 @@ class Problem(NamedTuple):
 
     @property
     def n_coefficients(self) -> int:
-        d, count = self.matrix.shape[1], self.outputs[0]
-        return d if count == 1 else count * (d + 1)
+        return coefficient_count(self.matrix.shape[1], self.outputs[0])
+
+
+def coefficient_count(n_columns: int, outputs: int) -> int:
+    """With several outputs, each one's intercept counts."""
+    return n_columns if outputs == 1 else outputs * (n_columns + 1)
 
 
 def outputs_of(classes: NDArray[Any] | None, core_loss: tuple[str, float]) -> tuple[int, bool]:
@@ -103,17 +114,6 @@ def settings_of(options: Any, loss: Loss) -> tuple[bool, float, int]:
     )
 
 
-def any_problem(
-    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
-) -> "AnyProblem":
-    """As `make_problem`, but X may be a Dask collection."""
-    if not is_dask(X):
-        return make_problem(options, classifies, X, y, sample_weight, offset)
-    from ._dask.problem import DaskProblem
-
-    return DaskProblem(options, classifies, X, y, sample_weight, offset)
-
-
 def make_problem(
     options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
 ) -> Problem:
@@ -127,8 +127,9 @@ def make_problem(
     class_weight = getattr(options, "class_weight", None)
     classes = None
     if loss.classifies:
-        classes, targets = encode_labels(y, several=getattr(options, "_multi_class", True))
+        classes = distinct_labels(y, several=getattr(options, "_multi_class", True))
         check_classes(classes, offset)
+        targets = label_targets(y, classes)
         if sample_weight is not None or class_weight is not None:
             factors = class_weights(class_weight, classes, targets, given)
             weights = given * factors[class_numbers(targets)]

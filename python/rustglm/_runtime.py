@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _core
 from ._checks import is_integer
 
@@ -59,7 +61,7 @@ class Progress:
 
 @contextmanager
 def progress(verbose: Any, unit: str = "fit") -> Iterator[Progress]:
-    if not (isinstance(verbose, bool) or (is_integer(verbose) and verbose >= 0)):
+    if not (isinstance(verbose, bool | np.bool_) or (is_integer(verbose) and verbose >= 0)):
         raise ValueError(f"verbose must be True or False; got {verbose!r}")
     if not verbose:
         yield Progress(None)

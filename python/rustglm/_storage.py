@@ -26,7 +26,8 @@ class Stored:
             _CLASSES[cls.__name__] = cls
 
     def _stored_state(self) -> dict[str, Any]:
-        return dict(vars(self))
+        # Routing requests belong to a pipeline, not to the model.
+        return {name: value for name, value in vars(self).items() if name != "_metadata_request"}
 
     def _restore(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -41,6 +42,8 @@ class Saveable(Stored):
         arrays: list[Any] = []
         header = {"format": FORMAT, "version": VERSION, "model": _encode(self, arrays, "the model")}
         target = Path(path).resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"the folder of {os.fspath(path)!r} does not exist")
         partial = target.with_name(f".{target.name}.{uuid4().hex}.partial")
         try:
             with partial.open("xb") as file:

@@ -58,13 +58,12 @@ def distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
     return classes
 
 
-def encode_labels(y: NDArray[Any], *, several: bool) -> tuple[NDArray[Any], Floats]:
-    """The sorted classes, and y as -1 and +1 or, with more than two, as their numbers."""
-    classes = distinct_labels(y, several=several)
+def label_targets(y: NDArray[Any], classes: NDArray[Any]) -> Floats:
+    """y as -1 and +1 or, with more than two of the sorted classes, as their numbers."""
     if len(classes) > 2:
-        return classes, np.searchsorted(classes, y).astype(np.float64)
-    signs = (y == classes[-1]).view(np.int8) * np.int8(2) - np.int8(1)
-    return classes, signs.astype(np.float64)
+        return np.searchsorted(classes, y).astype(np.float64)
+    signs: NDArray[np.int8] = (y == classes[-1]).view(np.int8) * np.int8(2) - np.int8(1)
+    return signs.astype(np.float64)
 
 
 def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
@@ -79,10 +78,16 @@ def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
     raise ValueError(f"y has only one class, {y[0]}; give classes= to partial_fit or fit_stream")
 
 
+def batch_weights(sample_weight: Any, length: int) -> Floats:
+    """Those of some of the rows, which may all be 0."""
+    given = 1.0 if sample_weight is None else sample_weight
+    return non_negative(vector(given, "sample_weight", length), "sample_weight")
+
+
 def sample_weights(sample_weight: Any, length: int) -> Floats:
     if sample_weight is None:
         return np.broadcast_to(1.0, length)
-    weights = non_negative(vector(sample_weight, "sample_weight", length), "sample_weight")
+    weights = batch_weights(sample_weight, length)
     with np.errstate(over="ignore"):
         total = weights.sum()
     if total == 0:

@@ -4,6 +4,7 @@ z is the linear prediction, r = z - y, and m = y z for labels coded -1 and +1.
 """
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -177,9 +178,9 @@ class Tweedie(_LogLink):
     power: float = 1.5
 
     def __post_init__(self) -> None:
-        if number(self.power, "power") != np.clip(self.power, 1, 2):
+        if not (isinstance(self.power, Real) and 1 <= self.power <= 2):
             raise ValueError(
-                f"power must be from 1 to 2, where the loss is convex; got {self.power}"
+                f"power must be from 1 to 2, where the loss is convex; got {self.power!r}"
             )
 
     @property
@@ -249,7 +250,7 @@ def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
 
 
 def _is_logistic(estimator: Any) -> bool:
-    return estimator.loss in ("logistic", Logistic())
+    return getattr(estimator, "_fitted_loss", estimator.loss) in ("logistic", Logistic())
 
 
 def _needs_non_negative(loss: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from .._checks import non_negative, vector
-from .._targets import as_column
+from .._checks import vector
+from .._targets import as_column, batch_weights
 from .partitions import Part, Partitions, n_columns, row_counts
 
 
@@ -39,10 +39,7 @@ def _errors(
 ) -> tuple[float, float, float, float]:
     """The weight, the weighted error, and for a regression y's mean and its squares about that."""
     (predict, classifies), n = shared, part.X.shape[0]
-    weights = non_negative(
-        vector(1.0 if part.sample_weight is None else part.sample_weight, "sample_weight", n),
-        "sample_weight",
-    )
+    weights = batch_weights(part.sample_weight, n)
     if not (total := weights.sum()):
         return 0.0, 0.0, 0.0, 0.0
     y, predictions = as_column(part.y, n), predict(part.X, part.offset)

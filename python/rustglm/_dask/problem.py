@@ -11,7 +11,7 @@ from .. import _core
 from .._checks import Floats, floats
 from .._matrix import check_shape
 from .._penalty import Alphas, Penalty
-from .._problem import Start, check_classes, outputs_of, settings_of
+from .._problem import Start, check_classes, coefficient_count, outputs_of, settings_of
 from .._runtime import Progress, Runtime
 from .._targets import class_factors, distinct_labels
 from ..losses import _as_loss
@@ -81,9 +81,7 @@ class DaskProblem:
             )
             check_classes(self.classes, offset)
         self.outputs = outputs_of(self.classes, self.core_loss)
-        self.n_coefficients = (
-            self.shape[1] if self.outputs[0] == 1 else self.outputs[0] * (self.shape[1] + 1)
-        )
+        self.n_coefficients = coefficient_count(self.shape[1], self.outputs[0])
         self.setup = Setup(self.loss, self.fit_intercept, self.classes)
         self._tally(surveys)
         self.total_weight = float(self._class_factors(self.totals) @ self.totals[:, 0])

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, non_negative, vector
+from .._checks import Floats, vector
 from .._matrix import as_matrix
 from .._penalty import Penalty
 from .._problem import Problem
 from .._runtime import Runtime
-from .._targets import as_column, distinct_labels
+from .._targets import as_column, batch_weights, class_numbers, distinct_labels, label_targets
 from ..losses import Loss, _as_loss
 from .folds import Place, fold_numbers
 from .partitions import Part
@@ -57,18 +57,12 @@ def _rows(part: Part, setup: Setup) -> tuple[Problem, NDArray[np.intp]]:
     """With its sample weights as they are; and each row's class number, or zeros."""
     matrix, (loss, fit_intercept, classes) = as_matrix(part.X), setup
     n = matrix.shape[0]
-    y, weights = as_column(part.y, n), np.ones(n)
-    if part.sample_weight is not None:
-        weights = non_negative(vector(part.sample_weight, "sample_weight", n), "sample_weight")
+    y, weights = as_column(part.y, n), batch_weights(part.sample_weight, n)
     if classes is None:
         targets, numbers = _as_loss(loss)._check_targets(vector(y, "y", n)), np.zeros(n, np.intp)
     else:
-        numbers = (
-            (y == classes[-1]).astype(np.intp) * (len(classes) - 1)
-            if len(classes) <= 2
-            else np.searchsorted(classes, y)
-        )
-        targets = numbers.astype(float) if len(classes) > 2 else 2.0 * numbers - 1
+        targets = label_targets(y, classes)
+        numbers = np.minimum(class_numbers(targets), len(classes) - 1)
     offsets = None if part.offset is None else vector(part.offset, "offset", n)
     return Problem(
         matrix, loss, targets, weights, offsets, fit_intercept, 1.0, 1, classes, weights, 1.0

@@ -1,30 +1,25 @@
 """What all online estimators share: fitting in one go or in batches, and predicting."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import islice
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _core
 from .._base import Estimator
-from .._checks import Floats, Indices, count, flag, non_negative, vector
+from .._checks import Floats, Indices, count, flag
 from .._matrix import Matrix, as_matrix
 from .._predict import linear_predictions
-from .._runtime import Runtime, progress, thread_count
+from .._runtime import progress
 from .._targets import as_column, find_classes, sample_weights
 from .state import OnlineState, Settings
-
-
-class Rows(NamedTuple):
-    matrix: Matrix
-    targets: Floats
-    weights: Floats | None
+from .stream import Checkpoint, train_on_stream
+from .training import Rows, train_batch, train_epochs
 
 
 class OnlineModel(Estimator):
@@ -68,6 +63,11 @@ class OnlineModel(Estimator):
         self.__dict__.pop("feature_names_in_", None)
         parameters = self.get_params(deep=False)
         self._store_parameters({k: v for k, v in vars(model).items() if k not in parameters})
+
+    def _check_classes(self, classes: Any) -> None:
+        known = np.asarray(self._state.classes)
+        if classes is not None and not np.array_equal(np.unique(classes), known):
+            raise ValueError(f"classes={classes!r} differs from those of the first batch")
 
     def _check_columns(self, X: Any, matrix: Matrix) -> None:
         # validate_data takes longer than a step, so unnamed columns of the right count skip it.
@@ -116,10 +116,7 @@ class OnlineModel(Estimator):
             return self
         if self._parameter_values() != self._begun_with:
             raise ValueError("the parameters have changed since the first batch; call fit or clone")
-        if classes is not None and not np.array_equal(
-            np.unique(classes), np.asarray(self._state.classes)
-        ):
-            raise ValueError(f"classes={classes!r} differs from those of the first batch")
+        self._check_classes(classes)
         self._check_columns(X, matrix)
         train_batch([self], matrix, y, sample_weight, self.n_jobs)
         return self
@@ -145,8 +142,6 @@ class OnlineModel(Estimator):
             the last. If the file exists, the call resumes from it: give the same stream from its
             start, and the rows that were already learnt are checked and skipped.
         """
-        from .stream import Checkpoint, train_on_stream
-
         saver = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_rows, self)
         with progress(self.verbose, "row") as bar:
             train_on_stream([self], batches, classes, self.n_jobs, bar, saver)
@@ -190,46 +185,8 @@ class OnlineModel(Estimator):
         return hasattr(self, "_state")
 
 
-def train_batch(
-    models: Sequence[OnlineModel],
-    matrix: Matrix,
-    y: NDArray[Any],
-    sample_weight: Any,
-    n_jobs: int | None,
-    order: Indices | None = None,
-) -> None:
-    """All or nothing. The models share their classes, and each pass over the rows."""
-    n, learners = len(y), [model._state.learners for model in models]
-    if sample_weight is not None:
-        sample_weight = non_negative(vector(sample_weight, "sample_weight", n), "sample_weight")
-    rows = Rows(matrix, models[0]._state.targets(y), sample_weight)
-    threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
-    _core.train([(learners, order)], rows, True, "first", Runtime(threads))
-    for model in models:
-        model.n_samples_seen_ += n if order is None else len(order)
-
-
-def train_epochs(
-    groups: Sequence[tuple[Sequence[OnlineModel], Indices | None]],
-    rows: Rows,
-    n_jobs: int | None,
-    bar: Any,
-    kind: Literal["first", "later", "trial"] = "first",
-) -> None:
-    """What `fit` does, for groups of begun models that share their rows and their shuffling.
-
-    A "trial" keeps no progressive loss, and may differ from `fit` by rounding.
-    """
-    n = len(rows.targets)
-    running = [(models, models[0]._epochs(own, n)) for models, own in groups]
-    while tasks := [(models, order) for models, epochs in running for order in islice(epochs, 1)]:
-        work = [([model._state.learners for model in models], order) for models, order in tasks]
-        counts = [n if order is None else len(order) for _, order in tasks]
-        widths = [sum(map(len, learners)) for learners, _ in work]
-        threads = thread_count(n_jobs, rows.matrix.values.size * (sum(widths) - 1))
-        steps = sum(width * length for width, length in zip(widths, counts, strict=True))
-        _core.train(work, rows, False, kind, Runtime(threads, bar.expect(steps)))
-        for (models, _), length in zip(tasks, counts, strict=True):
-            for model in models:
-                model.n_samples_seen_ += length
-        kind = "later" if kind == "first" else kind
+def require_online(estimator: Any) -> OnlineModel:
+    if not isinstance(estimator, OnlineModel):
+        raise TypeError(f"estimator must be one of rustglm's online estimators; got {estimator!r}")
+    unfitted: OnlineModel = clone(estimator)
+    return unfitted

@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from .. import _core
 from .._checks import Floats, count, is_integer
 from .._runtime import Runtime, thread_count
+from .base import require_online
 from .scoring import Judge
-from .search import require_online
 
 
 @dataclass(frozen=True, eq=False)

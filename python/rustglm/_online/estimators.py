@@ -101,6 +101,10 @@ class _OnlineClassifier(ClassifierMixin, OnlineModel):
         """The class with the highest score; the first in a tie."""
         return _predict.labels(self.decision_function(X), self.classes_)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return _predict.accuracy(y, self.predict(X), sample_weight)
+
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. With several classes they are rescaled to sum to 1."""

@@ -6,7 +6,7 @@ from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,19 +15,13 @@ from .._checks import Floats, count
 from .._runtime import progress
 from .._splits import split_rows
 from ..losses import _as_loss
-from .base import OnlineModel, train_epochs
+from .base import OnlineModel, require_online
 from .scoring import Judge
 from .stream import train_on_stream
+from .training import train_epochs
 
 #: Coefficients that one round of candidates may hold at a time; more go in several rounds.
 _MOST_COEFFICIENTS = 2**24
-
-
-def require_online(estimator: Any) -> OnlineModel:
-    if not isinstance(estimator, OnlineModel):
-        raise TypeError(f"estimator must be one of rustglm's online estimators; got {estimator!r}")
-    unfitted: OnlineModel = clone(estimator)
-    return unfitted
 
 
 def _best_has(method: str) -> Any:
@@ -182,6 +176,9 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score of `best_estimator_`, by `scoring`."""
+        if self.scoring is None:
+            best: Any = self._best()
+            return float(best.score(X, y, sample_weight))
         judge = Judge(self.scoring, self._best(), X, y, sample_weight, self.n_jobs)
         return judge.scores(
             [self._best()], np.arange(len(judge.problem.targets), dtype=np.uintp), 0

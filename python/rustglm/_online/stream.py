@@ -1,10 +1,12 @@
 """One pass over an iterable of batches, with checkpoints."""
 
+from __future__ import annotations
+
 import os
 import zlib
 from collections.abc import Iterable, Sequence
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,10 @@ from .._runtime import Progress
 from .._storage import load
 from .._targets import as_column
 from ..io import SvmlightStream
-from .base import OnlineModel, train_batch
+from .training import train_batch
+
+if TYPE_CHECKING:
+    from .base import OnlineModel
 
 
 class Checkpoint:
@@ -33,6 +38,8 @@ class Checkpoint:
             if not (same and self.resumed._begun_with == model._parameter_values()):
                 raise self._refusal("is not from a stream with these parameters")
             self._saved = self.resumed._stream_position
+            if self._saved[1] != self.resumed.n_samples_seen_:
+                raise self._refusal("has learnt other rows since its stream")
 
     def _refusal(self, fault: str) -> ValueError:
         return ValueError(f"the checkpoint {self._path} {fault}; delete it to start anew")
@@ -82,6 +89,8 @@ def train_on_stream(
     """Each estimator adopts its new model once that has accepted a batch."""
     widens = isinstance(batches, SvmlightStream) and batches.n_features is None
     models = [checkpoint.resumed] if checkpoint and checkpoint.resumed is not None else []
+    for model in models:
+        model._check_classes(classes)
 
     def adopt() -> None:
         for estimator, model in zip(estimators, models, strict=True):

@@ -64,7 +64,7 @@ class LogisticRegression(_GLMLearner, Classifier):
     ----------
     penalty : {"l2", "l1", "elasticnet", "tv", "binarsity", "none"}
     C : float, optional
-        None or infinity gives no penalty.
+        None or infinity gives no penalty. Blocks of "binarsity" still sum to 0.
     solver : {"auto", "gd", "agd", "bfgs", "sgd", "adagrad", "svrg", "saga", "sdca"}
         "auto" is the engine of `rustglm.GLMClassifier`, and by far the fastest. The others are
         those of `rustglm.solver`. "sdca" adds ``sdca_ridge_strength / 2`` times the squares of all

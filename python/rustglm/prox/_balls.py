@@ -22,7 +22,7 @@ class _Ball(Described):
             raise ValueError(f"coeffs must be a vector; got shape {coeffs.shape}")
         out = np.empty(len(coeffs))
         if not _core.project(self._norm, number(self.radius, "radius"), coeffs, out):
-            raise ValueError("coeffs must not contain NaN or infinity, and its sum must be finite")
+            raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e308 / length")
         return out
 
 

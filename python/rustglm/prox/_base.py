@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._checks import (
     Floats,
+    check_out,
     flag,
     float_type,
     floats,
@@ -55,12 +56,6 @@ def _vector(coeffs: Any) -> Floats:
 def _require_finite(finite: bool) -> None:
     if not finite:
         raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e300")
-
-
-def check_out(out: Any, length: int) -> None:
-    usable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
-    if not (usable and out.shape == (length,)):
-        raise ValueError(f"out must be a writeable array of {length} floats")
 
 
 class Prox(Checked):

@@ -127,8 +127,15 @@ def checked_blocks(
     return starts.view(np.uintp), lengths.view(np.uintp)
 
 
+def _read_only(value: Any, name: str) -> Any:
+    """The blocks are prepared once, so a change in place would be missed."""
+    places = _places(value, name)
+    places.flags.writeable = False
+    return places
+
+
 class _Blocks(_Scaled):
-    _checks: ClassVar = Prox._checks | {"blocks_start": _places, "blocks_length": _places}
+    _checks: ClassVar = Prox._checks | dict.fromkeys(["blocks_start", "blocks_length"], _read_only)
     _shown: ClassVar[tuple[str, ...]] = ("dtype", "n_blocks")
     _kind: BlockPenalty
     blocks_start: Any
@@ -145,6 +152,9 @@ class _Blocks(_Scaled):
         self._store_parameters(locals())
         checked_blocks(blocks_start, blocks_length, None)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._store_parameters(state)
+
     @property
     def n_blocks(self) -> int:
         """How many blocks there are."""
@@ -152,8 +162,6 @@ class _Blocks(_Scaled):
 
     def _stage(self, length: int) -> dict[str, Any]:
         blocks = checked_blocks(self.blocks_start, self.blocks_length, length)
-        # The stage is kept, and would miss a change in place.
-        self.blocks_start.flags.writeable = self.blocks_length.flags.writeable = False
         return {"strength": self.strength, "blocks": _core.Blocks(*_norm(self._kind, 1), *blocks)}
 
 

@@ -136,9 +136,7 @@ class RobustLinearRegression(Learner, Regressor):
         whole = problem._replace(matrix=_beside_identity(problem.matrix))
         start = self.coeffs if self._warm_start(problem) else None
         if start is not None and len(start) != d + problem.fit_intercept + n:
-            raise ValueError(
-                "warm_start needs as many rows as the last fit, and the same fit_intercept"
-            )
+            raise ValueError("warm_start needs as many rows as the last fit")
         x, fitted, warn = self._solve(problem, whole, penalty, 1.0, prox, start)
         x = self._refitted(problem, x) if refit else x
         self._set_model(X, problem, x[:d].copy(), float(x[d:-n].sum()))
@@ -156,6 +154,5 @@ class RobustLinearRegression(Learner, Regressor):
         """The weights, the intercept if any, and the rows' intercepts; None before `fit`."""
         if not hasattr(self, "coef_"):
             return None
-        return np.concatenate(
-            [self.coef_, [self.intercept_] * self.fit_intercept, self.sample_intercepts_]
-        )
+        intercept = [self.intercept_] if self.fit_intercept else []
+        return np.concatenate([self.coef_, intercept, self.sample_intercepts_])
