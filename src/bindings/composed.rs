@@ -11,7 +11,7 @@ use super::operator::{Stage, operator};
 use super::problem::{Floats, slice_of};
 use crate::losses;
 use crate::runtime::Result;
-use crate::solvers::composed::{self, Record};
+use crate::solvers::composed::{self, Options, Record};
 use crate::solvers::{Data, Outputs};
 
 type Array<'py> = Bound<'py, PyArray1<f64>>;
@@ -136,22 +136,18 @@ impl Journal {
     }
 }
 
-#[derive(FromPyObject)]
-pub struct Options {
-    algorithm: String,
-    step: f64,
-    search: Option<(f64, f64)>,
-    relaxation: f64,
-    epoch_size: usize,
-    shuffles: bool,
-    seed: u64,
-    snapshot: String,
-    adapts_step: bool,
-    ridge: f64,
-    tol: f64,
-    max_iter: usize,
-    record_every: [usize; 2],
-    certificate: Option<(f64, f64)>,
+impl<'py> FromPyObject<'_, 'py> for Options {
+    type Error = PyErr;
+
+    fn extract(options: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        macro_rules! attributes {
+            ($($name:ident),*) => { Self { $($name: options.getattr(stringify!($name))?.extract()?),* } };
+        }
+        Ok(attributes! {
+            algorithm, step, search, relaxation, epoch_size, shuffles, seed, snapshot, adapts_step, ridge,
+            tol, max_iter, record_every, certificate
+        })
+    }
 }
 
 /// The point, the rows' slopes if the algorithm has them, whether it converged, and the gap.
@@ -165,42 +161,11 @@ pub fn solve<'py>(
     journal: &Journal,
     runtime: Runtime,
 ) -> PyResult<(Array<'py>, Array<'py>, bool, f64)> {
-    let Options {
-        algorithm,
-        step,
-        search,
-        relaxation,
-        epoch_size,
-        shuffles,
-        seed,
-        snapshot,
-        adapts_step,
-        ridge,
-        tol,
-        max_iter,
-        record_every,
-        certificate,
-    } = options;
     let len = model.n_coefficients();
     let start =
-        slice_of(&start, if algorithm == "sdca" { model.0.shape.0 } else { len }, "x0")?.to_vec();
-    require(!operators.is_empty() && epoch_size > 0, "prox")?;
-    let options = composed::Options {
-        algorithm,
-        step,
-        search,
-        relaxation,
-        epoch_size,
-        shuffles,
-        seed,
-        snapshot,
-        adapts_step,
-        ridge,
-        tol,
-        max_iter,
-        record_every,
-        certificate,
-    };
+        slice_of(&start, if options.algorithm == "sdca" { model.0.shape.0 } else { len }, "x0")?
+            .to_vec();
+    require(!operators.is_empty() && options.epoch_size > 0, "prox")?;
     let operators =
         operators.iter().map(|stages| operator(stages, len)).collect::<PyResult<Vec<_>>>()?;
     let record = |record| journal.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::matrix::require;
@@ -85,6 +86,10 @@ pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
                     .as_ref()
                     .map(|weights| slice_of(weights, end - start, "weights"))
                     .transpose()?;
+                // Users may change them in place.
+                if !weights.is_none_or(are_weights) {
+                    return Err(PyValueError::new_err("weights must be finite and not negative"));
+                }
                 Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
             }
             Some(blocks) => {
@@ -96,6 +101,10 @@ pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
         Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
     };
     Ok(Operator { stages: stages.iter().map(stage).collect::<PyResult<_>>()? })
+}
+
+fn are_weights(w: &[f64]) -> bool {
+    vectorised!(_ => w.iter().fold(true, |all, entry| all & (*entry >= 0.0) & entry.is_finite()))
 }
 
 fn is_finite(w: &[f64]) -> bool {

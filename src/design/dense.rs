@@ -294,8 +294,7 @@ impl<T: Real> Design for Dense<'_, T> {
 
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s> {
         let d = self.n_columns;
-        if let Some(values) = T::as_wide(&self.values)
-            .filter(|_| self.row_major && self.picks.is_none() && is_run(rows))
+        if let Some(values) = T::as_wide(&self.values).filter(|_| self.lends_rows() && is_run(rows))
         {
             return Tile::Dense(&values[rows[0] * d..][..rows.len() * d]);
         }
@@ -311,6 +310,10 @@ impl<T: Real> Design for Dense<'_, T> {
             }
         });
         Tile::Dense(&store.values)
+    }
+
+    fn lends_rows(&self) -> bool {
+        T::as_wide(&self.values).is_some() && self.row_major && self.picks.is_none()
     }
 
     fn prefetch_rows(&self, rows: &[usize]) {

@@ -23,7 +23,7 @@ pub use predict::{predict, predict_each};
 pub use sparse::Csr;
 pub use stack::Stack;
 pub use sweep::{Batch, Block, Sweep};
-pub use tile::{Row, Tile, TileStore, row_squares, tile_len};
+pub use tile::{AnyRow, Row, Tile, TileStore, row_squares, tile_len};
 
 use crate::runtime::{Error, Monitor, Result};
 
@@ -106,6 +106,9 @@ pub trait Design: Send + Sync {
 
     /// These rows, lent where they are stored that way and otherwise copied to `store`.
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s>;
+
+    /// Whether [`Self::tile`] copies nothing, if the rows are consecutive.
+    fn lends_rows(&self) -> bool;
 
     /// Asks for these rows ahead of their [`Self::tile`].
     fn prefetch_rows(&self, rows: &[usize]);

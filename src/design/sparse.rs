@@ -260,7 +260,7 @@ impl<T: Real> Design for Csr<'_, T> {
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s> {
         let Pattern { starts, indices, width } = &self.pattern;
         let (starts, indices, values) =
-            match T::as_wide(&self.values).filter(|_| self.spans.is_none() && is_run(rows)) {
+            match T::as_wide(&self.values).filter(|_| self.lends_rows() && is_run(rows)) {
                 Some(values) => (&starts[rows[0]..=rows[0] + rows.len()], &indices[..], values),
                 None => {
                     store.starts.clear();
@@ -278,6 +278,10 @@ impl<T: Real> Design for Csr<'_, T> {
         // SAFETY: the indices are those of the pattern, or copies of them.
         let lines = unsafe { SparseLines::new(starts, &starts[1..], indices, values, *width) };
         Tile::Sparse(lines, &values[starts[0]..starts[rows.len()]])
+    }
+
+    fn lends_rows(&self) -> bool {
+        T::as_wide(&self.values).is_some() && self.spans.is_none()
     }
 
     fn prefetch_rows(&self, rows: &[usize]) {

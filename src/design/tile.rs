@@ -32,6 +32,43 @@ pub fn tile_len(design: &dyn Design) -> usize {
     (TILE_ENTRIES * design.n_rows() / design.stored().max(1)).clamp(design.tile_rows(), 256)
 }
 
+/// Rows in any order, read in place or copied one at a time. A matrix by columns is copied whole,
+/// as is one that fits in the workspace.
+pub struct AnyRow<'a> {
+    design: &'a dyn Design,
+    whole: Option<Tile<'a>>,
+    width: usize,
+    one: TileStore,
+}
+
+impl<'a> AnyRow<'a> {
+    pub fn new(design: &'a dyn Design, store: &'a mut TileStore) -> Result<Self> {
+        let copies = design.tile_rows() > 1 || design.stored() <= design.costs().workspace;
+        if copies && !design.lends_rows() {
+            store.values = reserved(design.stored())?;
+        }
+        let whole = (copies || design.lends_rows())
+            .then(|| design.tile(&(0..design.n_rows()).collect::<Vec<_>>(), store));
+        Ok(Self { design, whole, width: design.n_columns(), one: TileStore::default() })
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, index: usize) -> Row<'_> {
+        match self.whole {
+            Some(whole) => whole.row(index, self.width),
+            None => self.design.tile(&[index], &mut self.one).row(0, self.width),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize) {
+        match self.whole {
+            Some(whole) => whole.row(index, self.width).prefetch(),
+            None => self.design.prefetch_rows(&[index]),
+        }
+    }
+}
+
 /// Each row's squared length.
 pub fn row_squares(design: &dyn Design) -> Result<Vec<f64>> {
     let (mut squares, mut store) = (reserved(design.n_rows())?, TileStore::default());

@@ -109,7 +109,15 @@ pub fn orthonormal_basis(vectors: &[Vec<f64>], len: usize) -> Vec<Vec<f64>> {
 /// Those of a row-major matrix, falling; NaN if its entries are not finite.
 pub fn singular_values(matrix: &[f64], n_rows: usize) -> Vec<f64> {
     let matrix = MatRef::from_row_major_slice(matrix, n_rows, matrix.len() / n_rows);
-    matrix.singular_values().unwrap_or_else(|_| vec![f64::NAN])
+    let (unit, size) = in_range(matrix);
+    unit.singular_values()
+        .map_or(vec![f64::NAN], |values| values.iter().map(|s| s * size).collect())
+}
+
+/// The matrix over its largest magnitude, and that. A decomposition squares its entries.
+fn in_range(matrix: MatRef<f64>) -> (faer::Mat<f64>, f64) {
+    let size = matrix.norm_max().max(f64::MIN_POSITIVE);
+    (faer::Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] / size), size)
 }
 
 /// Lowers each singular value of a row-major matrix by `cut`, to no less than 0.
@@ -155,8 +163,9 @@ fn left_singular_pairs(wide: MatRef<f64>, cut: f64) -> Option<(faer::Mat<f64>, V
             (0..size).map(|k| eigen.S()[k].max(0.0).sqrt()).collect(),
         ));
     }
-    let svd = wide.thin_svd().ok()?;
-    Some((svd.U().to_owned(), (0..size).map(|k| svd.S()[k]).collect()))
+    let (unit, largest) = in_range(wide);
+    let svd = unit.thin_svd().ok()?;
+    Some((svd.U().to_owned(), (0..size).map(|k| largest * svd.S()[k]).collect()))
 }
 
 pub fn not_finite() -> Error {

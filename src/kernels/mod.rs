@@ -21,8 +21,8 @@ use fearless_simd::Level;
 pub use buffer::Buffer;
 pub use real::Real;
 pub use vector::{
-    add_scaled, add_scaled_with, dot, dot_with, load, load_padded, splat, store, store_partial,
-    sum, weighted_square, within,
+    add_scaled, add_scaled_with, dot, dot_with, load, load_padded, minus, splat, store,
+    store_partial, sum, weighted_square, within,
 };
 
 /// Entries in a vector, and so the most coefficient vectors that share a pass over the data.

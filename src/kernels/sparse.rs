@@ -145,6 +145,7 @@ pub fn add_pairs(
     assert!(entries.iter().fold(true, |all, entry| all & (entry.0 < width)));
     let mut add_rows = |rows: &[(usize, f64)], others: &[(usize, f64)]| {
         let starts = [rows[0].0, rows[rows.len() - 1].0].map(|index| (index - from) * width);
+        assert!(rows[0].0.min(rows[rows.len() - 1].0) >= from);
         assert!(starts[0].max(starts[1]) + width <= out.len());
         let scales = [weight * rows[0].1, if rows.len() > 1 { weight * rows[1].1 } else { 0.0 }];
         for &(b, value) in others {

@@ -1,4 +1,4 @@
-//! Loads, stores, and the two operations on whole slices.
+//! Loads, stores, and operations on whole slices.
 
 use fearless_simd::prelude::*;
 
@@ -110,6 +110,10 @@ pub fn sum(x: &[f64]) -> f64 {
         }
         ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum() + rest
     })
+}
+
+pub fn minus(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
 
 /// `out += scale * x`.

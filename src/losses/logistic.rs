@@ -7,7 +7,7 @@ use crate::kernels::math::{exp, ln_1p, ln_ratio};
 use crate::kernels::{Vector, splat};
 
 /// Past this margin e^-m stays at 1e-174: nothing in a sum, yet far from the slow subnormals.
-const LARGEST_MARGIN: f64 = 400.0;
+pub(super) const LARGEST_MARGIN: f64 = 400.0;
 
 pub struct Logistic;
 

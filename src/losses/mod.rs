@@ -99,6 +99,7 @@ pub trait Loss: Blocks + Send + Sync {
     }
 
     /// If not, the Fenchel-Young gap is a bound from above.
+    #[cfg(test)]
     fn has_exact_gap(&self) -> bool {
         true
     }
@@ -106,6 +107,10 @@ pub trait Loss: Blocks + Send + Sync {
     /// `None` if l'' is continuous and positive.
     fn pieces(&self) -> Option<&dyn Pieces> {
         None
+    }
+
+    fn is_kinked(&self) -> bool {
+        self.pieces().is_some_and(|pieces| pieces.has_kink())
     }
 
     /// The t at which t = l'(z - reach (t - dual)): an exact step of dual coordinate ascent.

@@ -3,12 +3,11 @@
 
 use fearless_simd::prelude::*;
 
+use super::logistic::LARGEST_MARGIN;
 use crate::kernels::math::{exp, ln_ratio};
 use crate::kernels::{LANES, load, splat, store};
 
 pub const NO_CLASS: f64 = -1e300;
-/// As for the logistic loss: odds below e^-400 stay there.
-const LARGEST_MARGIN: f64 = 400.0;
 
 type Row = [[f64; LANES]];
 

@@ -41,6 +41,7 @@ impl Loss for Tweedie {
         y == 0.0
     }
 
+    #[cfg(test)]
     fn has_exact_gap(&self) -> bool {
         false
     }

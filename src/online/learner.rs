@@ -78,7 +78,8 @@ pub(super) struct Lesson<'a> {
     pub predictions: &'a mut [f64],
 }
 
-/// Coefficients kept so that a step on a sparse row costs only its non-zeros.
+/// Coefficients kept so that a step on a sparse row costs only its non-zeros, unless it is averaged in
+/// an L1 ball.
 pub(super) trait LazyWeights: Send + Sync {
     fn learn(&mut self, config: &Config, schedule: &mut Schedule, lesson: Lesson);
 

@@ -1,7 +1,8 @@
 //! Learners that take one row at a time.
 //!
 //! All state changes as a function of the rows seen, never of where a batch ends, and reading it
-//! changes nothing. So any chunking, and any save and resume, gives the same bits.
+//! changes nothing. So any chunking, and any save and resume, gives the same bits. Only
+//! [`Pass::Trial`] gives those up.
 
 mod ball;
 mod bundle;

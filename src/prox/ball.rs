@@ -15,8 +15,8 @@ const SHORT: usize = 512;
 /// Below this share of the largest entry, a radius needs a `base`.
 const SMALL_RADIUS: f64 = 1e-3;
 
-/// Magnitudes shrink to max(|w| - base - rest, 0). Where the radius is below the rounding of the
-/// largest entry, `base` is that entry, so that the radius keeps its digits.
+/// Magnitudes shrink to max(|w| - base - rest, 0). For a small radius, `base` is the largest entry,
+/// so that the radius keeps its digits.
 #[derive(Clone, Copy)]
 pub struct Threshold {
     base: f64,
@@ -146,7 +146,7 @@ impl Ball {
         radius
     }
 
-    /// Writes the projection of `w` to `out`, and tells whether the norm of `w` was finite.
+    /// Writes the projection of `w` to `out`, and tells whether `w` was far enough from overflow.
     pub fn project(self, w: &[f64], out: &mut [f64]) -> bool {
         vectorised!(simd => {
             let most = f64::MAX / w.len() as f64;

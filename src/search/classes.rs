@@ -6,11 +6,14 @@ use crate::prox::Penalty;
 use crate::runtime::{Result, parallel};
 use crate::solvers::{Data, Frame, Multinomial, Outputs, Point, Solution, Stop, Sums};
 
+/// +1 for the rows of this class, and -1 for the rest.
+pub(super) fn signs(targets: &[f64], class: usize) -> Vec<f64> {
+    targets.iter().map(|&y| if y == class as f64 { 1.0 } else { -1.0 }).collect()
+}
+
 /// Runs `work` on the problem of one class against the rest.
 fn against_rest<T>(data: Data, class: usize, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
-    let targets: Vec<f64> =
-        data.targets.iter().map(|&y| if y == class as f64 { 1.0 } else { -1.0 }).collect();
-    work(Data { targets: &targets, outputs: Outputs::One, ..data })
+    work(Data { targets: &signs(data.targets, class), outputs: Outputs::One, ..data })
 }
 
 /// The classes' solutions at one alpha. The objectives add up, so the largest gap bounds theirs.
@@ -66,9 +69,11 @@ impl Job<'_> {
         spec: &PenaltySpec,
         grid: Grid,
     ) -> Result<Vec<f64>> {
-        let own = |class| against_rest(data, class, |data| self.alphas(data, None, spec, grid));
-        let grids = parallel::try_queue(classes, own)?;
-        Ok(grids.into_iter().max_by(|a, b| a[0].total_cmp(&b[0])).unwrap_or_default())
+        let own =
+            |class| against_rest(data, class, |data| self.alphas(data, None, spec, Grid::Start));
+        grid.below(|| {
+            Ok(parallel::try_queue(classes, own)?.concat().into_iter().fold(0.0, f64::max))
+        })
     }
 
     pub(super) fn separate_path(

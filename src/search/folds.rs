@@ -1,4 +1,4 @@
-//! Splits of the rows. A fold is a view of the one shared X, or weights over it, never a copy of it.
+//! Splits of the rows. A fold is a view of the one shared X, or weights over it, not a copy of it.
 
 use crate::runtime::{Error, Result, filled};
 

@@ -98,7 +98,7 @@ impl<'a> Kernel<'a> {
                     Point { intercept: reduced.intercept - dot(&self.centres, &coef), coef };
                 // The true predictions differ from L v by at most twice `ridges * a`.
                 // At a kink that costs their size, since no such loss has a slope above 1.
-                let kinked = self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink());
+                let kinked = self.data.loss.is_kinked();
                 let shifts =
                     dual.iter().zip(&self.ridges).zip(&self.rows).map(|((a, ridge), &row)| {
                         2.0 * ridge

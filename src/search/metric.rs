@@ -1,5 +1,6 @@
 //! Weighted scores of held-out predictions, as scikit-learn defines them. Higher is better.
 
+use super::classes::signs;
 use super::classes::split_classes;
 use super::folds::in_fold;
 use crate::design::{Batch, predict};
@@ -165,16 +166,10 @@ impl<'a> HeldOut<'a> {
             });
             total
         } else {
-            let signs = |class: usize| {
-                self.targets
-                    .iter()
-                    .map(|&y| if y == class as f64 { 1.0 } else { -1.0 })
-                    .collect::<Vec<_>>()
-            };
             z.into_iter()
                 .enumerate()
                 .map(|(class, mut z)| {
-                    self.data.loss.mean_value(&signs(class), &mut z, &self.weights)
+                    self.data.loss.mean_value(&signs(&self.targets, class), &mut z, &self.weights)
                 })
                 .sum()
         };

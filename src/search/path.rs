@@ -19,6 +19,8 @@ pub enum Grid<'a> {
     Given(&'a [f64]),
     /// Evenly spaced in logarithm, from alpha_max down to `min_ratio` times it.
     Automatic { count: usize, min_ratio: f64 },
+    /// alpha_max alone, even if it is 0.
+    Start,
 }
 
 impl Grid<'_> {
@@ -26,16 +28,22 @@ impl Grid<'_> {
         match *self {
             Self::Given(alphas) => alphas.len(),
             Self::Automatic { count, .. } => count,
+            Self::Start => 1,
         }
     }
 
     fn alphas(&self, solver: &mut Newton) -> Result<Vec<f64>> {
+        self.below(|| solver.grid_start())
+    }
+
+    /// Only a grid that needs alpha_max calls `start`.
+    pub(super) fn below(&self, start: impl FnOnce() -> Result<f64>) -> Result<Vec<f64>> {
         Ok(match *self {
             Self::Given(alphas) => alphas.to_vec(),
+            Self::Start => vec![start()?],
             Self::Automatic { count, min_ratio } => {
                 // Where no column helps at all, every alpha gives the same model.
-                let start =
-                    Some(solver.grid_start()?).filter(|start| start.is_normal()).unwrap_or(1.0);
+                let start = Some(start()?).filter(|start| start.is_normal()).unwrap_or(1.0);
                 (0..count)
                     .map(|k| start * min_ratio.powf(k as f64 / (count - 1).max(1) as f64))
                     .collect()

@@ -26,11 +26,7 @@ pub fn start_from_sample(
     let Costs { pass, gram_entry, .. } = data.design.costs();
     let misleads = gram_entry * (d * d) as f64 > 16.0 * pass
         && penalty.terms().iter().any(|term| alpha * term.l1 > 0.0);
-    if stride < 5
-        || misleads
-        || data.loss.pieces().is_some_and(|pieces| pieces.has_kink())
-        || data.loss.is_quadratic()
-    {
+    if stride < 5 || misleads || data.loss.is_kinked() || data.loss.is_quadratic() {
         return Ok(None);
     }
     // One run from each stretch, placed by the golden ratio so that no period in the rows aliases.

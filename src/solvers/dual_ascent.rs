@@ -10,7 +10,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::{Data, Point, Settings, Solution};
-use crate::design::{Batch, Tile, TileStore, predict};
+use crate::design::{AnyRow, Batch, TileStore, predict};
 use crate::kernels::{dot, vectorised, weighted_square};
 use crate::runtime::{Monitor, Result, filled};
 
@@ -27,7 +27,7 @@ type Active = (u32, u8);
 
 pub struct DualAscent<'a> {
     data: Data<'a>,
-    rows: Tile<'a>,
+    rows: AnyRow<'a>,
     monitor: &'a Monitor<'a>,
     /// 1 / l2 at unit alpha, or 0 for a fixed coefficient; `None` if all are 1.
     inverse_weights: Option<Vec<f64>>,
@@ -49,14 +49,14 @@ impl<'a> DualAscent<'a> {
         monitor: &'a Monitor<'a>,
     ) -> Result<Self> {
         let (n, d) = (data.design.n_rows(), data.design.n_columns());
-        let rows = data.design.tile(&(0..n).collect::<Vec<_>>(), store);
+        let mut rows = AnyRow::new(data.design, store)?;
         let inverse_weights =
             inverse_weights.iter().any(|&weight| weight != 1.0).then_some(inverse_weights);
         let mut lengths = filled(0.0, n)?;
         vectorised!(simd => for (i, length) in lengths.iter_mut().enumerate() {
             *length = match &inverse_weights {
-                None => rows.row(i, d).square(simd),
-                Some(weights) => rows.row(i, d).entries().map(|(j, x)| x * x * weights[j]).sum(),
+                None => rows.get(i).square(simd),
+                Some(weights) => rows.get(i).entries().map(|(j, x)| x * x * weights[j]).sum(),
             };
         });
         data.design.check_predictions(&lengths)?;
@@ -85,8 +85,7 @@ impl<'a> DualAscent<'a> {
 
     #[inline(always)]
     fn set_dual<S: Simd>(&mut self, simd: S, i: usize, to: f64) {
-        let (row, change) =
-            (self.rows.row(i, self.point.coef.len()), self.data.weights[i] * (to - self.duals[i]));
+        let (row, change) = (self.rows.get(i), self.data.weights[i] * (to - self.duals[i]));
         let by = -change / self.alpha;
         match &self.inverse_weights {
             None => row.add_to(simd, by, &mut self.point.coef),
@@ -100,13 +99,13 @@ impl<'a> DualAscent<'a> {
     /// One step on each of the `active` rows; any that stays twice as it is, is dropped. Returns how
     /// far the predictions moved.
     fn sweep(&mut self, active: &mut Vec<Active>, stiffness: f64) -> f64 {
-        let (data, d, mut kept, mut moved) = (self.data, self.point.coef.len(), 0, 0.0);
+        let (data, mut kept, mut moved) = (self.data, 0, 0.0);
         vectorised!(simd => for k in 0..active.len() {
             if let Some(&(ahead, _)) = active.get(k + 3) {
-                self.rows.row(ahead as usize, d).prefetch();
+                self.rows.prefetch(ahead as usize);
             }
             let (i, idle) = (active[k].0 as usize, active[k].1);
-            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + self.level(i, stiffness);
+            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, stiffness);
             let (from, reach) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + stiffness));
             let to = data.loss.dual_step(data.targets[i], z, from, reach);
             if to != from {
@@ -122,12 +121,12 @@ impl<'a> DualAscent<'a> {
     }
 
     /// The dual's slope as these rows' t move by `steps`; negative is good.
-    fn slope_along(&self, steps: &[(usize, f64)], stiffness: f64) -> f64 {
-        let (data, d) = (self.data, self.point.coef.len());
+    fn slope_along(&mut self, steps: &[(usize, f64)], stiffness: f64) -> f64 {
+        let data = self.data;
         let side = data.loss.pieces().expect("the loss is piecewise").sides()[0];
         let mut slope = 0.0;
         vectorised!(simd => for &(i, step) in steps {
-            let z = self.rows.row(i, d).dot(simd, &self.point.coef) + self.level(i, stiffness);
+            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, stiffness);
             let kink = side.shift.copysign(if self.duals[i] == 0.0 { step } else { self.duals[i] });
             slope += data.weights[i] * step * (data.targets[i] - z + side.softness * self.duals[i] + kink);
         });
@@ -221,10 +220,7 @@ impl<'a> DualAscent<'a> {
         let stiffness =
             f64::from(self.data.intercept) * INTERCEPT_SHARE * self.data.mean_of(&self.lengths)
                 / alpha;
-        let (mut budget, kinked) = (
-            passes * self.duals.len() as f64,
-            self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink()),
-        );
+        let (mut budget, kinked) = (passes * self.duals.len() as f64, self.data.loss.is_kinked());
         let mut reach = 2.0;
         for round in 1..=max_iter {
             let (mut objective, mut gap, mut active) = self.examine()?;

@@ -196,7 +196,7 @@ impl Sums for GramSums {
 
     fn gram(&self, known: usize) -> Result<GramRows> {
         let kept: Vec<usize> = (0..BORDER).chain(self.focus.iter().map(|j| BORDER + j)).collect();
-        let wanted = &kept[if known == 0 { 0 } else { BORDER + known }..];
+        let wanted = &kept[GramRows::first(known)..];
         let mut rows = reserved(wanted.len() * kept.len())?;
         wanted
             .iter()

@@ -10,7 +10,7 @@ use super::sums::{
     Sums,
 };
 use crate::design::{
-    BORDER, Batch, Block, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
+    Batch, Block, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
 };
 use crate::kernels::{LANES, load_padded, store_partial, vectorised};
 use crate::losses::Blur;
@@ -247,7 +247,7 @@ impl Sums for RowSums<'_> {
 
     fn gram(&self, known: usize) -> Result<GramRows> {
         let centres = self.focused_centres();
-        let from = if known == 0 { 0 } else { BORDER + known };
+        let from = GramRows::first(known);
         let request = GramRequest {
             columns: &self.places,
             centres: &centres,
@@ -359,7 +359,7 @@ impl RowAccess for RowSums<'_> {
 
 impl Interior for RowSums<'_> {
     fn has_kink(&self) -> bool {
-        self.data.loss.pieces().is_some_and(|pieces| pieces.has_kink())
+        self.data.loss.is_kinked()
     }
 
     fn has_flat_side(&self) -> bool {

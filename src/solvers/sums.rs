@@ -51,6 +51,13 @@ pub struct GramRows {
     pub rows: Vec<f64>,
 }
 
+impl GramRows {
+    /// The first row that is wanted, once this many columns' are known.
+    pub fn first(known: usize) -> usize {
+        if known == 0 { 0 } else { crate::design::BORDER + known }
+    }
+}
+
 /// The diagonal of the same matrix, with its first column.
 pub struct GramDiagonal {
     pub centres: Vec<f64>,

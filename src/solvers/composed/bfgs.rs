@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use super::gradient::at_start;
 use super::model::Derivatives;
-use super::{Algorithm, Task, difference};
-use crate::kernels::{add_scaled, dot};
+use super::{Algorithm, Task};
+use crate::kernels::{add_scaled, dot, minus};
 use crate::runtime::{Error, Result};
 
 /// The steps that are remembered.
@@ -81,7 +81,7 @@ impl Algorithm for Bfgs<'_> {
                 low = share;
             } else {
                 let (step, change) =
-                    (difference(&next, &self.x), difference(&found.gradient, &self.at.gradient));
+                    (minus(&next, &self.x), minus(&found.gradient, &self.at.gradient));
                 let product = dot(&step, &change);
                 (self.x, self.at) = (next, found);
                 if self.pairs.len() == MEMORY {

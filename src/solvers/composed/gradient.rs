@@ -2,8 +2,8 @@
 
 use super::inertia::Inertia;
 use super::model::Derivatives;
-use super::{Algorithm, Task, difference};
-use crate::kernels::{add_scaled, dot};
+use super::{Algorithm, Task};
+use crate::kernels::{add_scaled, dot, minus};
 use crate::runtime::{Error, Result};
 
 const LONGEST_STEP: f64 = 1e100;
@@ -49,7 +49,7 @@ fn backtrack(
     let mut blocked = false;
     loop {
         let next = task.descend(x, &from.gradient, step);
-        let moved = difference(&next, x);
+        let moved = minus(&next, x);
         let derivatives = match with_gradient {
             true => task.model.derivatives(&next, false)?,
             false => Derivatives { loss: task.model.loss(&next)?, ..Derivatives::default() },
@@ -123,7 +123,7 @@ impl Algorithm for Gradient<'_> {
         };
         self.loss = found.as_ref().map(|found| found.loss);
         self.derivatives = found.filter(|_| plain);
-        let (moved, stepped) = (difference(&next, &self.x), difference(&next, &self.ahead));
+        let (moved, stepped) = (minus(&next, &self.x), minus(&next, &self.ahead));
         self.ahead.clone_from(&next);
         if let Some(inertia) = &mut self.inertia {
             add_scaled(&mut self.ahead, inertia.carry(dot(&stepped, &moved)), &moved);

@@ -15,7 +15,7 @@ use std::time::Instant;
 
 pub use model::{Calls, Model};
 
-use crate::kernels::dot;
+use crate::kernels::{dot, minus};
 use crate::prox::{Operator, Steps};
 use crate::runtime::{Error, Result};
 
@@ -116,10 +116,6 @@ trait Algorithm {
     }
 }
 
-fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a - b).collect()
-}
-
 fn diverged() -> Error {
     Error::Invalid("the solver diverged, or left the loss's domain: lower step".into())
 }
@@ -194,7 +190,7 @@ pub fn solve(
         };
         if converged || !can_go_on || is_kept(iteration) {
             let (x, size) = (algorithm.point().to_vec(), dot(&before, &before).sqrt());
-            let moved = difference(&x, &before);
+            let moved = minus(&x, &before);
             let mut numbers = vec![
                 ("time", began.elapsed().as_secs_f64()),
                 ("obj", parts.0 + parts.1),

@@ -6,8 +6,8 @@
 
 use super::gradient::{at_start, is_stationary};
 use super::model::Derivatives;
-use super::{Algorithm, Task, difference};
-use crate::kernels::{add_scaled, dot};
+use super::{Algorithm, Task};
+use crate::kernels::{add_scaled, dot, minus};
 use crate::runtime::Result;
 
 pub struct SelfConcordant<'a> {
@@ -37,7 +37,7 @@ impl Algorithm for SelfConcordant<'_> {
         let (task, metric) = (self.task, self.curvature);
         let (raise, lower) = task.options.search.unwrap_or((2.0, 0.5));
         let target = task.descend(&self.x, &self.at.gradient, metric.recip());
-        let direction = difference(&target, &self.x);
+        let direction = minus(&target, &self.x);
         // The step's length in the metric, and under the Hessian, for the standard loss.
         let beta = (self.standard * metric * dot(&direction, &direction)).sqrt();
         let lambda = self.standard.sqrt() * task.model.hessian_norm(&direction, &self.x)?;
@@ -64,8 +64,7 @@ impl Algorithm for SelfConcordant<'_> {
             share *= lower;
         };
         // Barzilai and Borwein's curvature, or a longer step if the last one met none.
-        let (moved, change) =
-            (difference(&next, &self.x), difference(&found.gradient, &self.at.gradient));
+        let (moved, change) = (minus(&next, &self.x), minus(&found.gradient, &self.at.gradient));
         let met = dot(&change, &change) / dot(&moved, &change);
         self.curvature =
             if met.is_normal() && met > 0.0 { met } else { (metric / raise).max(1e-100) };

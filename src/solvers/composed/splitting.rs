@@ -3,8 +3,8 @@
 
 use super::gradient::at_start;
 use super::model::Derivatives;
-use super::{Algorithm, Task, difference};
-use crate::kernels::{add_scaled, dot};
+use super::{Algorithm, Task};
+use crate::kernels::{add_scaled, dot, minus};
 use crate::prox::Steps;
 use crate::runtime::Result;
 
@@ -40,7 +40,7 @@ impl Algorithm for Splitting<'_> {
             let mut point: Vec<f64> =
                 reflected.map(|((x, copy), g)| 2.0 * x - copy - step * g).collect();
             operator.apply(&mut point, Steps::Same(count * step));
-            let moved = difference(&point, &self.x);
+            let moved = minus(&point, &self.x);
             self.residual += dot(&moved, &moved) / step;
             add_scaled(copy, self.task.options.relaxation, &moved);
             add_scaled(&mut mean, count.recip(), copy);

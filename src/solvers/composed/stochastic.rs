@@ -10,8 +10,8 @@ use super::draws::Draws;
 use super::gradient::{at_start, is_stationary};
 use super::lazy::{FullRow, Terms, prox, rarities};
 use super::model::Derivatives;
-use super::{Algorithm, Task, difference};
-use crate::kernels::{add_scaled, dot, vectorised};
+use super::{Algorithm, Task};
+use crate::kernels::{add_scaled, dot, minus, vectorised};
 use crate::prox::{Steps, Term};
 use crate::runtime::{Error, Result};
 
@@ -80,7 +80,7 @@ impl Iterate<'_> {
             }
             row.update([x], [], |entry, [w], []| [w - step * g * entry]);
             task.operators[0].apply(x, Steps::Same(step));
-            add_scaled(sums, share, &difference(x, &before));
+            add_scaled(sums, share, &minus(x, &before));
             if self.kind == Kind::Saga {
                 row.update([drift], [], |entry, [drift], []| [drift + change * entry]);
             }
@@ -216,9 +216,9 @@ impl<'a> Stochastic<'a> {
             let (first, last) =
                 (before.loss + task.penalty(&start), at.loss + task.penalty(&iterate.x));
             if last <= first + 1e-13 * first.abs() {
-                let moved = difference(&iterate.x, &start);
+                let moved = minus(&iterate.x, &start);
                 let step = dot(&moved, &moved)
-                    / (size as f64 * dot(&moved, &difference(&at.gradient, &before.gradient)));
+                    / (size as f64 * dot(&moved, &minus(&at.gradient, &before.gradient)));
                 if step.is_normal() && step > 0.0 {
                     iterate.step = step.min(self.longest_step);
                 }

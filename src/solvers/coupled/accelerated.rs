@@ -2,8 +2,8 @@
 //! and Schönlieb (2022), "Improving 'fast iterative shrinkage-thresholding algorithm': faster, smarter,
 //! and greedier".
 
-use super::{Iterate, Model, minus};
-use crate::kernels::{add_scaled, dot};
+use super::{Iterate, Model};
+use crate::kernels::{add_scaled, dot, minus};
 
 /// Each step tries a little less curvature than the last.
 const OPTIMISM: f64 = 0.95;

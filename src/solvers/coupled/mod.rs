@@ -17,7 +17,7 @@ use super::coordinate::FORCING;
 use super::model::{InnerSolution, Subproblem};
 use super::sums::Sums;
 use crate::kernels::matrix::LARGEST_FACTOR;
-use crate::kernels::{LANES, dot};
+use crate::kernels::{LANES, dot, minus};
 use crate::prox::Whitened;
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -46,10 +46,6 @@ struct Iterate {
 
 fn times(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a * b).collect()
-}
-
-fn minus(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
 
 impl<'a> Model<'a> {

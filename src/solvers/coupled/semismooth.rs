@@ -7,10 +7,10 @@
 //! step takes one factorisation of B' H B + 1 / reach, which is as small as the face that p is on.
 
 use super::products::{Products, Sparse, along};
-use super::{Iterate, Model, minus, times};
+use super::{Iterate, Model, times};
 use crate::kernels::cholesky::Cholesky;
 use crate::kernels::matrix::LARGEST_FACTOR;
-use crate::kernels::{add_scaled, dot};
+use crate::kernels::{add_scaled, dot, minus};
 use crate::runtime::{Monitor, Result};
 use crate::solvers::model::InnerSolution;
 

@@ -53,7 +53,7 @@ impl Multinomial<'_> {
 
     pub(super) fn gram_by_pairs(&self, known: usize) -> Result<GramRows> {
         let (size, by_class) = (self.places.len(), self.by_class());
-        let (width, skipped) = (BORDER + size, if known == 0 { 0 } else { BORDER + known });
+        let (width, skipped) = (BORDER + size, GramRows::first(known));
         let mut rows = filled(0.0, (width - skipped) * width)?;
         if known == 0 {
             rows[0] = 1.0;

@@ -7,7 +7,7 @@ mod curvature;
 mod passes;
 
 use super::Data;
-use super::lane::Solution;
+use super::solution::Solution;
 use super::sums::{DualSums, Evaluation, GramRows, Move, Point, RowAccess, Sums};
 use crate::design::{Batch, Costs, Design};
 use crate::kernels::{Buffer, LANES, dot};

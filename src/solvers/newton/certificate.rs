@@ -4,12 +4,13 @@
 //! construction, so the gap is of second order in the error, as F - F* is. The usual rescaled
 //! residual gives a gap of first order, and so needs twice the digits.
 
+use super::lane::{Lane, Step};
 use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Origin, Standing};
 use crate::design::Batch;
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::runtime::{Result, parallel};
-use crate::solvers::lane::{Lane, Solution, Step, Stop};
+use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
 use crate::solvers::working_set::select;
 
@@ -214,8 +215,8 @@ impl Newton<'_> {
         }
         // Where more columns must move together than were admitted, the support stops growing.
         let support = needed.iter().filter(|&&needed| needed).count();
-        if self.support.replace(support).is_some_and(|last| support <= last) && self.set.provisional
-        {
+        let stuck = self.support.replace(support).is_some_and(|last| support <= last);
+        if stuck && self.set.provisional && !self.penalty.blocks().is_empty() {
             self.set.columns.iter().for_each(|&j| needed[j] = true);
         }
         let alpha = lanes[0].0.alpha;

@@ -1,10 +1,11 @@
 //! Piecewise losses, as a sequence of weighted least-squares problems; see
 //! [`crate::solvers::barrier`]. Each keeps the penalty as it is, so zeros are exact.
 
+use super::lane::Lane;
 use super::{Newton, Origin, Settings, Standing};
 use crate::runtime::Result;
 use crate::solvers::barrier::Aim;
-use crate::solvers::lane::{Lane, Solution, Stop};
+use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::{Evaluation, Interior, Move, Point};
 
 /// Steps in a row that may bring no progress.

@@ -1,9 +1,9 @@
 //! Backtracking until the objective falls enough. All lanes share each trial's pass.
 
+use super::lane::{Lane, Step};
 use super::{Newton, Standing};
 use crate::kernels::add_scaled;
 use crate::runtime::Result;
-use crate::solvers::lane::{Lane, Step};
 use crate::solvers::sums::Point;
 
 /// Relative changes of the objective below this may be rounding.

@@ -6,14 +6,15 @@
 
 mod certificate;
 mod interior;
+mod lane;
 mod line_search;
 mod path;
 mod round;
 mod upkeep;
 
 use super::hessian::Hessian;
-use super::lane::Solution;
-use super::model::Method;
+use super::method::Method;
+use super::solution::Solution;
 use super::sums::{Evaluation, Point, Sums};
 use super::working_set::{Growth, WorkingSet};
 use crate::prox::Penalty;

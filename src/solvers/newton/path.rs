@@ -1,11 +1,12 @@
 //! Starting points, and the division of a path into blocks of alphas.
 
+use super::lane::{Lane, Step};
 use super::{Newton, Origin, Settings, Standing};
 use crate::kernels::LANES;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
-use crate::solvers::lane::{Lane, Solution, Step, Stop};
-use crate::solvers::model::Method;
+use crate::solvers::method::Method;
+use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::{Point, Sums};
 use crate::solvers::working_set::{Growth, WorkingSet, select};
 

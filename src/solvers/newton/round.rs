@@ -1,10 +1,11 @@
 //! The Newton iteration of a block: solve the models, then take the steps or certify them.
 
+use super::lane::{Lane, SLOW_RATE, Step};
 use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Standing};
 use crate::runtime::Result;
-use crate::solvers::lane::{Lane, SLOW_RATE, Solution, Step};
 use crate::solvers::model::{InnerSolution, Subproblem};
+use crate::solvers::solution::Solution;
 use crate::solvers::sums::Point;
 
 /// The relative gap to which a provisional working set is solved.

@@ -1,11 +1,11 @@
 //! Keeping the working set and its Hessian current, at the least cost.
 
+use super::lane::{Lane, SLOW_RATE, Step};
 use super::{Newton, Standing};
 use crate::losses::Blur;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
-use crate::solvers::lane::{Lane, SLOW_RATE, Step};
-use crate::solvers::model::Workload;
+use crate::solvers::method::Workload;
 use crate::solvers::working_set::WorkingSet;
 
 /// A Hessian that costs more rounds than this is extended to new columns, not built anew.

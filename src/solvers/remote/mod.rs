@@ -234,8 +234,7 @@ impl Sums for Remote<'_> {
     }
 
     fn gram(&self, known: usize) -> Result<GramRows> {
-        let (from, width) =
-            (if known == 0 { 0 } else { BORDER + known }, BORDER + self.focus.len());
+        let (from, width) = (GramRows::first(known), BORDER + self.focus.len());
         let rows = self.known_gram(from).map_or_else(
             || self.send(Question::Gram(known), Vec::new(), (width - from) * width),
             Ok,

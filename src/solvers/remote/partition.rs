@@ -10,7 +10,7 @@ use crate::runtime::{Error, Monitor, Result};
 use crate::solvers::sums::{Move, Point, Sums};
 use crate::solvers::{Data, Frame, Multinomial, RowSums};
 
-/// Each stands for a method of [`Sums`].
+/// Each asks for a sum over the rows.
 #[derive(Serialize, Deserialize)]
 pub enum Question {
     Moments,

@@ -1,0 +1,67 @@
+//! What a solver found at one alpha.
+
+use super::sums::Point;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Stop {
+    Converged,
+    MaxIter,
+    /// The objective falls for ever along some direction, as with separable classes.
+    NoMinimiser,
+    /// Rounding error hides any further progress.
+    Stalled,
+}
+
+#[derive(Clone, Debug)]
+pub struct Solution {
+    /// The non-zero coefficients and their columns.
+    pub coef: Vec<f64>,
+    pub columns: Vec<usize>,
+    pub intercept: f64,
+    /// A bound on (F - F*) / `scale`.
+    pub gap: f64,
+    /// F.
+    pub objective: f64,
+    /// max(F, 1e-6 F0), or from dual ascent F.
+    pub scale: f64,
+    pub stop: Stop,
+    pub iterations: usize,
+}
+
+impl Solution {
+    /// A converged solution with no coefficients.
+    pub fn at_intercept(intercept: f64, scale: f64) -> Self {
+        Self {
+            coef: Vec::new(),
+            columns: Vec::new(),
+            intercept,
+            gap: 0.0,
+            objective: scale,
+            scale,
+            stop: Stop::Converged,
+            iterations: 1,
+        }
+    }
+
+    /// The same report, for a point whose coefficients belong to `columns`.
+    pub fn moved_to(&self, point: &Point, columns: &[usize]) -> Self {
+        let entries = columns.iter().zip(&point.coef).filter(|(_, w)| **w != 0.0);
+        let (columns, coef) = entries.map(|(&j, &w)| (j, w)).unzip();
+        Self { coef, columns, intercept: point.intercept, ..*self }
+    }
+
+    pub fn scatter(&self, zeros: &mut [f64]) {
+        self.columns.iter().zip(&self.coef).for_each(|(&j, &w)| zeros[j] = w);
+    }
+
+    pub fn drop_coefficients(&mut self) {
+        (self.coef, self.columns) = Default::default();
+    }
+
+    /// With all `len` coefficients.
+    pub fn to_point(&self, len: usize) -> Point {
+        let mut coef = vec![0.0; len];
+        self.scatter(&mut coef);
+        Point { coef, intercept: self.intercept }
+    }
+}
