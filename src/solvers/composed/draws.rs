@@ -38,18 +38,23 @@ impl Draws {
         self.order[self.left]
     }
 
-    /// Calls `visit` on tiles of `count` drawn rows in all. The next tile loads meanwhile.
+    /// Calls `visit` on `count` drawn rows in all, a few at a time, with their places in a tile. The
+    /// next few load meanwhile.
     pub fn each_tile(
         &mut self,
         task: Task,
         mut count: usize,
-        mut visit: impl FnMut(&[usize], Tile),
+        mut visit: impl FnMut(&[usize], &[usize], Tile),
     ) -> Result<()> {
         let (design, mut store) = (task.model.data.design, TileStore::default());
-        let len = tile_len(design).min(16);
+        let (n, len, mut unused) =
+            (design.n_rows(), tile_len(design).min(16), TileStore::default());
+        let whole = (design.lends_rows() && 4 * count >= n)
+            .then(|| design.tile(&Vec::from_iter(0..n), &mut unused));
+        let in_order = Vec::from_iter(0..len);
         let mut draw = |rows: &mut Vec<usize>| {
             rows.clear();
-            rows.extend((0..len.min(count)).map(|_| self.next_row(design.n_rows())));
+            rows.extend((0..len.min(count)).map(|_| self.next_row(n)));
             count -= rows.len();
         };
         let (mut rows, mut next) = (Vec::new(), Vec::new());
@@ -60,9 +65,12 @@ impl Draws {
                 break;
             }
             draw(&mut next);
-            let tile = design.tile(&rows, &mut store);
+            let (places, tile) = match whole {
+                Some(whole) => (&rows, whole),
+                None => (&in_order, design.tile(&rows, &mut store)),
+            };
             design.prefetch_rows(&next);
-            visit(&rows, tile);
+            visit(&rows, places, tile);
             if tiles % 16 == 0 || !task.operators[0].is_separable() {
                 task.model.monitor.check()?;
             }

@@ -56,8 +56,8 @@ impl Algorithm for Sdca<'_> {
         let Self { task, duals, v, x, terms, draws } = self;
         let (data, step) = (task.model.data, task.options.ridge.recip());
         let d = data.design.n_columns();
-        draws.each_tile(*task, task.options.epoch_size, |rows, tile| {
-            vectorised!(simd => for (k, &i) in rows.iter().enumerate() {
+        draws.each_tile(*task, task.options.epoch_size, |rows, places, tile| {
+            vectorised!(simd => for (&k, &i) in places.iter().zip(rows) {
                 let (row, reach) = (FullRow::new(task.model, d, i, tile.row(k, d)), data.weights[i] * step);
                 let dual = data.loss.dual_step(data.targets[i], row.dot(simd, x), duals[i], reach * row.square(simd));
                 let by = reach * (std::mem::replace(&mut duals[i], dual) - dual);

@@ -190,8 +190,8 @@ impl<'a> Stochastic<'a> {
         if matches!(iterate.kind, Kind::Svrg | Kind::Saga) {
             iterate.factors = iterate.terms.factors(iterate.step);
         }
-        self.draws.each_tile(task, count, |rows, tile| {
-            vectorised!(simd => for (k, &index) in rows.iter().enumerate() {
+        self.draws.each_tile(task, count, |rows, places, tile| {
+            vectorised!(simd => for (&k, &index) in places.iter().zip(rows) {
                 iterate.step(simd, index, FullRow::new(task.model, d, index, tile.row(k, d)));
             })
         })
