@@ -250,12 +250,13 @@ for name in "GD", "AGD", "BFGS", "SVRG", "SAGA", "SDCA", "SGD", "AdaGrad":
 
 def simulator(name, find, p):
     build = partial(find(f"linear_model:{name}"), p.w[1:], seed=1, verbose=False, dtype=p.X.dtype)
-    options = dict(features=p.X) if p.kind == "sparse" else dict(n_samples=p.n)
-    return lambda: build(**options).simulate()
+    options = dict(features=p.X) if p.kind == "sparse" else {}
+    return lambda: build(n_samples=p.n, **options).simulate()
 
 
 def features(name, find, p):
-    return partial(find(f"simulation:features_normal_cov_{name}"), p.n, p.d, dtype=p.kind)
+    options = {} if p.kind == "float64" else dict(dtype=p.kind)
+    return partial(find(f"simulation:features_normal_cov_{name}"), p.n, p.d, **options)
 
 
 for name in "SimuLinReg", "SimuLogReg", "SimuPoisReg":

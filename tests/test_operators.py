@@ -64,10 +64,10 @@ def test_total_variation_is_optimal_on_long_signals(size, log_strength, seed, sm
     np.testing.assert_allclose(dual[:-1][jumps != 0], strength * jumps[jumps != 0], atol=1e-7)
 
 
-@given(st.integers(1, 70), st.floats(-2, 2), st.integers(0, 99))
-def test_each_block_is_treated_as_a_vector_of_its_own(longest, log_strength, seed):
+@given(st.integers(1, 70), st.floats(-2, 2), st.integers(0, 99), st.booleans())
+def test_each_block_is_treated_as_a_vector_of_its_own(longest, log_strength, seed, alike):
     rng, strength = np.random.default_rng(seed), 10**log_strength
-    lengths = rng.integers(1, longest + 1, 9)
+    lengths = np.full(14, 1 + longest // 2) if alike else rng.integers(1, longest + 1, 9)
     starts, v = lengths.cumsum() - lengths, rng.standard_normal(lengths.sum()).round(1)
     parts = np.split(v, starts[1:])
     levels = [P.ProxTV(strength).call(part) for part in parts]

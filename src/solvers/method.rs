@@ -30,6 +30,11 @@ const ROWS_SHARE: f64 = 0.3;
 /// Products with the matrix, for a face too large to factorise.
 const MOST_PRODUCTS: usize = 20_000;
 
+/// Beyond this, a matrix is larger than both X and 32 MB.
+fn bulky_size(sums: &dyn Sums) -> usize {
+    (3 * sums.costs().pass as usize).isqrt().max(2048)
+}
+
 /// The work that a choice of method must serve.
 #[derive(Clone, Copy, Default)]
 pub struct Workload {
@@ -101,8 +106,10 @@ impl Method {
 
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
-        let most =
-            (self.roomy_size + self.work.known / 16).max(sums.n_rows()).max(self.forced_size);
+        // Sweeps over sparse columns get far before they need a matrix larger than X.
+        let swept = !(self.work.smooth || self.work.coupled || sums.is_piecewise());
+        let usual = if swept { sums.n_rows().min(bulky_size(sums)) } else { sums.n_rows() };
+        let most = (self.roomy_size + self.work.known / 16).max(usual).max(self.forced_size);
         // Blocks need only products with the matrix.
         (size <= LARGEST_FACTOR || self.work.coupled && size <= self.roomy_size) && size <= most
     }
@@ -124,8 +131,7 @@ impl Method {
                 _ => served * sums.costs().sweep / sums.costs().pass,
             };
         // A matrix larger than sparse data waits until iterating has proved slow.
-        let bulky =
-            work.coupled && work.columns.pow(2) > (3 * sums.costs().pass as usize).max(1 << 22);
+        let bulky = work.coupled && work.columns > bulky_size(sums);
         let cheaper = !bulky && self.matrix_passes(sums) <= iterating;
         let pays = self.needs_matrix || work.unpenalised || cheaper;
         self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));

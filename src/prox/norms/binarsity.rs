@@ -1,10 +1,22 @@
 //! Total variation, on entries that sum to 0. Alaya et al. (2019), "Binarsity: a penalization for
 //! one-hot encoded features in linear supervised learning".
 
-use super::total_variation::{TotalVariation, runs};
+use std::ops::Range;
+
+use super::total_variation::{TotalVariation, prox_of_lanes, runs};
 use super::{Level, Norm, TakeTangent, centre};
+use crate::kernels::{LANES, vectorised};
+
+/// Blocks of one length share the lanes of a vector, at a cost that grows as its square.
+const LONGEST_IN_LANES: usize = 24;
 
 pub struct Binarsity;
+
+#[inline]
+fn recentre(v: &mut [f64]) {
+    // Centring a constant block would leave its rounding.
+    if v.iter().fold(true, |all, &x| all & (x == v[0])) { v.fill(0.0) } else { centre(v) }
+}
 
 impl Norm for Binarsity {
     fn value(&self, v: &[f64]) -> f64 {
@@ -13,8 +25,27 @@ impl Norm for Binarsity {
 
     fn prox(&self, v: &mut [f64], strength: f64) {
         TotalVariation.prox(v, strength);
-        // Centring a constant block would leave its rounding.
-        if v.iter().all(|&x| x == v[0]) { v.fill(0.0) } else { centre(v) }
+        recentre(v);
+    }
+
+    fn prox_each(&self, v: &mut [f64], blocks: &[Range<usize>], strength: f64) {
+        let mut lanes = [[0.0; LANES]; LONGEST_IN_LANES];
+        for blocks in blocks.chunks(LANES) {
+            let len = blocks[0].len();
+            let alike = blocks.len() > LANES / 2 && blocks.iter().all(|block| block.len() == len);
+            if !(alike && len <= LONGEST_IN_LANES && strength > 0.0 && strength < 1e300) {
+                blocks.iter().for_each(|block| self.prox(&mut v[block.clone()], strength));
+                continue;
+            }
+            for (lane, block) in blocks.iter().enumerate() {
+                lanes.iter_mut().zip(&v[block.clone()]).for_each(|(out, &x)| out[lane] = x);
+            }
+            vectorised!(simd => prox_of_lanes(simd, &mut lanes[..len], strength));
+            for (lane, block) in blocks.iter().enumerate() {
+                v[block.clone()].iter_mut().zip(&lanes).for_each(|(out, x)| *out = x[lane]);
+                recentre(&mut v[block.clone()]);
+            }
+        }
     }
 
     /// Only zeros sum to 0.

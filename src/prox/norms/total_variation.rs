@@ -32,9 +32,53 @@ const INVERSES: [f64; WINDOW] = {
 
 pub struct TotalVariation;
 
+/// The intervals around low[j] and high[j].
+type Bounds<S> = [[Vector<S>; 2]; 2];
+
+#[inline(always)]
+fn unbounded<S: Simd>(simd: S) -> Bounds<S> {
+    [[splat(simd, f64::NEG_INFINITY), splat(simd, f64::INFINITY)]; 2]
+}
+
 /// The solution is u[j] = clamp(u[j - 1], low[j], high[j]), where the two bounds depend on the
 /// entries from j on. A run of k of them with sum s has the level (s -+ strength -+ strength) / k, so
-/// each k narrows an interval around each bound, until the interval closes.
+/// each k narrows an interval around each bound, until the interval closes. The first entry has no
+/// `pull` from before it, and a run to the last has no `slack`.
+#[inline(always)]
+fn narrow<S: Simd>(
+    bounds: &mut Bounds<S>,
+    sum: Vector<S>,
+    pull: Vector<S>,
+    slack: Vector<S>,
+    inverse: f64,
+) {
+    for (k, centre) in [sum - pull, sum + pull].into_iter().enumerate() {
+        let ([least, most], centre) = (bounds[k], centre * inverse);
+        bounds[k] = [
+            slack.mul_add(-inverse, centre).max(least).min(most),
+            slack.mul_add(inverse, centre).max(least).min(most),
+        ];
+    }
+}
+
+/// The prox of a short vector in each lane, for a finite strength.
+#[inline(always)]
+pub(super) fn prox_of_lanes<S: Simd>(simd: S, v: &mut [[f64; LANES]], strength: f64) {
+    let (zero, strength) = (splat(simd, 0.0), splat(simd, strength));
+    let mut level = zero;
+    for j in 0..v.len() {
+        let (mut bounds, mut sum, pull) =
+            (unbounded(simd), zero, if j > 0 { strength } else { zero });
+        for at in j..v.len() {
+            sum += load(simd, &v[at], 0);
+            let slack = if at + 1 < v.len() { strength } else { zero };
+            narrow(&mut bounds, sum, pull, slack, INVERSES[at - j]);
+        }
+        level = level.max(bounds[0][0]).min(bounds[1][0]);
+        store(level, &mut v[j], 0);
+    }
+}
+
 #[inline(always)]
 fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: f64) -> &mut [f64] {
     let (mut given, mut levels) = ([0.0; SIZE], [0.0; SIZE]);
@@ -49,7 +93,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
         'window: while solved < readable {
             let zero = splat(simd, 0.0);
             let pull = (lanes + solved as f64).simd_gt(0.0).select(splat(simd, strength), zero);
-            let mut bounds = [[splat(simd, f64::NEG_INFINITY), splat(simd, f64::INFINITY)]; 2];
+            let mut bounds = unbounded(simd);
             let (mut sum, mut left) = (zero, -lanes + (v.len() - solved - 1) as f64);
             for (at, inverse) in (solved..).zip(INVERSES) {
                 if at >= readable || budget == 0 {
@@ -57,13 +101,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
                 }
                 let slack = left.simd_gt(0.0).select(splat(simd, strength), zero);
                 (sum, left, budget) = (sum + load(simd, &given, at), left - 1.0, budget - 1);
-                for (k, centre) in [sum - pull, sum + pull].into_iter().enumerate() {
-                    let ([least, most], centre) = (bounds[k], centre * inverse);
-                    bounds[k] = [
-                        slack.mul_add(-inverse, centre).max(least).min(most),
-                        slack.mul_add(inverse, centre).max(least).min(most),
-                    ];
-                }
+                narrow(&mut bounds, sum, pull, slack, inverse);
                 let [low, high] = bounds;
                 if !(low[0].simd_lt(low[1]) | high[0].simd_lt(high[1])).any_true() {
                     break;
