@@ -205,3 +205,14 @@ def test_parquet_beyond_the_workers_memory(tmp_path):
         model.fit(frame.drop(columns="y"), frame["y"])
     assert model.converged_
     np.testing.assert_allclose(model.coef_, rg.GLMClassifier(alpha=1e-3).fit(X, y).coef_, atol=1e-3)
+
+
+def test_a_class_that_no_column_helps_does_not_set_the_grid():
+    X, y = (
+        np.array([[1.0], [-1], [1], [1], [-1], [-1]] * 20) * 1e-6,
+        np.tile([0, 0, 1, 1, 2, 2], 20),
+    )
+    options = dict(loss="quadratic_hinge", alphas=5)
+    with dask.config.set(scheduler="synchronous"):
+        path = rg.glm_path(spread(X, (60, 60)), spread(y, (60, 60)), **options)
+    np.testing.assert_allclose(path.alphas, rg.glm_path(X, y, **options).alphas)

@@ -87,6 +87,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(penalty, option, value):
         (lambda: L.Quantile(1), "quantile"),
         (lambda: L.Tweedie(3), "power"),
         (lambda: L.Tweedie(0.5), "power"),
+        (lambda: L.Tweedie(True), "power"),
         (lambda: L.SmoothedHinge(2), "smoothness"),
         (lambda: L.Poisson("sqrt"), "link"),
         (lambda: Slope(0), "fdr"),

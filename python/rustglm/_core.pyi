@@ -34,6 +34,7 @@ __all__ = [
     "draw_row_lengths",
     "fit_path",
     "fit_remote",
+    "grid_below",
     "hessian_norm",
     "join_classes",
     "loss_values",
@@ -141,6 +142,7 @@ def fit_remote(
     ask: Callable[[bytes], Floats | None],
     runtime: Runtime,
 ) -> Path: ...
+def grid_below(grid: Alphas, start: float) -> list[float]: ...
 def join_classes(paths: Sequence[Path], n_columns: int) -> Path: ...
 
 @final

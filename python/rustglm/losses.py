@@ -178,7 +178,8 @@ class Tweedie(_LogLink):
     power: float = 1.5
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.power, Real) and 1 <= self.power <= 2):
+        real = isinstance(self.power, Real) and not isinstance(self.power, bool)
+        if not (real and 1 <= self.power <= 2):
             raise ValueError(
                 f"power must be from 1 to 2, where the loss is convex; got {self.power!r}"
             )

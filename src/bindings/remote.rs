@@ -137,6 +137,12 @@ pub fn fit_remote(
     Ok(Path(Validated { path, scores: Vec::new() }))
 }
 
+/// A grid's values, given its alpha_max.
+#[pyfunction]
+pub fn grid_below(grid: Alphas, start: f64) -> PyResult<Vec<f64>> {
+    Ok(grid.grid()?.below(|| Ok(start))?)
+}
+
 /// One path from those of each class against the rest.
 #[pyfunction]
 pub fn join_classes(paths: Vec<PyRef<Path>>, n_columns: usize) -> Path {

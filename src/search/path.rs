@@ -37,7 +37,7 @@ impl Grid<'_> {
     }
 
     /// Only a grid that needs alpha_max calls `start`.
-    pub(super) fn below(&self, start: impl FnOnce() -> Result<f64>) -> Result<Vec<f64>> {
+    pub fn below(&self, start: impl FnOnce() -> Result<f64>) -> Result<Vec<f64>> {
         Ok(match *self {
             Self::Given(alphas) => alphas.to_vec(),
             Self::Start => vec![start()?],

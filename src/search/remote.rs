@@ -7,7 +7,7 @@ use crate::solvers::Point;
 use crate::solvers::remote::{Census, Remote};
 
 impl Job<'_> {
-    /// Unless it `solves`, the path has only its alphas.
+    /// Unless it `solves`, the path has only the alpha at which a grid would start.
     pub fn remote_path(
         &self,
         sums: &mut Remote,
@@ -20,7 +20,7 @@ impl Job<'_> {
         let Some(frame) = sums.frame.clone() else {
             let penalty = spec.build(d, census.intercept, || sums.moments())?;
             if !solves {
-                return self.alphas_of(sums, &*penalty, grid).map(unsolved);
+                return self.alphas_of(sums, &*penalty, Grid::Start).map(unsolved);
             }
             return self.solve(sums, &*penalty, grid, start, &mut |_, _| self.monitor.advance(1));
         };
@@ -28,7 +28,7 @@ impl Job<'_> {
             spec.joint(d, census.frequencies.len(), census.intercept, grid, || sums.moments())?;
         match solves {
             true => self.joint_path(sums, (&frame, &joint), grid, start, &mut |_, _| ()),
-            false => self.alphas_of(sums, &*joint.penalty, grid).map(unsolved),
+            false => self.alphas_of(sums, &*joint.penalty, Grid::Start).map(unsolved),
         }
     }
 }

@@ -187,10 +187,11 @@ class DaskProblem:
         requests = [
             Request(None, self.totals, *pair, None) for pair in zip(penalties, grids, strict=True)
         ]
-        return [
-            np.array(max(path.alphas for path in own))
+        starts = [
+            max(path.alphas[0] for path in own)
             for own in self._run(requests, None, bar, solves=False)
         ]
+        return [np.array(_core.grid_below(*pair)) for pair in zip(grids, starts, strict=True)]
 
     def paths(
         self, requests: Sequence[Request], places: Sequence[Place] | None, bar: Progress
