@@ -1,6 +1,7 @@
 """Checks of single arguments. Each error names the argument."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +11,15 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uintp]
 _FLOAT64 = np.dtype(np.float64)
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Says where a `ValueError` arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:

@@ -1,12 +1,12 @@
 """The folds of a search, drawn once so that every alpha sees the same ones."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Indices, is_integer, refuse_dask
+from ._checks import Indices, is_integer, naming, refuse_dask
 from ._problem import Problem
 from ._targets import class_weights
 
@@ -58,12 +58,8 @@ def _rows(rows: Any, name: str, n: int) -> Indices:
     return np.require(indices, np.intp, ["C", "A"]).view(np.uintp)
 
 
-@contextmanager
-def naming_fold(number: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"cv, fold {number}: {error}") from None
+def naming_fold(number: int) -> AbstractContextManager[None]:
+    return naming(f"cv, fold {number}")
 
 
 def split_rows(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::norms::{Level, Norm, centre};
+use super::norms::{Level, Norm, centre, scaled};
 use super::{ElasticNet, Penalty, Term};
 use crate::kernels::dot;
 
@@ -18,7 +18,7 @@ pub struct Block {
 
 impl Block {
     pub fn strength(&self, alpha: f64) -> f64 {
-        if self.weight.is_infinite() { self.weight } else { alpha * self.weight }
+        scaled(self.weight, alpha)
     }
 
     /// The norm's argument.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Term;
-use super::norms::{Norm, clip};
+use super::norms::{Norm, clip, scaled};
 use crate::kernels::vectorised;
 
 #[derive(Clone)]
@@ -33,11 +33,6 @@ pub enum Steps<'a> {
 
 pub struct Operator<'a> {
     pub stages: Vec<Stage<'a>>,
-}
-
-/// A constraint holds at any step, 0 too.
-fn scaled(strength: f64, step: f64) -> f64 {
-    if strength.is_infinite() { strength } else { strength * step }
 }
 
 impl Stage<'_> {

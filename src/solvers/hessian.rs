@@ -13,6 +13,9 @@ use crate::runtime::{Error, Result};
 /// The share of a multinomial intercept's own curvature that a certificate may assume.
 const INTERCEPT_SOFTNESS: f64 = 1e-6;
 
+/// One entry of the matrix, times up to `LANES` vectors.
+pub const ENTRY_NS: f64 = 0.15;
+
 #[derive(Default)]
 pub struct Hessian {
     /// sum(D).

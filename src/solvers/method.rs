@@ -5,6 +5,7 @@ use super::coordinate::Descent;
 use super::coupled::Coupled;
 use super::direct::Inverse;
 use super::face::Face;
+use super::hessian::ENTRY_NS;
 use super::model::{InnerSolution, Subproblem};
 use super::quadratic::{ByColumns, ByMatrix, Quadratic};
 use super::sums::Sums;
@@ -20,8 +21,7 @@ const HOPELESS_PASSES: f64 = 2000.0;
 /// For each step of `max_iter`, the iterative solvers get this many passes on average.
 const PASSES_A_STEP: usize = 100;
 
-/// In a sweep: one entry of the matrix, and one sparse column beside its entries.
-const SWEPT_ENTRY_NS: f64 = 0.15;
+/// One sparse column in a sweep, beside its entries.
 const SWEPT_COLUMN_NS: f64 = 40.0;
 
 /// Beside a matrix, which exact steps need, the others use the data if that takes this share of the time.
@@ -194,7 +194,7 @@ impl Method {
         let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
             (None, true) => self.solve_directly(problems, sums, monitor)?,
             (None, false) if self.work.coupled => {
-                let by_matrix = SWEPT_ENTRY_NS * (self.work.columns as f64).powi(2);
+                let by_matrix = ENTRY_NS * (self.work.columns as f64).powi(2);
                 let cheaper = sums.products_cost(problems.len()) < ROWS_SHARE * by_matrix;
                 let on_rows = (cheaper && sums.rows().is_some()).then_some(sums);
                 self.coupled.solve(problems, on_rows, MOST_PRODUCTS, monitor)?
@@ -258,7 +258,7 @@ impl Method {
         let Subproblem { hessian, keeps_digits, .. } = problems[0];
         let size = hessian.len() as f64;
         let sweep = sums.costs().sweep + SWEPT_COLUMN_NS * size + 4.0 * sums.n_rows() as f64;
-        let share = sweep / (SWEPT_ENTRY_NS * size * size);
+        let share = sweep / (ENTRY_NS * size * size);
         let rows = sums.rows().filter(|_| share < ROWS_SHARE && !keeps_digits);
         let by_columns = rows.map(|rows| rows.columns()).transpose()?.flatten();
         self.face.sweep_share = if by_columns.is_some() { share } else { 1.0 };

@@ -1,14 +1,13 @@
 """Dask collections as aligned partitions of rows, which stay on the workers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
 
-from .._checks import is_dask
+from .._checks import is_dask, naming
 
 #: The results that one task combines.
 _FAN_IN = 16
@@ -71,19 +70,11 @@ def _beside(values: Any, name: str, X: Any) -> list[Any]:
     return blocks
 
 
-@contextmanager
-def naming_partition(number: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"partition {number}: {error}") from None
-
-
 def _visit(
     work: Callable[..., Any], number: int, X: Any, y: Any, weight: Any, offset: Any, *more: Any
 ) -> Any:
     part = Part(number, X, y, weight, offset)
-    with naming_partition(number):
+    with naming(f"partition {number}"):
         for name, block in zip(Part._fields[2:], part[2:], strict=True):
             if np.ndim(block) and block.shape[0] != X.shape[0]:
                 raise ValueError(

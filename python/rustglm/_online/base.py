@@ -65,7 +65,7 @@ class OnlineModel(Estimator):
         self._store_parameters({k: v for k, v in vars(model).items() if k not in parameters})
 
     def _check_classes(self, classes: Any) -> None:
-        known = np.asarray(self._state.classes)
+        known: Any = self._state.classes
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes={classes!r} differs from those of the first batch")
 

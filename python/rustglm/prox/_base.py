@@ -111,10 +111,9 @@ class Prox(Checked):
             single = coeffs is not values and getattr(coeffs, "dtype", None) == np.float32
             return result.astype(np.float32) if single or self._dtype == "float32" else result
         check_out(out, len(values))
-        if out is values and out.flags.carray:
-            _require_finite(_core.apply_prox(stages, None, steps, out))
-        elif out.dtype == np.float64 and out.flags.carray and not np.may_share_memory(out, values):
-            _require_finite(_core.apply_prox(stages, values, steps, out))
+        direct = out.dtype == np.float64 and out.flags.carray
+        if direct and (out is values or not np.may_share_memory(out, values)):
+            _require_finite(_core.apply_prox(stages, None if out is values else values, steps, out))
         else:
             result = np.empty(len(values))
             _require_finite(_core.apply_prox(stages, values, steps, result))

@@ -101,6 +101,12 @@ pub trait Norm: Send + Sync {
     }
 }
 
+/// An infinite strength is a constraint, which holds at any factor, 0 too.
+#[inline]
+pub fn scaled(strength: f64, factor: f64) -> f64 {
+    if strength.is_infinite() { strength } else { strength * factor }
+}
+
 #[inline(always)]
 pub fn clip(v: &mut [f64]) {
     v.iter_mut().for_each(|entry| *entry = entry.max(0.0));

@@ -5,11 +5,8 @@ use crate::design::Batch;
 use crate::kernels::lines::Lines;
 use crate::kernels::{Buffer, LANES, add_scaled};
 use crate::runtime::{Result, parallel};
-use crate::solvers::hessian::Hessian;
+use crate::solvers::hessian::{ENTRY_NS, Hessian};
 use crate::solvers::sums::Sums;
-
-/// One entry of the matrix, times up to `LANES` vectors.
-const ENTRY_NS: f64 = 0.15;
 
 pub type Sparse = Vec<(usize, f64)>;
 
