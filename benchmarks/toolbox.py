@@ -174,6 +174,13 @@ def operators(size=10**6):
             ),
         )
 
+    def multi(library):
+        halves = [("L1", (0, size // 2)), ("L2Sq", (size // 2, size))]
+        members = [part(library, "prox", f"Prox{name}")(0.5, span) for name, span in halves]
+        return partial(part(library, "prox", "ProxMulti")(tuple(members)).call, v)
+
+    row("ProxMulti, 10^6 entries", multi)
+
 
 def simulators():
     for n, d in (200_000, 100), (5_000, 2_000):
