@@ -13,7 +13,8 @@ from ._coefficients import start_at
 from ._convergence import warn_unless_converged
 from ._glm import GLMClassifier, GLMRegressor
 from ._path import assemble_path
-from ._penalty import Alphas, Penalty, Places, make_grid, make_penalty
+from ._grid import Alphas, Places, make_grid
+from ._penalty import Penalty, make_penalty
 from ._problem import AnyProblem, Problem, Start
 from ._runtime import Progress, progress
 from ._selection import choose, next_decade, standard_errors, still_improving
@@ -114,7 +115,7 @@ class _GLMCV(LinearModel):
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
         penalties = [make_penalty(self, ratio, problem) for ratio in ratios]
-        grids, orders = zip(*(make_grid(self, p, problem.shape) for p in penalties), strict=True)
+        grids, orders = zip(*(make_grid(self, p, problem) for p in penalties), strict=True)
         validator = self._validator(problem, X, y, groups, weighted=sample_weight is not None)
         if self.selection == "1se" and validator.n_splits < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")

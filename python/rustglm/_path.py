@@ -13,7 +13,8 @@ from ._checks import Floats
 from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
 from ._matrix import as_matrix
-from ._penalty import Places, make_grid, make_penalty
+from ._grid import Places, make_grid
+from ._penalty import make_penalty
 from ._problem import AnyProblem
 from ._solve import any_problem, solve_path
 from ._storage import Saveable
@@ -160,7 +161,7 @@ def glm_path(
     options = SimpleNamespace(**locals())
     problem = any_problem(options, None, X, y, sample_weight, offset)
     checked_penalty = make_penalty(options, l1_ratio, problem)
-    grid, places = make_grid(options, checked_penalty, problem.shape)
+    grid, places = make_grid(options, checked_penalty, problem)
     solved, coefs = solve_path(options, problem, checked_penalty, grid, places, None)
     warn_unless_converged([solved], problem)
     return assemble_path([solved], places, coefs, problem, X, n_jobs)

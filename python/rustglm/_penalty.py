@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from ._checks import (
     Floats,
     Indices,
-    count,
     flag,
-    floats,
-    is_integer,
     non_negative,
     number,
     one_of,
@@ -22,14 +19,8 @@ from ._problem import AnyProblem
 from ._targets import refuse_missing_labels
 from .penalties import _BY_NAME, BlockPenalty
 
-MOST_ALPHAS = 100_000
-
 #: Each penalty's share of L1; the elastic net's is the default of `l1_ratio`.
 L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
-
-#: Values that never rise, or a count and the last over the first.
-Alphas = Floats | tuple[int, float]
-Places = NDArray[np.intp]
 
 
 class Blocks(NamedTuple):
@@ -158,25 +149,3 @@ def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
         return Penalty(ratio, factors, bounds, standardize, mix=ratio or 0.0)
     blocks = _blocks(kind, options.feature_groups, factors, ratio or 0.0, problem)
     return Penalty(None, factors, None, standardize, (blocks,), ratio or 0.0)
-
-
-def make_grid(options: Any, penalty: Penalty, shape: tuple[int, int]) -> tuple[Alphas, Places]:
-    """The grid for the core, and where each of its alphas stands in the user's order."""
-    if penalty.l1_ratio is None and not penalty.blocks:
-        raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
-    if is_integer(options.alphas):
-        if options.alpha_min_ratio is not None:
-            ratio = number(options.alpha_min_ratio, "alpha_min_ratio", 1, positive=True)
-        else:
-            # A ridge's grid starts three decades above the lasso's, and ends where that does.
-            ratio = (1e-4 if shape[0] > shape[1] else 1e-2) * (1e-3 if penalty.l1_ratio == 0 else 1)
-        size = count(options.alphas, "alphas", MOST_ALPHAS)
-        return (size, ratio), np.arange(size)
-    if options.alpha_min_ratio is not None:
-        raise ValueError("alpha_min_ratio has no effect when alphas gives the values")
-    alphas = floats(options.alphas, "alphas")
-    if alphas.ndim != 1 or not 1 <= len(alphas) <= MOST_ALPHAS:
-        raise ValueError(f"alphas must be a count, or a list of 1 to {MOST_ALPHAS} values")
-    non_negative(vector(alphas, "alphas", len(alphas)), "alphas")
-    places = np.argsort(-alphas, kind="stable")
-    return alphas[places], places

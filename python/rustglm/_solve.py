@@ -6,7 +6,8 @@ import numpy as np
 
 from . import _core
 from ._checks import Floats, is_dask
-from ._penalty import Alphas, Penalty, Places
+from ._grid import Alphas, Places
+from ._penalty import Penalty
 from ._problem import AnyProblem, Problem, Start, make_problem
 from ._runtime import Runtime, progress, thread_count
 

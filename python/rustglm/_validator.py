@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._penalty import Alphas, Penalty
+from ._grid import Alphas
+from ._penalty import Penalty
 from ._problem import Problem, Start
 from ._runtime import Progress, Runtime, thread_count
 from ._scoring import Scorer, core_metric

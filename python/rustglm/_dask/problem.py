@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from .. import _core
 from .._checks import Floats, floats
 from .._matrix import check_shape
-from .._penalty import Alphas, Penalty
+from .._grid import Alphas
+from .._penalty import Penalty
 from .._problem import Start, check_classes, coefficient_count, outputs_of, settings_of
 from .._runtime import Progress, Runtime
 from .._targets import class_factors, distinct_labels

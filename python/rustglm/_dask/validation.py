@@ -8,7 +8,8 @@ import numpy as np
 from .. import _core
 from .._checks import Floats
 from .._coefficients import start_at
-from .._penalty import Alphas, Penalty
+from .._grid import Alphas
+from .._penalty import Penalty
 from .._problem import Start
 from .._runtime import Progress
 from .._scoring import core_metric
