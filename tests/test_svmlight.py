@@ -1,5 +1,7 @@
 import bz2
 import gzip
+import lzma
+import struct
 
 import numpy as np
 import pytest
@@ -41,9 +43,10 @@ def streamed(paths, **options):
         b"# caf\xe9\n\n +1 qid:7 3:-2. 0:+1.5# note 9:9\n \n-1.0 #\n25E-1 1:.001  \n\n",
         gzip.compress(CLEAN[:7]) + gzip.compress(CLEAN[7:]),
         bz2.compress(CLEAN[:7]) + bz2.compress(CLEAN[7:]),
+        lzma.compress(CLEAN[:7]) + lzma.compress(CLEAN[7:]),
         zstandard.compress(CLEAN[:7]) + zstandard.compress(CLEAN[7:]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_files_as_people_save_them(content, write):
     path = write(content)
@@ -109,9 +112,13 @@ def test_a_bad_line_is_named(line, options, message, newline, write):
 
 
 def test_files_that_cannot_be_read(write, tmp_path):
-    for compress in gzip.compress, bz2.compress, zstandard.compress:
+    for compress in gzip.compress, bz2.compress, lzma.compress, zstandard.compress:
         with pytest.raises(ValueError, match=r"rows\.svm cannot be read"):
             read_svmlight(write(compress(CLEAN * 50)[:-6]))
+    # pzstd puts each frame's length in a skippable frame before it.
+    frame = zstandard.compress(CLEAN)
+    with pytest.raises(ValueError, match="Zstandard in the framing of pzstd"):
+        read_svmlight(write(struct.pack("<3I", 0x184D2A50, 4, len(frame)) + frame))
     with pytest.raises(ValueError, match="UTF-16"):
         read_svmlight(write(CLEAN.decode().encode("utf-16")))
     with pytest.raises(ValueError, match="no rows"):

@@ -1,4 +1,4 @@
-"""Reading svmlight files, plain or compressed with gzip, bzip2 or Zstandard."""
+"""Reading svmlight files, plain or compressed with gzip, bzip2, xz or Zstandard."""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -114,6 +114,12 @@ impl Chunk {
                 [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
                     return Err("the text is UTF-16; save it as UTF-8".into());
                 }
+                // A skippable frame (RFC 8878, section 3.1.2), which niffler takes for plain text.
+                [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
+                    return Err("this is Zstandard in the framing of pzstd, which is not read; \
+                                unpack it with `zstd -d`, or compress it with `zstd -T0`"
+                        .into());
+                }
                 [b'#', ..] => {
                     &text[text
                         .iter()

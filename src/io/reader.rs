@@ -4,6 +4,9 @@
 use std::io::Read;
 use std::path::Path;
 
+use liblzma::read::XzDecoder;
+use niffler::send::compression::Format;
+
 use super::{Chunk, Layout};
 use crate::runtime::{Error, Result, parallel};
 
@@ -11,9 +14,11 @@ const PIECES: usize = 16;
 /// Far above any real row, yet it stops a file with no line ends before memory does.
 const LONGEST_LINE: usize = 1 << 30;
 
+type Source = Box<dyn Read + Send>;
+
 pub struct Reader {
     name: String,
-    source: Box<dyn Read + Send>,
+    source: Source,
     layout: Layout,
     block_bytes: usize,
     /// Whole lines that are read and not yet parsed, and the text after them.
@@ -44,6 +49,14 @@ fn read_block(source: &mut impl Read, text: &mut Vec<u8>, bytes: usize) -> std::
     Err(std::io::Error::other(format!("a line is longer than {LONGEST_LINE} bytes")))
 }
 
+fn decompressed(file: Source) -> std::result::Result<Source, niffler::Error> {
+    Ok(match niffler::send::sniff(file)? {
+        // niffler's own xz decoder ends silently after the first of several joined files.
+        (file, Format::Lzma) => Box::new(XzDecoder::new_multi_decoder(file)),
+        (file, _) => niffler::send::get_reader(file)?.0,
+    })
+}
+
 impl Reader {
     pub fn open(path: &Path, layout: Layout, block_bytes: usize) -> std::io::Result<Self> {
         // Blank lines pad the file, since telling its compression takes five bytes.
@@ -51,9 +64,8 @@ impl Reader {
         let mut head = Vec::new();
         file.by_ref().take(5).read_to_end(&mut head)?;
         head.resize(5, b'\n');
-        let (source, _) =
-            niffler::send::get_reader(Box::new(std::io::Cursor::new(head).chain(file)))
-                .map_err(std::io::Error::other)?;
+        let source = decompressed(Box::new(std::io::Cursor::new(head).chain(file)))
+            .map_err(std::io::Error::other)?;
         let (ready, ahead, name) = (Vec::new(), Vec::new(), path.display().to_string());
         let pieces = (0..PIECES).map(|_| Chunk::default()).collect();
         Ok(Self {
