@@ -151,3 +151,11 @@ def test_nuclear_is_right_at_any_scale(scale):
     found = P.ProxNuclear(scale, 3).call(matrix.ravel() * scale) / scale
     np.testing.assert_allclose(found, (left * np.maximum(values - 1, 0) @ right).ravel())
     assert P.ProxNuclear(1, 3).value(matrix.ravel() * scale) / scale == pytest.approx(values.sum())
+
+
+def test_nuclear_gives_the_value_of_a_matrix():
+    matrix = np.diag([3.0, -4.0])
+    for n_rows in None, 2:
+        assert P.ProxNuclear(2, n_rows).value(matrix) == pytest.approx(14)
+    with pytest.raises(ValueError, match="coeffs has 2 rows, but n_rows is 4"):
+        P.ProxNuclear(2, 4).value(matrix)

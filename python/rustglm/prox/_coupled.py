@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, Indices, count, fraction, optional
+from .._checks import Floats, Indices, count, floats, fraction, optional
 from ..penalties import TV, Binarsity, BlockPenalty, Group, Slope
 from ._base import Prox
 from ._separable import _Range, _Scaled
@@ -89,6 +89,15 @@ class ProxNuclear(_Scaled):
         if self.n_rows is None or length % self.n_rows:
             raise ValueError(f"n_rows must divide the {length} entries in range; got {self.n_rows}")
         return _whole(self.strength, ("nuclear", np.array([self.n_rows], float)), length)
+
+    def value(self, coeffs: Any) -> float:
+        """g(coeffs). It takes the matrix itself too, and then needs no `n_rows`."""
+        matrix = floats(coeffs, "coeffs")
+        if matrix.ndim != 2 or self.range is not None:
+            return super().value(matrix)
+        if self.n_rows not in (None, len(matrix)):
+            raise ValueError(f"coeffs has {len(matrix)} rows, but n_rows is {self.n_rows}")
+        return ProxNuclear(self.strength, len(matrix)).value(matrix.ravel())
 
     def _stages(self, length: int) -> Any:
         if self.positive:
