@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import rustglm as rg
 from rustglm.preprocessing import FeaturesBinarizer
@@ -123,3 +124,32 @@ def test_a_bad_option_is_named(options):
 def test_a_missing_value_is_refused(good, bad):
     with pytest.raises(ValueError, match="column 'x' of X"):
         FeaturesBinarizer().fit(pd.DataFrame({"x": [good, bad]}))
+
+
+NUMBERS = np.arange(60) % 30
+PADDED = [f"{number:05d}" for number in NUMBERS]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"a": pd.Categorical(NUMBERS)}),
+        pd.DataFrame({"a": pd.Categorical(NUMBERS / 4)}),
+        pd.DataFrame({"a": PADDED}),
+        pd.DataFrame({"a": (NUMBERS + 10_000).astype(str)}),
+        pl.DataFrame({"a": PADDED}),
+        pl.DataFrame({"a": (NUMBERS / 100 + 1).astype(str)}).cast(pl.Categorical),
+        pa.table({"a": pa.array(NUMBERS).dictionary_encode()}),
+        np.array(PADDED)[:, np.newaxis],
+        [[code] for code in PADDED],
+    ],
+)
+def test_categories_and_codes_are_not_binned(table):
+    assert np.array_equal(FeaturesBinarizer().fit_transform(table).toarray(), np.eye(30)[NUMBERS])
+
+
+def test_numbers_that_an_array_turned_into_text_are_binned():
+    table = np.array([[number, number / 8, "z"] for number in NUMBERS])
+    kinds = FeaturesBinarizer().fit(table).feature_type
+    assert list(kinds.values()) == ["continuous", "continuous", "discrete"]
+    assert FeaturesBinarizer().fit(pd.DataFrame(table)).feature_type[1] == "continuous"

@@ -250,3 +250,17 @@ def test_bad_input_is_named_and_the_earlier_fit_survives(arguments, message):
 def test_bad_labels(y, options, message):
     with pytest.raises(ValueError, match=message):
         rg.GLMClassifier(**options).fit(TOY_A[0], y)
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr"])
+def test_a_repeated_boolean_entry_counts_once(layout):
+    true, indices, indptr = np.ones(3, bool), [0, 0, 1], [0, 2, 3]
+    matrix = {
+        "coo": lambda: sparse.coo_array((true, (indices, indices))),
+        "csr": lambda: sparse.csr_array((true, indices, indptr)),
+        "csc": lambda: sparse.csc_array((true, indices, indptr)),
+        "bsr": lambda: sparse.bsr_array((true.reshape(3, 1, 1), indices, indptr)),
+    }[layout]()
+    model = rg.GLMRegressor(fit_intercept=False).fit(matrix, [3, 5])
+    np.testing.assert_allclose(model.coef_, [3, 5])
+    assert len(matrix.data) == 3

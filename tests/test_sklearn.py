@@ -73,3 +73,29 @@ def test_offsets_are_routed():
     np.testing.assert_array_equal(piped, search.best_estimator_.predict(X, offset=offset))
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         cross_val_predict(model, X, y, params={"offset": offset})
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "value", "expected"),
+    [
+        (rg.GLMRegressor(rg.losses.Tweedie()), "loss__power", 1.3, rg.losses.Tweedie(1.3)),
+        (rg.GLMRegressor("tweedie"), "loss__power", 1.3, rg.losses.Tweedie(1.3)),
+        (rg.GLMRegressorCV("poisson"), "loss__link", "identity", rg.losses.Poisson("identity")),
+        (rg.OnlineGLMRegressor("huber"), "loss__threshold", 2, rg.losses.Huber(2)),
+        (rg.GLMClassifier(penalty="slope"), "penalty__fdr", 0.1, rg.penalties.Slope(0.1)),
+    ],
+)
+def test_parameters_of_losses_and_penalties_can_be_set(model, key, value, expected):
+    option = key.partition("__")[0]
+    params = clone(model).set_params(**{key: value}).get_params()
+    assert (params[option], params[key]) == (expected, value)
+    with pytest.raises(ValueError, match="Invalid parameter 'speed'"):
+        model.set_params(**{f"{option}__speed": 1})
+
+
+def test_a_search_tunes_a_loss_and_leaves_the_given_one_alone():
+    X, y = sample("squared", 60, 3)
+    loss, grid = rg.losses.Quantile(), {"loss__quantile": [0.02, 0.4]}
+    search = GridSearchCV(rg.GLMRegressor(loss), grid, cv=2).fit(X, y)
+    assert (search.best_estimator_.loss, loss.quantile) == (rg.losses.Quantile(0.4), 0.5)
+    assert rg.GLMRegressor().set_params(loss__quantile=0.4, loss=loss).loss.quantile == 0.4

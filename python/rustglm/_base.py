@@ -1,20 +1,42 @@
 """What plain and cross-validated estimators share: fitted state, predictions and scores."""
 
-from typing import Any, ClassVar
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from . import _predict
+from . import _predict, losses, penalties
 from ._checks import Floats, flag, is_dask, refuse_dask
 from ._coefficients import flattened
+from ._frames import check_aligned, labelled_as_dict, validate_columns
 from ._matrix import as_matrix
 from ._problem import AnyProblem, Start
 from ._storage import Saveable
 from .losses import Loss, _is_logistic, _needs_non_negative
+from .penalties import BlockPenalty
+
+#: The options whose objects have parameters of their own, with the names that stand for objects.
+_NESTED: dict[str, dict[str, Any]] = {"loss": losses._BY_NAME, "penalty": penalties._BY_NAME}
+
+
+def _parameters_of(value: Any) -> dict[str, Any]:
+    return asdict(value) if isinstance(value, Loss | BlockPenalty) else {}
+
+
+def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
+    """Losses and penalties are immutable and may be shared, so a change makes a new one."""
+    found = _NESTED[option].get(value) if isinstance(value, str) else value
+    own = _parameters_of(found)
+    if unknown := sorted(changes.keys() - own.keys()):
+        raise ValueError(
+            f"Invalid parameter {unknown[0]!r} for {option}={value!r}, which has {list(own)}"
+        )
+    changed = replace(cast(Any, found), **changes)
+    return value if changed == value else changed
 
 
 class Estimator(Saveable, BaseEstimator):
@@ -23,6 +45,24 @@ class Estimator(Saveable, BaseEstimator):
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments; with `deep`, also such as ``loss__power``."""
+        params: dict[str, Any] = super().get_params(deep)
+        for option in _NESTED if deep else ():
+            own = _parameters_of(params.get(option))
+            params |= {f"{option}__{name}": value for name, value in own.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. ``loss__power=1.3`` replaces the loss by one with that power."""
+        for option in _NESTED.keys() & self.get_params(deep=False).keys():
+            keys = [key for key in params if key.startswith(f"{option}__")]
+            if changes := {key.partition("__")[2]: params.pop(key) for key in keys}:
+                value = params.get(option, getattr(self, option))
+                params[option] = _with_parameters(value, option, changes)
+        super().set_params(**params)
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,6 +86,12 @@ class LinearModel(Estimator):
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
+    def _stored_state(self) -> dict[str, Any]:
+        # A Series is saved as an array, which would lose the names that it goes by.
+        state = super()._stored_state()
+        options = state.keys() & {"penalty_factor", "bounds", "feature_groups"}
+        return state | {name: labelled_as_dict(state[name]) for name in options}
+
     def _warm_start(self, problem: AnyProblem) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
             return None
@@ -62,7 +108,7 @@ class LinearModel(Estimator):
 
     def _set_model(self, X: Any, problem: AnyProblem, coef: Floats, intercept: Any) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
-        validate_data(self, X._meta if is_dask(X) else X, skip_check_array=True)
+        validate_columns(self, X._meta if is_dask(X) else X, reset=True)
         self.n_features_in_ = coef.shape[-1]
         self._fitted_loss = problem.loss
         self._needs_offset = problem.needs_offset
@@ -75,7 +121,8 @@ class LinearModel(Estimator):
     def _linear_prediction(self, X: Any, offset: Any) -> Floats:
         check_is_fitted(self)
         matrix = as_matrix(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_columns(self, X, reset=False)
+        check_aligned(X, offset=offset)
         z = _predict.class_scores(
             matrix,
             np.atleast_2d(self.coef_),
@@ -93,6 +140,7 @@ class LinearModel(Estimator):
             return score(self, X, y, sample_weight, offset)
         refuse_dask(y, "y")
         refuse_dask(sample_weight, "sample_weight")
+        check_aligned(X, y=y, sample_weight=sample_weight)
         model: Any = self
         return float(metric(y, model.predict(X, offset), sample_weight=sample_weight))
 
@@ -150,9 +198,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The coefficient of determination, R2."""
-        from sklearn.metrics import r2_score
-
-        return self._score(r2_score, X, y, sample_weight, offset)
+        return self._score(_predict.r2, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

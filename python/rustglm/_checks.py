@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from datetime import date, time, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uintp]
 _FLOAT64 = np.dtype(np.float64)
+_TIMES = date, time, timedelta, np.datetime64, np.timedelta64
+_TIMES_NEED_A_UNIT = "dates and durations need a unit, as in (t - start) / np.timedelta64(1, 'D')"
 
 
 @contextmanager
@@ -70,17 +73,35 @@ def refuse_dask(value: Any, name: str) -> None:
         )
 
 
+def is_masked(values: Any) -> bool:
+    # NumPy's own test would take a frame's column "_mask" for a mask.
+    return isinstance(values, np.ma.MaskedArray) and bool(np.ma.is_masked(values))
+
+
+def holds_times(values: NDArray[Any]) -> bool:
+    """As numbers, dates and durations would count ticks of whatever unit they are stored in."""
+    kinds = set(map(type, values.flat)) if values.dtype == object else {values.dtype.type}
+    return any(issubclass(kind, _TIMES) for kind in kinds)
+
+
+def refuse_times(values: NDArray[Any], name: str) -> None:
+    if holds_times(values):
+        raise ValueError(f"{name} must hold real numbers: {_TIMES_NEED_A_UNIT}")
+
+
 def floats(values: Any, name: str) -> Floats:
     """An aligned, contiguous float64 array."""
     if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
         return values
     refuse_dask(values, name)
     try:
-        if np.ma.is_masked(values):
+        if is_masked(values):
             raise ValueError("some are masked")
         values = np.asarray(values)
-        if values.dtype.kind in "cMm":
-            raise ValueError(f"Complex data not supported, nor dates; got {values.dtype}")
+        if values.dtype.kind == "c":
+            raise ValueError(f"Complex data not supported; got {values.dtype}")
+        if holds_times(values):
+            raise ValueError(_TIMES_NEED_A_UNIT)
         return np.require(values, np.float64, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None

@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from . import _core
-from ._checks import Indices, refuse_dask
+from ._checks import Indices, holds_times, is_masked, refuse_dask, refuse_times
+from ._frames import column_name, is_frame, numeric_frame
 
 #: Sparse indices are 32-bit in the core.
 MOST_ROWS = 2**31 - 1
@@ -38,12 +39,11 @@ def as_matrix(X: Any) -> Matrix:
     if sparse.issparse(X):
         return _from_sparse(X)
     refuse_dask(X, "X")
-    if np.ma.is_masked(X):
+    if is_masked(X):
         raise ValueError("X has masked entries; fill them in or drop their rows")
     # check_array takes longer than a small fit, so plain arrays skip it.
     if not (type(X) is np.ndarray and X.dtype in _STORED_TYPES and X.ndim == 2 and X.size):
-        if getattr(X, "dtype", None) is not None and getattr(X.dtype, "kind", "") in ("M", "m"):
-            raise ValueError(f"X must hold real numbers; got {X.dtype}")
+        X = numeric_frame(X) if is_frame(X) else _without_times(X)
         # The core finds NaN and infinity during its first pass.
         X = check_array(
             X, accept_sparse=True, dtype=_STORED_TYPES, ensure_all_finite=False, input_name="X"
@@ -54,6 +54,15 @@ def as_matrix(X: Any) -> Matrix:
     if not (X.flags.forc and X.flags.aligned):
         X = np.array(X, order="K")
     return Matrix(X, X.shape)
+
+
+def _without_times(X: Any) -> Any:
+    array = np.asarray(X)
+    if array.ndim == 2 and holds_times(array):
+        for number, column in enumerate(array.T):
+            refuse_times(column, column_name(number))
+    # check_array has messages of its own for a Series and for np.matrix.
+    return X if array.ndim != 2 or isinstance(X, np.ndarray) else array
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -83,6 +92,11 @@ def _structure(X: Any, shape: tuple[int, int]) -> tuple[tuple[Indices, NDArray[n
     return structure, _core.check_sparse(*structure, len(X.data), shape)
 
 
+def _summed_type(X: Any) -> Any:
+    """That in which repeated entries add up. True + True is True, and integers must not wrap."""
+    return X.dtype if X.dtype in (*_STORED_TYPES, bool) else np.float64
+
+
 def _to_rows(X: Any) -> Any:
     """CSR. SciPy's conversions trust their input, so it is checked first."""
     n, d = X.shape
@@ -99,8 +113,7 @@ def _to_rows(X: Any) -> Any:
             X = type(X)(parts, shape=X.shape)
         except ValueError as error:
             raise _corrupt(error) from None
-    # Repeated entries add up as numbers, where small integers would wrap around.
-    return (X if X.dtype in _STORED_TYPES else X.astype(np.float64)).tocsr()
+    return X.astype(_summed_type(X), copy=False).tocsr()
 
 
 def _from_sparse(X: Any) -> Matrix:
@@ -112,9 +125,9 @@ def _from_sparse(X: Any) -> Matrix:
     if X.data.ndim != 1:
         raise _corrupt("data must be a vector")
     structure, canonical = _structure(X, X.shape)
-    values = np.require(X.data, X.dtype if X.dtype in _STORED_TYPES else np.float64, ["C", "A"])
     if not canonical:
-        X = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape, copy=True)
+        X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape, _summed_type(X), copy=True)
         X.sum_duplicates()
         return _from_sparse(X)
+    values = np.require(X.data, X.dtype if X.dtype in _STORED_TYPES else np.float64, ["C", "A"])
     return Matrix(values, X.shape, structure)

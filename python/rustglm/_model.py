@@ -12,6 +12,7 @@ from scipy.special import xlogy
 from . import _core
 from ._checks import Floats, check_out, flag, float_type, floats, is_integer, refuse_where, vector
 from ._described import Checked
+from ._frames import check_aligned
 from ._matrix import Matrix, as_matrix
 from ._predict import linear_predictions
 from ._runtime import Runtime, thread_count
@@ -133,6 +134,7 @@ class Model(Checked):
         """Keeps the data, without a copy if it is in C order or CSR, and zeroes the counters."""
         loss, matrix = self._checked_loss(), by_rows(as_matrix(features))
         n = matrix.shape[0]
+        check_aligned(features, labels=labels)
         y = loss._check_targets(vector(as_column(labels, n), "labels", n))
         if loss.classifies:
             refuse_where(np.abs(y) != 1, y, "labels", "must be -1 or +1")

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from . import _core, _predict
 from ._checks import Floats
 from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
-from ._matrix import as_matrix
+from ._frames import check_aligned, column_names, validate_columns
 from ._grid import Places, make_grid
+from ._matrix import as_matrix
 from ._penalty import make_penalty
 from ._problem import AnyProblem
 from ._solve import any_problem, solve_path
@@ -22,10 +24,12 @@ from .losses import Loss, _is_logistic
 from .penalties import BlockPenalty
 
 
-def column_names(X: Any) -> NDArray[np.object_] | None:
-    """A frame's column names, if they are all strings."""
-    names = list(getattr(X, "columns", []))
-    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+def _check_names(X: Any, fitted: NDArray[np.object_] | None) -> None:
+    """Where both have names, with the error that an estimator gives."""
+    if fitted is not None and column_names(X) is not None:
+        estimator = BaseEstimator()
+        estimator.feature_names_in_ = fitted
+        validate_columns(estimator, X, reset=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +61,8 @@ class GLMPath(Saveable):
     @_predict.lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
-        names, fitted = column_names(X), self.feature_names
-        if names is not None and fitted is not None and not np.array_equal(names, fitted):
-            raise ValueError("The feature names of X should match those of the fit, in order")
+        _check_names(X, self.feature_names)
+        check_aligned(X, offset=offset)
         z = _predict.class_scores(
             as_matrix(X),
             self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1]),

@@ -1,5 +1,6 @@
 """Penalty options and grids of alphas, checked and put in the core's terms."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,10 @@ from ._checks import (
     refuse_where,
     vector,
 )
+from ._frames import by_column, is_keyed
 from ._problem import AnyProblem
-from ._targets import refuse_missing_labels
-from .penalties import _BY_NAME, BlockPenalty
+from ._targets import as_labels, refuse_missing_labels
+from .penalties import _BY_NAME, Binarsity, BlockPenalty
 
 #: Each penalty's share of L1; the elastic net's is the default of `l1_ratio`.
 L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
@@ -61,9 +63,38 @@ def make_blocks(
     )
 
 
-def _group_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
+def refuse_single_columns(lengths: NDArray[Any], names: Sequence[Any], option: str) -> None:
+    """Under "binarsity" a group sums to 0, which would drop a lone column unseen."""
+    if (single := lengths == 1).any():
+        raise ValueError(
+            f"{option} puts column {names[single.argmax()]!r} in a group of its own, where "
+            "penalty='binarsity' would hold its coefficient at 0; give it a 0/1 column for each "
+            "of its values, or drop it"
+        )
+
+
+def _column_keys(problem: AnyProblem) -> Sequence[Hashable]:
+    """Columns without names go by their numbers."""
+    return getattr(problem, "columns", None) or range(problem.shape[1])
+
+
+def _group_codes(groups: Any, keys: Sequence[Hashable]) -> NDArray[np.intp]:
+    """A column that a dict or Series leaves out is a group of its own."""
+    if not is_keyed(groups):
+        return _label_codes(groups, len(keys))
+    alone = object()
+    labels = by_column(groups, "feature_groups", keys, alone)
+    named = np.array([label is not alone for label in labels], bool)
+    codes = np.empty(len(labels), np.intp)
+    n_alone = int((~named).sum())
+    given = _label_codes([label for label in labels if label is not alone], len(keys) - n_alone)
+    codes[named], codes[~named] = given + n_alone, np.arange(n_alone)
+    return codes
+
+
+def _label_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
     try:
-        labels = np.asarray(labels)
+        labels = as_labels(labels)
     except ValueError:
         labels = np.empty((0, 0))
     if labels.shape != (n_features,):
@@ -84,7 +115,10 @@ def _blocks(
         return make_blocks(kind, np.arange(d), [d])
     if labels is None and outputs == 1:
         raise ValueError(f"penalty={kind.name!r} needs feature_groups, a label for each column")
-    codes = np.arange(d) if labels is None else _group_codes(labels, d)
+    keys = _column_keys(problem)
+    codes = np.arange(d) if labels is None else _group_codes(labels, keys)
+    if isinstance(kind, Binarsity):
+        refuse_single_columns(np.bincount(codes)[codes], keys, "feature_groups")
     weights = np.ones(codes.max() + 1)
     if factors is not None:
         weights[codes] = factors
@@ -97,15 +131,30 @@ def _blocks(
     return make_blocks(kind, columns, np.bincount(codes)[kept], weights[kept], mix, outputs)
 
 
-def _bounds(bounds: Any, n_features: int) -> tuple[Floats, Floats]:
+def _pair(bounds: Any, name: str) -> Any:
     if not (
         isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2
     ):
-        raise ValueError(f"bounds must be a pair (lower, upper); got {bounds!r}")
-    lower, upper = (
-        vector(default if side is None else side, f"bounds[{k}]", n_features, infinite=True)
-        for k, (side, default) in enumerate(zip(bounds, (-np.inf, np.inf), strict=True))
-    )
+        raise ValueError(f"{name} must be a pair (lower, upper); got {bounds!r}")
+    return bounds
+
+
+def _side(side: Any, name: str, keys: Sequence[Hashable], default: float) -> Floats:
+    side = by_column(side, name, keys, default)
+    if isinstance(side, list):
+        side = [default if limit is None else limit for limit in side]
+    return vector(default if side is None else side, name, len(keys), infinite=True)
+
+
+def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
+    if is_keyed(bounds):
+        pairs = [
+            _pair(pair, "each entry of bounds")
+            for pair in by_column(bounds, "bounds", keys, (None, None))
+        ]
+        bounds = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    lower = _side(_pair(bounds, "bounds")[0], "bounds[0]", keys, -np.inf)
+    upper = _side(bounds[1], "bounds[1]", keys, np.inf)
     empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
     refuse_where(empty, lower, "bounds[0]", "must leave a finite value up to bounds[1]")
     return lower, upper
@@ -125,7 +174,7 @@ def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
 def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
     """`options` has the estimators' penalty options as attributes."""
     name, kind, honoured = _kind(options.penalty)
-    n_features, standardize = problem.shape[1], flag(options.standardize, "standardize")
+    keys, standardize = _column_keys(problem), flag(options.standardize, "standardize")
     given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
     for option, value in (
         given | {"l1_ratio": l1_ratio, "standardize": standardize or None}
@@ -135,10 +184,11 @@ def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
             default = False if option == "standardize" else None
             raise ValueError(f"{option} {fault} with penalty={name!r}; leave it as {default}")
 
-    bounds = None if options.bounds is None else _bounds(options.bounds, n_features)
+    bounds = None if options.bounds is None else _bounds(options.bounds, keys)
     factors = None
     if options.penalty_factor is not None:
-        factors = vector(options.penalty_factor, "penalty_factor", n_features, infinite=True)
+        factors = by_column(options.penalty_factor, "penalty_factor", keys, 1.0)
+        factors = vector(factors, "penalty_factor", len(keys), infinite=True)
         non_negative(factors, "penalty_factor")
         if bounds is not None:
             clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))

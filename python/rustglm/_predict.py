@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import wraps
+from numbers import Number
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from . import _core
 from ._checks import Floats, is_dask, vector
 from ._matrix import Matrix
 from ._runtime import Runtime, thread_count
-from ._targets import as_column
+from ._targets import as_column, distinct_labels, sample_weights
 from .losses import Loss, _as_loss
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -83,14 +84,28 @@ def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(classes[(z > 0).astype(np.intp) if len(classes) == 2 else z.argmax(axis=-1)])
 
 
-def accuracy(y: Any, predictions: NDArray[Any], sample_weight: Any) -> float:
-    """scikit-learn's, but two classes may be any numbers, as they may in `fit`."""
-    from sklearn.metrics import accuracy_score
+def _label_kind(label: Any) -> str:
+    kinds: dict[str, Any] = {"strings": str, "bytes": bytes, "numbers": Number | np.bool_}
+    return next((name for name, kind in kinds.items() if isinstance(label, kind)), "objects")
 
-    if predictions.dtype.kind == "f" and (predictions % 1).any():
-        hits = vector(as_column(y, len(predictions)), "y", len(predictions)) == predictions
-        y, predictions = hits, np.ones_like(hits)
-    return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+
+def accuracy(y: Any, predictions: NDArray[Any], sample_weight: Any) -> float:
+    """It takes all the labels that `fit` does, which scikit-learn's does not."""
+    n = len(predictions)
+    y = as_column(y, n, warn=False)
+    given, fitted = _label_kind(distinct_labels(y, several=True)[0]), _label_kind(predictions[0])
+    if given != fitted:
+        raise ValueError(f"y holds {given}, but the model's classes are {fitted}")
+    return float(np.average(y == predictions, weights=sample_weights(sample_weight, n)))
+
+
+def r2(y: Any, predictions: Floats, sample_weight: Any) -> float:
+    """scikit-learn's, with y and the weights read as in `fit`."""
+    from sklearn.metrics import r2_score
+
+    n = len(predictions)
+    y = vector(as_column(y, n, warn=False), "y", n)
+    return float(r2_score(y, predictions, sample_weight=sample_weights(sample_weight, n)))
 
 
 def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Floats:

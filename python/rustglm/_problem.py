@@ -1,11 +1,13 @@
 """The checked data and settings of a fit."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from ._checks import Floats, count, flag, number, one_of, vector
+from ._frames import check_aligned, column_keys
 from ._matrix import Matrix, as_matrix
 from ._targets import (
     as_column,
@@ -42,6 +44,8 @@ class Problem(NamedTuple):
     classes: NDArray[Any] | None
     sample_weights: Floats
     total_weight: float
+    #: The labels of X's columns, if it is a frame.
+    columns: list[Hashable] | None = None
 
     @property
     def core_loss(self) -> tuple[str, float]:
@@ -122,6 +126,7 @@ def make_problem(
     fit_intercept, tol, max_iter = settings_of(options, loss)
     matrix = as_matrix(X)
     n = matrix.shape[0]
+    check_aligned(X, y=y, sample_weight=sample_weight, offset=offset)
     y = as_column(y, n)
     given = weights = sample_weights(sample_weight, n)
     class_weight = getattr(options, "class_weight", None)
@@ -148,4 +153,5 @@ def make_problem(
         classes=classes,
         sample_weights=given,
         total_weight=total,
+        columns=column_keys(X),
     )

@@ -8,18 +8,33 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from ._checks import Floats, non_negative, number, refuse_dask, refuse_where, vector
+from ._checks import Floats, is_masked, non_negative, number, refuse_dask, refuse_where, vector
 
 
-def as_column(y: Any, length: int) -> NDArray[Any]:
+def as_labels(values: Any) -> NDArray[Any]:
+    """An array in which a missing label is still missing."""
+    array = np.asarray(values)
+    # scikit-learn cannot read a StringDType, and as objects its missing entries show.
+    if array.dtype.kind == "T":
+        return array.astype(object)
+    # Among strings in a list, NumPy spells out a NaN.
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        objects = np.asarray(values, object)
+        if any(map(_is_missing, set(objects.flat))):
+            return objects
+    return array
+
+
+def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
+    """`warn` is for a y of shape (n, 1), as in scikit-learn's `fit`."""
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
     refuse_dask(y, "y")
-    if np.ma.is_masked(y):
+    if is_masked(y):
         raise ValueError("y has masked entries; drop their rows")
-    column: NDArray[Any] = np.asarray(y)
+    column = as_labels(y)
     if column.ndim != 1 or column.dtype.kind == "c":
-        column = column_or_1d(y, warn=True)
+        column = column_or_1d(column, warn=warn)
     if len(column) != length:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {length} and {len(column)}"
@@ -70,7 +85,9 @@ def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
     """An online classifier's classes, from its first rows unless they are `given`."""
     if given is not None and (np.ndim(given) != 1 or len(set(given)) < 2):
         raise ValueError(f"classes must list at least two labels; got {given!r}")
-    classes = distinct_labels(y if given is None else np.asarray(given), several=several)
+    if given is not None:
+        refuse_missing_labels(given := as_labels(given), "classes")
+    classes = distinct_labels(y if given is None else given, several=several)
     if len(classes) > 1:
         return classes
     if classes.dtype.kind in "if" and abs(classes[0]) == 1:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator
 from .._checks import Floats, Indices, count, flag
+from .._frames import check_aligned, validate_columns
 from .._matrix import Matrix, as_matrix
 from .._predict import linear_predictions
 from .._runtime import progress
@@ -54,7 +55,7 @@ class OnlineModel(Estimator):
         model._state = OnlineState(self._settings(), classes, width)
         model.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
-            validate_data(model, X, skip_check_array=True)
+            validate_columns(model, X, reset=True)
         model.n_features_in_, model.n_samples_seen_ = width, 0
         model._begun_with = self._parameter_values()
         return model
@@ -70,10 +71,10 @@ class OnlineModel(Estimator):
             raise ValueError(f"classes={classes!r} differs from those of the first batch")
 
     def _check_columns(self, X: Any, matrix: Matrix) -> None:
-        # validate_data takes longer than a step, so unnamed columns of the right count skip it.
+        # The check takes longer than a step, so unnamed columns of the right count skip it.
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
         if named or matrix.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_columns(self, X, reset=False)
 
     def _epochs(self, rows: Indices | None, n: int) -> Iterator[Indices | None]:
         """The order of each epoch of `fit` on these rows of n; None stands for all, as given."""
@@ -89,6 +90,7 @@ class OnlineModel(Estimator):
         """A begun copy, and the checked data of a whole fit."""
         matrix = as_matrix(X)
         n, d = matrix.shape
+        check_aligned(X, y=y, sample_weight=sample_weight)
         y = as_column(y, n)
         model = self._begun(X, d, self._classes_of(y, None))
         weights = None if sample_weight is None else sample_weights(sample_weight, n)
@@ -108,6 +110,7 @@ class OnlineModel(Estimator):
         The first batch fixes the width, and the classes unless `classes` gives them.
         """
         matrix = as_matrix(X)
+        check_aligned(X, y=y, sample_weight=sample_weight)
         y = as_column(y, matrix.shape[0])
         if not hasattr(self, "_state"):
             model = self._begun(X, matrix.shape[1], self._classes_of(y, classes))

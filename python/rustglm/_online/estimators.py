@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .. import _predict
 from .._checks import Floats, flag, number, one_of
+from .._frames import check_aligned
 from .._penalty import L1_RATIOS
 from ..losses import Loss, _as_loss, _is_logistic, _needs_non_negative
 from .base import OnlineModel
@@ -103,6 +104,7 @@ class _OnlineClassifier(ClassifierMixin, OnlineModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
+        check_aligned(X, y=y, sample_weight=sample_weight)
         return _predict.accuracy(y, self.predict(X), sample_weight)
 
     @available_if(_is_logistic)
@@ -205,6 +207,11 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
     def predict(self, X: Any) -> Floats:
         """The mean of y."""
         return _predict.means(self._scores(X)[:, 0], self._state.settings.loss)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R2."""
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        return _predict.r2(y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import count
+from .._frames import check_aligned
 from .._matrix import Matrix, as_matrix
 from .._runtime import Progress
 from .._storage import load
@@ -107,6 +108,7 @@ def train_on_stream(
                 continue
             try:
                 matrix = as_matrix(X)
+                check_aligned(X, y=y, sample_weight=sample_weight)
                 y = as_column(y, matrix.shape[0])
                 if not models:
                     found = estimators[0]._classes_of(y, classes)

@@ -8,8 +8,9 @@ from scipy.special import gammaln
 
 from .._base import Classifier, Regressor
 from .._checks import Floats, non_negative, one_of, vector
+from .._frames import check_aligned
 from .._learner import Learner, strength
-from .._penalty import Penalty, make_blocks
+from .._penalty import Penalty, make_blocks, refuse_single_columns
 from .._predict import lazy_on_dask
 from ..penalties import TV, Binarsity
 from ..prox import Prox, ProxBinarsity, ProxTV
@@ -32,6 +33,7 @@ class _GLMLearner(Learner):
         if name != "binarsity":
             return Penalty(self._l1_ratio()), self._elastic_net(d)
         starts, lengths = checked_blocks(self.blocks_start, self.blocks_length, d)
+        refuse_single_columns(lengths, starts.tolist(), "blocks_length")
         columns = np.concatenate(
             [np.arange(a, a + size) for a, size in zip(starts, lengths, strict=True)]
         )
@@ -67,8 +69,10 @@ class LogisticRegression(_GLMLearner, Classifier):
         None or infinity gives no penalty. Blocks of "binarsity" still sum to 0.
     solver : {"auto", "gd", "agd", "bfgs", "sgd", "adagrad", "svrg", "saga", "sdca"}
         "auto" is the engine of `rustglm.GLMClassifier`, and by far the fastest. The others are
-        those of `rustglm.solver`. "sdca" adds ``sdca_ridge_strength / 2`` times the squares of all
-        coefficients to the objective.
+        those of `rustglm.solver`. All minimise the same objective.
+    sdca_ridge_strength : float
+        The least strength of the ridge that "sdca" needs. The ridge's centre follows the iterates,
+        so it sets the solver's pace and does not move the optimum.
     step : float, optional
         For the named solvers that have one.
     tol : float
@@ -81,7 +85,8 @@ class LogisticRegression(_GLMLearner, Classifier):
     Attributes
     ----------
     weights, intercept, classes
-        tick's names for `coef_`, `intercept_` and `classes_`.
+        tick's names for `coef_`, `intercept_` and `classes_`. As in tick, the first two are
+        float32 if X was; `coef_` and `intercept_` keep all the digits that `gap_` is about.
     gap_, converged_, n_iter_
         As in `rustglm.GLMClassifier`.
     history_ : History
@@ -190,5 +195,6 @@ class PoissonRegression(_GLMLearner, Regressor):
     def loglik(self, X: Any, y: Any, offset: Any = None) -> float:
         """The mean negative log-likelihood, with log(y!)."""
         z = self._linear_prediction(X, offset)
+        check_aligned(X, y=y)
         counts = non_negative(vector(y, "y", len(z)), "y")
         return float(np.mean(np.exp(z) - counts * z + gammaln(counts + 1)))

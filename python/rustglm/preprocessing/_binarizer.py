@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Floats, count, flag, one_of
 from .._described import Described
+from .._frames import validate_columns
 from ._blocks import Bins, Categories, as_numbers
-from ._columns import Column, as_table, column_keys, columns
+from ._columns import Column, as_table, column_keys, columns, holds_codes
 
 #: Edges take 8 bytes each, for every column.
 _MOST_CUTS = 2**24
@@ -53,7 +54,8 @@ class FeaturesBinarizer(Described, TransformerMixin, BaseEstimator):
         A column gets `n_cuts` + 1 bins, or fewer where cuts coincide.
     detect_column_type : {"auto", "column_names"}
         With "auto", a column of numbers is continuous if it has more than min(15, n / 2)
-        distinct values. Otherwise each name ends in ":continuous" or ":discrete".
+        distinct values. Categorical columns are discrete, and so are codes in text, such as
+        "00012". With "column_names", each name ends in ":continuous" or ":discrete".
     remove_first : bool
         Drops the first column of each block.
     bins_boundaries : dict, optional
@@ -113,9 +115,14 @@ class FeaturesBinarizer(Described, TransformerMixin, BaseEstimator):
         for name in "_blocks", "_dropped", "n_features_in_", "feature_names_in_":
             self.__dict__.pop(name, None)
 
-    def _block(self, column: Column, key: Hashable) -> Bins | Categories:
-        by_name = self.detect_column_type == "column_names"
-        if not (_named_continuous(key) if by_name else _looks_continuous(column, key)):
+    def _is_continuous(self, table: Any, column: Column, key: Hashable) -> bool:
+        if self.detect_column_type == "column_names":
+            return _named_continuous(key)
+        has_edges = self.method == "given" and key in self.bins_boundaries
+        return _looks_continuous(column, key) and (has_edges or not holds_codes(table, key, column))
+
+    def _block(self, table: Any, column: Column, key: Hashable) -> Bins | Categories:
+        if not self._is_continuous(table, column, key):
             return Categories(column)
         values = as_numbers(column, key)
         if self.method != "given":
@@ -134,15 +141,15 @@ class FeaturesBinarizer(Described, TransformerMixin, BaseEstimator):
             raise ValueError("with method='given', bins_boundaries must be a dict of edges")
         self._dropped = int(flag(self.remove_first, "remove_first"))
         table = as_table(X)
-        validate_data(self, table, skip_check_array=True)
+        validate_columns(self, table, reset=True)
         keyed = zip(column_keys(table), columns(table), strict=True)
-        self._blocks = {key: self._block(column, key) for key, column in keyed}
+        self._blocks = {key: self._block(table, column, key) for key, column in keyed}
         return self
 
     def transform(self, X: Any) -> Any:
         """The blocks side by side, as a float64 CSR matrix."""
         blocks, table = self._fitted_blocks(), as_table(X)
-        validate_data(self, table, skip_check_array=True, reset=False)
+        validate_columns(self, table, reset=False)
         n, width = table.shape[0], sum(self.blocks_length)
         index_type = np.int32 if max(width, n * len(blocks)) < 2**31 else np.int64
         by_column: NDArray[np.signedinteger[Any]] = np.empty((len(blocks), n), index_type)

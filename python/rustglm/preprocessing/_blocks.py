@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import Floats, finite_values, floats
+from .._frames import column_name
 from ._columns import Column, is_numeric
 
 Codes = NDArray[np.intp]
@@ -28,7 +29,7 @@ def _edges_below(edges: Column, values: Column) -> Codes:
 
 
 def as_numbers(column: Column, key: Hashable) -> Floats:
-    return finite_values(column, f"column {key!r} of X")
+    return finite_values(column, column_name(key))
 
 
 class Bins:

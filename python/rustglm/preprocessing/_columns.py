@@ -1,5 +1,6 @@
 """A table as columns, each of which keeps its own type."""
 
+import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -8,7 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .. import _frames
+from .._checks import is_masked, refuse_times
+
 Column = NDArray[Any]
+
+_ZERO_PADDED = re.compile(r"0\d")
 
 
 def is_numeric(column: Column) -> bool:
@@ -25,7 +31,8 @@ def _is_missing(value: Any) -> bool:
 def _checked(values: Any, key: Hashable) -> Column:
     # One gather from a row-major table saves several strided passes.
     column = np.ascontiguousarray(values)
-    if column.dtype.kind in "cMm" or column.ndim != 1:
+    refuse_times(column, _frames.column_name(key))
+    if column.dtype.kind == "c" or column.ndim != 1:
         raise ValueError(f"column {key!r} of X must hold real numbers or strings: {column.dtype}")
     if is_numeric(column):
         missing = not np.isfinite(column).all()
@@ -46,9 +53,9 @@ def as_table(X: Any) -> Any:
     """A data frame as it is; anything else as a 2D array."""
     if sparse.issparse(X):
         raise TypeError("X must be an array or a data frame; sparse input is not supported")
-    if np.ma.is_masked(X):
+    if is_masked(X):
         raise ValueError("X has masked entries; fill them in or drop their rows")
-    if not hasattr(X, "columns"):
+    if not _frames.is_frame(X):
         # NumPy would turn the numbers in a list into strings, if it has any string.
         mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
         return check_array(X, dtype=object if mixed else None, ensure_all_finite=False)
@@ -58,9 +65,23 @@ def as_table(X: Any) -> Any:
 
 
 def column_keys(table: Any) -> list[Hashable]:
-    if isinstance(table, np.ndarray):
-        return [str(index) for index in range(table.shape[1])]
-    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+    return _frames.column_keys(table) or [str(index) for index in range(table.shape[1])]
+
+
+def holds_codes(table: Any, key: Hashable, column: Column) -> bool:
+    """Whether values that may pass for numbers are names: declared categories, or text of digits.
+
+    An array of strings has turned its numbers into text too, so there only a leading zero tells.
+    """
+    if _frames.is_frame(table) and _frames.is_categorical(table[key]):
+        return True
+    if is_numeric(column):
+        return False
+    texts = [value for value in set(column.tolist()) if isinstance(value, str)]
+    if any(_ZERO_PADDED.match(text) for text in texts):
+        return True
+    all_text = isinstance(table, np.ndarray) and table.dtype != object
+    return not all_text and bool(texts) and all(text.isdigit() for text in texts)
 
 
 def columns(table: Any) -> Iterator[Column]:
