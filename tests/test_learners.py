@@ -12,7 +12,7 @@ from rustglm import linear_model as lm
 from rustglm import prox as P
 from rustglm.plot import plot_history, plot_losses
 from rustglm.robust import ModelHuber, RobustLinearRegression
-from scipy import stats
+from scipy import optimize, stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import storages
@@ -49,7 +49,7 @@ def test_learners_reach_the_optimum(model, name, solver, store):
     assert learner.fit(store(X), y).converged_
     x = cp.Variable(7)
     size, rules = penalty(PENALTIES[name], x)
-    objective = mean_loss(model, X, y, x) + size + 1e-3 * (solver == "sdca") * cp.sum_squares(x) / 2
+    objective = mean_loss(model, X, y, x) + size
     least, x.value = minimise(objective, rules), np.append(learner.weights, learner.intercept)
     assert objective.value == pytest.approx(least, abs=3e-7)
     assert learner.history_.last_values["obj"] == pytest.approx(objective.value)
@@ -152,3 +152,35 @@ def test_plots():
     lines = plot_losses([ModelHuber(), "hinge"], z=[-2, 1.5]).lines
     assert [line.get_ydata().tolist() for line in lines] == [[2.5, 0.125], [3, 0]]
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("solver", ["auto", "agd"])
+@pytest.mark.parametrize("model", LEARNERS)
+def test_ticks_results_have_the_dtype_of_the_features(model, solver):
+    X, y = data_for(model)
+    learner = LEARNERS[model](solver=solver, max_iter=1000)
+    for dtype in np.float32, np.float64:
+        learner.fit(X.astype(dtype), y)
+        results = learner.weights, learner.intercept, learner.history_.last_values["x"]
+        assert [np.asarray(result).dtype for result in results] == [dtype] * 3
+        np.testing.assert_allclose(learner.weights, learner.coef_.ravel(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("ridge", [1e-3, 0.1])
+@pytest.mark.parametrize("max_iter", [3, 300])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_gap_of_sdca_is_about_the_stated_objective(ridge, max_iter):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 3))
+    y = np.sign(X @ [1, 2, 3] + 0.5 * rng.standard_normal(200))
+
+    def objective(x):
+        return np.logaddexp(0, -y * (X @ x[:3] + x[3])).mean() + x[:3] @ x[:3] / 2e4
+
+    least = optimize.minimize(objective, np.zeros(4), tol=1e-10).fun
+    learner = lm.LogisticRegression(
+        C=1e4, solver="sdca", sdca_ridge_strength=ridge, max_iter=max_iter, random_state=0
+    ).fit(X, y)
+    found = objective(np.append(learner.weights, learner.intercept))
+    assert learner.gap_ == pytest.approx(1 - least / found, abs=2e-7)
+    assert learner.converged_ == (max_iter == 300)

@@ -2,11 +2,13 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from . import solver as solvers
@@ -44,6 +46,8 @@ def strength(C: Any, name: str = "C") -> float:
 
 class Learner(Described, LinearModel):
     _row_intercepts: ClassVar[bool] = False
+    #: That of the fitted X, and so of the results that have tick's names.
+    _dtype = "float64"
     n_jobs = None
     sdca_ridge_strength = 1e-3
     random_state: Any = None
@@ -95,12 +99,14 @@ class Learner(Described, LinearModel):
         )
         return make_problem(options, self._classifies, X, y, sample_weight, offset)
 
+    def _lipschitz(self, data: ModelData, over_rows: Callable[[Floats], Any]) -> float:
+        """The largest or the mean Lipschitz constant of the rows' gradients."""
+        # A Poisson loss is about as curved as its count.
+        curvatures = {"logistic": 0.25, "poisson": max(float(over_rows(data.targets)), 1.0)}
+        return curvatures.get(str(self.loss), 1.0) * float(over_rows(data.row_squares()))
+
     def _default_step(self, data: ModelData) -> float | None:
-        # A Poisson loss is about as curved as its largest count.
-        curvature = {"logistic": 0.25, "poisson": max(float(data.targets.max()), 1.0)}.get(
-            str(self.loss), 1.0
-        )
-        largest = max(curvature * float(data.row_squares().max()), 1e-300)
+        largest = max(self._lipschitz(data, np.max), 1e-300)
         steps = {
             "svrg": 1 / largest,
             "saga": 1 / (3 * largest),
@@ -117,7 +123,11 @@ class Learner(Described, LinearModel):
         if self.solver == "sdca":
             if self.warm_start:
                 raise ValueError("solver='sdca' cannot take warm_start=True; use 'svrg' or 'auto'")
-            options["l_l2sq"] = positive(self.sdca_ridge_strength, "sdca_ridge_strength")
+            # Under a ridge of L / n, SDCA solves each proximal step in a few epochs.
+            options["l_l2sq"] = max(
+                positive(self.sdca_ridge_strength, "sdca_ridge_strength"),
+                self._lipschitz(data, np.mean) / len(data.targets),
+            )
         elif self.solver != "bfgs":
             options["step"] = self.step or self._default_step(data)
         if self.solver not in ("gd", "agd", "bfgs"):
@@ -140,6 +150,7 @@ class Learner(Described, LinearModel):
         """
         began, d = time.perf_counter(), problem.matrix.shape[1]
         constant = saturated_loss(_as_loss(self.loss), problem.targets, problem.weights)
+        dtype = problem.matrix.values.dtype.name
         engine = SimpleNamespace(n_jobs=self.n_jobs, verbose=False)
         if self.solver == "auto":
             warm: Start | None = None
@@ -155,7 +166,7 @@ class Learner(Described, LinearModel):
             row = {
                 "n_iter": path.iterations[0],
                 "obj": path.objectives[0],
-                "x": x,
+                "x": x.astype(dtype, copy=False),
                 "time": time.perf_counter() - began,
             }
             history._append(row)
@@ -170,13 +181,11 @@ class Learner(Described, LinearModel):
                 self._row_intercepts,
                 0.0,
             )
-            solver, certificate = self._named_solver(data), (0.0, 1e-300)
+            solver = self._named_solver(data)
             solver._checked_prox(prox)
-            # SDCA's objective has a ridge of its own, and so it has its own certificate.
-            if self.solver != "sdca":
-                finer = whole._replace(tol=max(_BOUND_SHARE * whole.tol, 1e-14), max_iter=200)
-                path = fit_one(engine, finer, penalty, alpha, None)[0]
-                certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
+            finer = whole._replace(tol=max(_BOUND_SHARE * whole.tol, 1e-14), max_iter=200)
+            path = fit_one(engine, finer, penalty, alpha, None)[0]
+            certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
             first = solver._start(start, data)
             x, _, _, gap = solver._run(data, prox, first, 0, certificate)
             history = solver.history
@@ -185,11 +194,8 @@ class Learner(Described, LinearModel):
         if self.verbose and self.solver == "auto":
             history.print_full_history()
         n_iter = history.last_values["n_iter"] + (self.solver == "bfgs")
-        return (
-            x,
-            {"gap_": gap, "converged_": gap <= whole.tol, "n_iter_": n_iter, "history_": history},
-            warn,
-        )
+        fitted = {"gap_": gap, "converged_": gap <= whole.tol, "n_iter_": n_iter}
+        return x, fitted | {"history_": history, "_dtype": dtype}, warn
 
     def _warn(self, gap: float) -> None:
         if gap > (self.tol or 1e-12):
@@ -200,16 +206,18 @@ class Learner(Described, LinearModel):
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    @property
-    def weights(self) -> Floats | None:
-        """`coef_` as a vector; None before `fit`."""
-        return np.ravel(self.coef_) if hasattr(self, "coef_") else None
+    def _as_fitted_type(self, values: Any) -> NDArray[Any]:
+        return np.ravel(values).astype(self._dtype, copy=False)
 
     @property
-    def intercept(self) -> float | None:
+    def weights(self) -> NDArray[Any] | None:
+        """`coef_` as a vector, in the dtype of X; None before `fit`."""
+        return self._as_fitted_type(self.coef_) if hasattr(self, "coef_") else None
+
+    @property
+    def intercept(self) -> float | np.float32 | None:
         """`intercept_` as a number; None before `fit`, and without an intercept."""
-        return (
-            float(np.ravel(self.intercept_)[0])
-            if hasattr(self, "coef_") and self.fit_intercept
-            else None
-        )
+        if not (hasattr(self, "coef_") and self.fit_intercept):
+            return None
+        value = self._as_fitted_type(self.intercept_)[0]
+        return float(value) if self._dtype == "float64" else value

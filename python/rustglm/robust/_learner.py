@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -134,7 +135,7 @@ class RobustLinearRegression(Learner, Regressor):
         (n, d), refit = problem.matrix.shape, flag(self.refit, "refit")
         penalty, prox = self._penalty(problem)
         whole = problem._replace(matrix=_beside_identity(problem.matrix))
-        start = self.coeffs if self._warm_start(problem) else None
+        start = self._coeffs() if self._warm_start(problem) else None
         if start is not None and len(start) != d + problem.fit_intercept + n:
             raise ValueError("warm_start needs as many rows as the last fit")
         x, fitted, warn = self._solve(problem, whole, penalty, 1.0, prox, start)
@@ -144,15 +145,16 @@ class RobustLinearRegression(Learner, Regressor):
         warn()
         return self
 
-    @property
-    def sample_intercepts(self) -> Floats | None:
-        """`sample_intercepts_`; None before `fit`."""
-        return getattr(self, "sample_intercepts_", None)
-
-    @property
-    def coeffs(self) -> Floats | None:
-        """The weights, the intercept if any, and the rows' intercepts; None before `fit`."""
-        if not hasattr(self, "coef_"):
-            return None
+    def _coeffs(self) -> Floats:
         intercept = [self.intercept_] if self.fit_intercept else []
         return np.concatenate([self.coef_, intercept, self.sample_intercepts_])
+
+    @property
+    def sample_intercepts(self) -> NDArray[Any] | None:
+        """`sample_intercepts_`, in the dtype of X; None before `fit`."""
+        return self._as_fitted_type(self.sample_intercepts_) if hasattr(self, "coef_") else None
+
+    @property
+    def coeffs(self) -> NDArray[Any] | None:
+        """The weights, the intercept if any, and the rows' intercepts; None before `fit`."""
+        return self._as_fitted_type(self._coeffs()) if hasattr(self, "coef_") else None

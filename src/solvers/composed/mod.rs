@@ -33,6 +33,7 @@ pub struct Options {
     /// SVRG's next snapshot: "last", "avg" or "rand".
     pub snapshot: String,
     pub adapts_step: bool,
+    /// SDCA's. With a certificate it is a proximal term, and no part of the objective.
     pub ridge: f64,
     pub tol: f64,
     pub max_iter: usize,
@@ -67,8 +68,14 @@ struct Task<'a> {
 
 impl Task<'_> {
     fn penalty(&self, x: &[f64]) -> f64 {
+        let ridge = if self.ridge_is_proximal() { 0.0 } else { self.options.ridge };
         self.operators.iter().map(|operator| operator.value(x)).sum::<f64>()
-            + 0.5 * self.options.ridge * dot(x, x)
+            + 0.5 * ridge * dot(x, x)
+    }
+
+    /// A certificate is about the loss and the operators alone, so the ridge must vanish at the end.
+    fn ridge_is_proximal(&self) -> bool {
+        self.options.certificate.is_some()
     }
 
     /// The proximal gradient step from x.
@@ -99,11 +106,6 @@ trait Algorithm {
     /// The algorithm's own verdict, in place of that on the objective.
     fn verdict(&self) -> Option<bool> {
         None
-    }
-
-    /// F - D, for an algorithm that has a dual point.
-    fn duality_gap(&self) -> Result<f64> {
-        Ok(f64::INFINITY)
     }
 
     fn duals(&self) -> Vec<f64> {
@@ -178,8 +180,9 @@ pub fn solve(
         last = objective;
         converged = match (options.certificate, algorithm.verdict()) {
             (Some((lower, floor)), _) => {
-                gap = (objective - lower).max(0.0).min(algorithm.duality_gap()?)
-                    / objective.max(floor);
+                // A bound that lies above the objective is wrong by at least that much.
+                gap = (objective - lower).abs() / objective.max(floor);
+                gap = if gap.is_nan() { f64::INFINITY } else { gap };
                 gap <= options.tol
             }
             (None, Some(verdict)) => verdict,

@@ -1,15 +1,24 @@
 //! Stochastic dual coordinate ascent. With the rows' slopes t, the point is the prox of
 //! v = -X' (s t) / ridge. Shalev-Shwartz and Zhang (2016), "Accelerated proximal stochastic dual
 //! coordinate ascent for regularized loss minimization".
+//!
+//! To minimise the objective without the ridge, the ridge becomes ridge / 2 |x - c|^2 and v gains c.
+//! The centre c follows the point: an accelerated proximal point method, as in that paper and in
+//! Lin, Mairal and Harchaoui (2018), "Catalyst acceleration for first-order convex optimization".
 
 use super::draws::Draws;
+use super::inertia::Inertia;
 use super::lazy::{FullRow, Terms, prox};
 use super::{Algorithm, Task};
 use crate::design::Block;
-use crate::kernels::vectorised;
+use crate::kernels::{add_scaled, dot, minus, vectorised};
 use crate::prox::Steps;
 use crate::runtime::{Error, Result};
 use crate::solvers::data::weigh;
+
+/// The centre moves once the duality gap is this share of the proximal term. Below 1, the point is
+/// then surely better than the centre.
+const GAP_SHARE: f64 = 0.9;
 
 pub struct Sdca<'a> {
     task: Task<'a>,
@@ -18,6 +27,14 @@ pub struct Sdca<'a> {
     x: Vec<f64>,
     terms: Option<Terms>,
     draws: Draws,
+    proximal: Option<ProximalPoint>,
+}
+
+struct ProximalPoint {
+    centre: Vec<f64>,
+    /// The solution for the centre before this one.
+    last: Vec<f64>,
+    inertia: Inertia,
 }
 
 impl<'a> Sdca<'a> {
@@ -47,13 +64,57 @@ impl<'a> Sdca<'a> {
         let mut x = v.clone();
         task.operators[0].apply(&mut x, Steps::Same(ridge.recip()));
         let terms = task.operators[0].terms(x.len()).map(|terms| Terms::new(terms.into_iter()));
-        Ok(Self { task, duals: feasible, v, x, terms, draws: Draws::new(task) })
+        let proximal = task.ridge_is_proximal().then(|| ProximalPoint {
+            centre: origin.clone(),
+            last: origin,
+            inertia: Inertia::default(),
+        });
+        Ok(Self { task, duals: feasible, v, x, terms, draws: Draws::new(task), proximal })
+    }
+
+    /// Moves the centre, if the point is close enough to the solution for the present one.
+    fn recentre(&mut self) -> Result<()> {
+        let (gap, ridge) = (self.duality_gap()?, self.task.options.ridge);
+        let Self { task, v, x, proximal: Some(ProximalPoint { centre, last, inertia }), .. } = self
+        else {
+            return Ok(());
+        };
+        let (stepped, moved) = (minus(x, centre), minus(x, last));
+        if gap <= GAP_SHARE * 0.5 * ridge * dot(&stepped, &stepped) {
+            let mut shift = stepped.clone();
+            add_scaled(&mut shift, inertia.carry(dot(&stepped, &moved)), &moved);
+            add_scaled(centre, 1.0, &shift);
+            add_scaled(v, 1.0, &shift);
+            last.copy_from_slice(x);
+            x.copy_from_slice(v);
+            task.operators[0].apply(x, Steps::Same(ridge.recip()));
+        }
+        Ok(())
+    }
+
+    /// The point is the dual's own, so the penalty adds nothing to the rows' gaps.
+    fn duality_gap(&self) -> Result<f64> {
+        let (data, duals) = (self.task.model.data, &self.duals);
+        let (_, [gap]) = self.task.model.pass(
+            &[&self.x],
+            false,
+            &mut [],
+            |Block { rows, buffers: [z, dual, gap, ..], .. }, totals| {
+                dual.copy_from_slice(&duals[rows.clone()]);
+                data.loss.fenchel(&data.targets[rows.clone()], z, dual, gap);
+                weigh(&data.weights[rows], 1, [gap], totals);
+            },
+        )?;
+        Ok(gap.abs())
     }
 }
 
 impl Algorithm for Sdca<'_> {
     fn iterate(&mut self) -> Result<bool> {
-        let Self { task, duals, v, x, terms, draws } = self;
+        if self.proximal.is_some() {
+            self.recentre()?;
+        }
+        let Self { task, duals, v, x, terms, draws, .. } = self;
         let (data, step) = (task.model.data, task.options.ridge.recip());
         let d = data.design.n_columns();
         draws.each_tile(*task, task.options.epoch_size, |rows, places, tile| {
@@ -81,22 +142,6 @@ impl Algorithm for Sdca<'_> {
 
     fn has_settled(&mut self, slack: f64) -> Result<bool> {
         Ok(self.duality_gap()? <= slack)
-    }
-
-    /// The point is the dual's own, so the penalty adds nothing to the rows' gaps.
-    fn duality_gap(&self) -> Result<f64> {
-        let (data, duals) = (self.task.model.data, &self.duals);
-        let (_, [gap]) = self.task.model.pass(
-            &[&self.x],
-            false,
-            &mut [],
-            |Block { rows, buffers: [z, dual, gap, ..], .. }, totals| {
-                dual.copy_from_slice(&duals[rows.clone()]);
-                data.loss.fenchel(&data.targets[rows.clone()], z, dual, gap);
-                weigh(&data.weights[rows], 1, [gap], totals);
-            },
-        )?;
-        Ok(gap.abs())
     }
 
     fn duals(&self) -> Vec<f64> {
