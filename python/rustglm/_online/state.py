@@ -72,16 +72,17 @@ class OnlineState(Stored):
         return {"settings": self.settings._asdict(), **shape, "learners": state}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        OnlineState.__init__(self, Settings(**state["settings"]), state["classes"], state["width"])
-        self.learners.restore(
-            [
-                (
-                    numbers.tolist(),
-                    [vector(array, "state", state["width"], infinite=True) for array in arrays],
-                )
-                for numbers, arrays in state["learners"]
-            ]
-        )
+        classes, width = state["classes"], state["width"]
+        learners = [
+            (numbers.tolist(), [vector(array, "state", width, infinite=True) for array in arrays])
+            for numbers, arrays in state["learners"]
+        ]
+        # New learners take memory for each class and column, so the arrays must bear both out.
+        expected = 1 if classes is None or len(classes) == 2 else len(classes)
+        if len(learners) != expected or not all(arrays for _, arrays in learners):
+            raise ValueError("the saved state does not match its classes and width")
+        OnlineState.__init__(self, Settings(**state["settings"]), classes, width)
+        self.learners.restore(learners)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._stored_state()
