@@ -1,5 +1,8 @@
 """fit_stream, checkpoints, searches and learning curves."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -177,3 +180,23 @@ def test_a_checkpoint_that_has_gone_its_own_way_is_refused(tmp_path):
 def test_a_search_scores_an_unseen_label_as_a_miss():
     search = rg.OnlineSearchCV(MODEL, {"alpha": [1e-3]}).fit(X, Y)
     assert search.score(X, np.full(900, 7)) == 0
+
+
+@pytest.mark.parametrize("name", ["model[1]", "m" * 230], ids=["short", "long"])
+@pytest.mark.parametrize("saves", [0, 1])
+def test_resuming_removes_what_a_killed_save_left(saves, name, tmp_path):
+    source = f"""if True:
+        import itertools, os, sys
+        import rustglm as rg
+        calls = itertools.count()
+        os.fsync = lambda _: next(calls) == {saves} and os._exit(9)
+        stream = [([[1.0]], [2.0])] * 3
+        rg.OnlineGLMRegressor().fit_stream(stream, checkpoint=sys.argv[1], checkpoint_rows=1)
+    """
+    path, others = tmp_path / name, tmp_path / f".other.{'0' * 32}.partial"
+    assert subprocess.run([sys.executable, "-c", source, path]).returncode == 9
+    assert len(list(tmp_path.glob(".*.partial"))) == 1
+    others.touch()
+    model = rg.OnlineGLMRegressor().fit_stream([([[1.0]], [2.0])] * 3, checkpoint=path)
+    assert model.n_samples_seen_ == 3
+    assert set(tmp_path.iterdir()) == {path, others}

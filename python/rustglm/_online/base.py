@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,7 @@ from .._matrix import Matrix, as_matrix
 from .._predict import linear_predictions
 from .._runtime import progress
 from .._targets import as_column, find_classes, sample_weights
+from .locks import lock_of
 from .state import OnlineState, Settings
 from .stream import Checkpoint, train_on_stream
 from .training import Rows, train_batch, train_epochs
@@ -36,6 +38,25 @@ class OnlineModel(Estimator):
     def _settings(self) -> Settings:
         raise NotImplementedError
 
+    def _locked(self) -> AbstractContextManager[Any]:
+        """Training changes `_state` in place without the GIL, so each use of it holds this."""
+        return lock_of(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A snapshot between two batches, for pickles and copies."""
+        with self._locked():
+            state = dict(super().__getstate__())
+            if "_state" in state:
+                state["_state"] = copy(self._state)
+        return state
+
+    def _with_attributes(self, **attributes: Any) -> Self:
+        """A shallow copy with these attributes. Unlike `copy`, it does not copy the learners."""
+        model = object.__new__(type(self))
+        with self._locked():
+            model.__dict__.update(vars(self), **attributes)
+        return model
+
     def _parameter_values(self) -> list[Any]:
         return [getattr(self, name) for name in self._learning_parameters]
 
@@ -50,8 +71,7 @@ class OnlineModel(Estimator):
 
     def _begun(self, X: Any, width: int, classes: NDArray[Any] | None) -> Self:
         """A copy that starts from w = 0. Until it is adopted, an error leaves this one whole."""
-        model = copy(self)
-        model._state = OnlineState(self._settings(), classes, width)
+        model = self._with_attributes(_state=OnlineState(self._settings(), classes, width))
         model.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(model, X, skip_check_array=True)
@@ -60,9 +80,10 @@ class OnlineModel(Estimator):
         return model
 
     def _adopt(self, model: Self) -> None:
-        self.__dict__.pop("feature_names_in_", None)
         parameters = self.get_params(deep=False)
-        self._store_parameters({k: v for k, v in vars(model).items() if k not in parameters})
+        with self._locked():
+            self.__dict__.pop("feature_names_in_", None)
+            self._store_parameters({k: v for k, v in vars(model).items() if k not in parameters})
 
     def _check_classes(self, classes: Any) -> None:
         known: Any = self._state.classes
@@ -109,6 +130,12 @@ class OnlineModel(Estimator):
         """
         matrix = as_matrix(X)
         y = as_column(y, matrix.shape[0])
+        with self._locked():
+            return self._learn(X, matrix, y, classes, sample_weight)
+
+    def _learn(
+        self, X: Any, matrix: Matrix, y: NDArray[Any], classes: Any, sample_weight: Any
+    ) -> Self:
         if not hasattr(self, "_state"):
             model = self._begun(X, matrix.shape[1], self._classes_of(y, classes))
             train_batch([model], matrix, y, sample_weight, self.n_jobs)
@@ -150,36 +177,44 @@ class OnlineModel(Estimator):
     def _scores(self, X: Any) -> Floats:
         """X w + b, with a column for each learner."""
         if not hasattr(self, "_state"):
-            check_is_fitted(self)
-        matrix, learners = as_matrix(X), self._state.learners
-        self._check_columns(X, matrix)
-        if matrix.values.size <= matrix.shape[1]:
-            return learners.decide(matrix).reshape(matrix.shape[0], -1)
-        coefs = self._state.coefs()
+            # Another thread may be at the first batch.
+            with self._locked():
+                check_is_fitted(self)
+        matrix = as_matrix(X)
+        with self._locked():
+            learners = self._state.learners
+            self._check_columns(X, matrix)
+            if matrix.values.size <= matrix.shape[1]:
+                return learners.decide(matrix).reshape(matrix.shape[0], -1)
+            coefs, intercepts = self._state.coefs(), learners.intercepts
         return linear_predictions(
-            matrix, coefs, learners.intercepts, None, needs_offset=False, n_jobs=self.n_jobs
+            matrix, coefs, intercepts, None, needs_offset=False, n_jobs=self.n_jobs
         ).T
 
     @property
     def coef_(self) -> Floats:
         """A copy of the coefficients: a row for each learner of a classifier, else a vector."""
-        return self._state.coefs() if self._classifies else self.w
+        with self._locked():
+            return self._state.coefs() if self._classifies else self.w
 
     @property
     def w(self) -> Floats:
         """`coef_` as a vector, unless there are several classes."""
-        coefs = self._state.coefs()
+        with self._locked():
+            coefs = self._state.coefs()
         return coefs[0] if len(coefs) == 1 else coefs
 
     @property
     def intercept_(self) -> Any:
-        intercepts = self._state.learners.intercepts
+        with self._locked():
+            intercepts = self._state.learners.intercepts
         return np.array(intercepts) if self._classifies else intercepts[0]
 
     @property
     def progressive_loss_(self) -> float:
         """The mean loss of the first pass's rows, each predicted just before it was learnt."""
-        return self._state.learners.progressive_loss
+        with self._locked():
+            return self._state.learners.progressive_loss
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

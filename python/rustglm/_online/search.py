@@ -179,10 +179,10 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         if self.scoring is None:
             best: Any = self._best()
             return float(best.score(X, y, sample_weight))
-        judge = Judge(self.scoring, self._best(), X, y, sample_weight, self.n_jobs)
-        return judge.scores(
-            [self._best()], np.arange(len(judge.problem.targets), dtype=np.uintp), 0
-        )[0]
+        # Scoring reads the learners directly, and another thread may be training them.
+        best = copy(self._best())
+        judge = Judge(self.scoring, best, X, y, sample_weight, self.n_jobs)
+        return judge.scores([best], np.arange(len(judge.problem.targets), dtype=np.uintp), 0)[0]
 
     @property
     def classes_(self) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterable, Sequence
-from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from .._checks import count
 from .._matrix import Matrix, as_matrix
 from .._runtime import Progress
-from .._storage import load
+from .._storage import load, remove_partial_files
 from .._targets import as_column
 from ..io import SvmlightStream
 from .training import train_batch
@@ -40,6 +39,7 @@ class Checkpoint:
             self._saved = self.resumed._stream_position
             if self._saved[1] != self.resumed.n_samples_seen_:
                 raise self._refusal("has learnt other rows since its stream")
+        remove_partial_files(path)
 
     def _refusal(self, fault: str) -> ValueError:
         return ValueError(f"the checkpoint {self._path} {fault}; delete it to start anew")
@@ -65,9 +65,8 @@ class Checkpoint:
     def save(self, model: OnlineModel) -> None:
         if self._position[1] < self._saved[1]:
             raise self._refusal("has more rows than the stream")
-        saved = copy(model)
-        saved.__dict__["_stream_position"] = self._saved = self._position
-        saved.save(self._path)
+        self._saved = self._position
+        model._with_attributes(_stream_position=self._position).save(self._path)
 
 
 def _widened(models: Sequence[OnlineModel], matrix: Matrix) -> Matrix:
@@ -94,8 +93,9 @@ def train_on_stream(
 
     def adopt() -> None:
         for estimator, model in zip(estimators, models, strict=True):
-            estimator._adopt(model)
-            estimator.__dict__.pop("_stream_position", None)
+            with estimator._locked():
+                estimator._adopt(model)
+                estimator.__dict__.pop("_stream_position", None)
 
     learnt = False
     try:
