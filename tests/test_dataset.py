@@ -1,5 +1,6 @@
 import bz2
 import io
+import os
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -152,3 +153,16 @@ def test_the_cache_is_the_argument_then_the_variable_then_the_users(tmp_path, mo
 def test_published_files_have_ticks_shapes(name, shape):
     data_file(name)
     assert fetch_tick_dataset(name)[0].shape == shape
+
+
+@pytest.mark.parametrize("action", [lambda home: fetch_tick_dataset(NAME, home), clear_data_home])
+def test_what_a_killed_download_left_is_removed(action, tmp_path):
+    folder = (tmp_path / NAME).parent
+    for name, dead in (".download-abcd_123", True), (".download-abcd_456", False):
+        (folder / name).mkdir(parents=True)
+        (folder / name / "part").touch()
+        os.utime(folder / name, (0, 0))
+        if dead:
+            os.utime(folder / name / "part", (0, 0))
+    action(tmp_path)
+    assert [path.name for path in folder.glob(".*")] == [".download-abcd_456"]

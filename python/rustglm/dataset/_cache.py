@@ -1,11 +1,19 @@
 """The cache folder. It may hold the user's own files too, so each download leaves a receipt."""
 
 import os
-from contextlib import suppress
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 _RECEIPTS = ".rustglm-downloads"
+_PARTIAL = ".download-"
+#: Processes may download side by side, so only one that has been silent this long is dead.
+_ABANDONED_SECONDS = 3600
 
 
 def _text(path: Any, name: str) -> str:
@@ -20,6 +28,16 @@ def _text(path: Any, name: str) -> str:
 def _stamp(file: Path) -> str:
     status = file.stat()
     return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _remove_abandoned(folders: Iterable[Path]) -> None:
+    """Deletes those of these folders that hold the download of a killed process."""
+    for folder in list(folders):
+        if re.fullmatch(rf"{re.escape(_PARTIAL)}[a-z0-9_]{{8}}", folder.name):
+            with suppress(OSError):
+                written = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
+                if time.time() - written > _ABANDONED_SECONDS:
+                    shutil.rmtree(folder)
 
 
 class Cache:
@@ -44,6 +62,8 @@ class Cache:
             raise ValueError(f"dataset_path must stay inside the cache {self.root}; got {text!r}")
         if file.is_dir():
             raise ValueError(f"dataset_path must name a file; {file} is a folder")
+        if file.exists() and not file.is_file():
+            raise ValueError(f"dataset_path must name a regular file; {file} is a pipe or a device")
         return file
 
     def name(self, file: Path) -> str:
@@ -51,6 +71,14 @@ class Cache:
 
     def _receipt(self, file: Path) -> Path:
         return self.root / _RECEIPTS / self.name(file)
+
+    @contextmanager
+    def partial(self, file: Path) -> Iterator[Path]:
+        """Where to download `file`: under its own name, in a hidden folder beside it."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(file.parent.glob(f"{_PARTIAL}*"))
+        with TemporaryDirectory(dir=file.parent, prefix=_PARTIAL) as folder:
+            yield Path(folder, file.name)
 
     def store(self, download: Path, file: Path) -> None:
         """Moves `download` into place in one step, so that no reader sees part of it."""
@@ -73,6 +101,7 @@ class Cache:
 
     def clear(self) -> None:
         """Deletes the downloads that nobody has changed since."""
+        _remove_abandoned(self.root.rglob(f"{_PARTIAL}*"))
         receipts = self.root / _RECEIPTS
         for receipt in [path for path in receipts.rglob("*") if path.is_file()]:
             file = self.root / receipt.relative_to(receipts)

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
@@ -35,9 +34,7 @@ def _download(cache: Cache, file: Path, verbose: bool) -> Any:
     import pooch
 
     url = BASE_URL + quote(cache.name(file))
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=file.parent, prefix=".download-") as folder:
-        download = Path(folder, file.name)
+    with cache.partial(file) as download:
         pooch.HTTPDownloader(progressbar=bool(verbose), chunk_size=1 << 16)(url, download, None)
         content = read(download, url)
         cache.store(download, file)
