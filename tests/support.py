@@ -4,19 +4,20 @@ import os
 import subprocess
 import sys
 import textwrap
-import warnings
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 import rustglm as rg
+from barrier import Program
 from scipy import sparse
 from scipy.special import expit, xlogy
 
 LOSSES = ["squared", "logistic", "poisson"]
 L1_RATIOS = {"none": 0.0, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
+#: `gap_` is relative to the objective, or to this share of its value at w = 0 if that is more.
+GAP_FLOOR = 1e-6
 
 #: Problems with known answers, as (X, y).
 TOY_A = np.array([[-3.0], [-1], [1], [3]]), np.array([-1.0, 3, 7, 11])
@@ -78,8 +79,13 @@ def run_script(source, **environment):
     return result.stdout
 
 
+def relative_excess(found, minimum, null=0.0):
+    """What `gap_` bounds. `null` is the objective at w = 0; leaving it out is only stricter."""
+    return (found - minimum) / max(found, GAP_FLOOR * null)
+
+
 class Objective:
-    """The documented objective, in NumPy and in CVXPY. Takes the estimators' options."""
+    """The documented objective, in NumPy. Takes the estimators' options."""
 
     def __init__(
         self, X, y, loss, penalty="l2", alpha=0.0, sample_weight=None, offset=None, **more
@@ -113,30 +119,32 @@ class Objective:
         return self.weights @ losses + self.l1 @ np.abs(w) + self.l2 @ w**2 / 2
 
     def minimum(self):
-        """The objective at CVXPY's solution."""
-        w, b = cp.Variable(self.X.shape[1]), cp.Variable()
-        z, y = self.X @ w + b + self.offset, self.y
-        if self.loss == "squared":
-            losses = cp.square(z - y) / 2
-        else:
-            losses = (cp.logistic if self.loss == "logistic" else cp.exp)(z) - cp.multiply(y, z)
-        constraints = [] if self.intercept else [b == 0]
+        """The objective at the barrier method's solution."""
+        n, d = self.X.shape
+        free, centres = self.lower < self.upper, self.intercept * self.weights @ self.X
+        margin = np.minimum((self.upper - self.lower) / 2, 0.1 / (1 + np.abs(self.X).max(axis=0)))
+        program = Program(np.r_[np.clip(0, self.lower + margin, self.upper - margin), 0])
+        loss = getattr(rg.losses, self.loss.title())()
+        y = 2.0 * self.y - 1 if loss.classifies else self.y
+        design = np.c_[self.X - centres, np.full(n, self.intercept)]
+        program.add_loss(loss, y, self.weights, np.arange(d + 1), design, self.offset)
+        program.add_squares(self.l2, np.arange(d))
+        program.add_magnitudes(self.l1[self.l1 > 0], np.flatnonzero(self.l1))
+        program.hold(np.flatnonzero(~free), np.eye((~free).sum()))
         for side, sign in (self.lower, 1), (self.upper, -1):
-            if (finite := np.isfinite(side)).any():
-                constraints.append(sign * w[finite] >= sign * side[finite])
-        total = self.weights @ losses + self.l1 @ cp.abs(w) + self.l2 @ cp.square(w) / 2
-        with warnings.catch_warnings():
-            # It may stop short of 1e-11; callers check that it came as close as they need.
-            warnings.simplefilter("ignore", UserWarning)
-            tolerances = dict(tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
-            cp.Problem(cp.Minimize(total), constraints).solve("CLARABEL", **tolerances)
-        return self(np.clip(w.value, self.lower, self.upper), b.value * self.intercept)
+            bounded = np.flatnonzero(free & np.isfinite(side))
+            program.add_bound(sign, bounded, shift=-side[bounded])
+
+        def objective(x):
+            w = np.clip(x[:d], self.lower, self.upper)
+            return self(w, self.intercept * x[d] - centres @ w)
+
+        return program.minimum(objective)
 
     def check(self, w, b, gap, tol=1e-6):
-        """The fit claims `tol`, is that close to CVXPY's, and no further off than its gap says."""
-        found, minimum = self(w, b), self.minimum()
+        """The fit claims `tol`, is that close to the minimum, and no further off than its gap."""
         assert gap <= tol
-        assert -1e-6 <= (found - minimum) / found <= gap + 1e-13
+        assert -1e-6 <= relative_excess(self(w, b), self.minimum()) <= gap + 1e-13
 
 
 def l1_projection(w, radius):

@@ -1,13 +1,13 @@
-"""Every loss and penalty, in NumPy and CVXPY, from their documented formulas."""
-
-import warnings
+"""Every loss and penalty, from their documented formulas. CVXPY only evaluates them."""
 
 import cvxpy as cp
 import numpy as np
 import rustglm as rg
+from barrier import Program
 from rustglm import losses as L
 from scipy import sparse, stats
 from scipy.special import expit, xlogy
+from support import relative_excess
 
 MARGINS = ["logistic", "hinge", "quadratic_hinge", L.SmoothedHinge(0.4), "modified_huber"]
 REGRESSIONS = [
@@ -102,9 +102,12 @@ def row_losses(loss, y, z):
     raise AssertionError(f"{loss} has no oracle")
 
 
+def slope_weights(d, fdr):
+    return stats.norm.ppf(1 - fdr * np.arange(1, d + 1) / (2 * d))
+
+
 def sorted_l1(v, fdr):
-    weights = stats.norm.ppf(1 - fdr * np.arange(1, v.size + 1) / (2 * v.size))
-    return cp.dotsort(cp.abs(v), weights)
+    return cp.dotsort(cp.abs(v), slope_weights(v.size, fdr))
 
 
 def total_variation(v):
@@ -119,7 +122,7 @@ class Oracle:
         self.penalty, self.alpha, self.offset, self.more = penalty, alpha, offset, more
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
         self.weights, self.intercept = weights / weights.sum(), more.get("fit_intercept", True)
-        self.targets = [y]
+        self.y, self.targets = y, [y]
         if self.loss.classifies:
             classes = np.unique(y)
             self.targets = [2.0 * (y == label) - 1 for label in classes[len(classes) == 2 :]]
@@ -132,20 +135,19 @@ class Oracle:
         labels = more.get("feature_groups")
         labels = np.arange(X.shape[1]) if labels is None else np.asarray(labels)
         self.groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        self.name, self.fdr = getattr(penalty, "name", penalty), getattr(penalty, "fdr", 0.6)
+        self.factors = more.get("penalty_factor", np.ones(X.shape[1]))
+        self.ratio = more.get("l1_ratio", {"l1": 1, "l2": 0, "group": 0}.get(self.name, 0.5))
 
     def size(self, W):
-        V, name = W @ np.diag(self.scales), getattr(self.penalty, "name", self.penalty)
-        rows, factors = (
-            [V[k] for k in range(V.shape[0])],
-            self.more.get("penalty_factor", np.ones(V.shape[1])),
-        )
+        V, name, factors, ratio = W @ np.diag(self.scales), self.name, self.factors, self.ratio
+        rows = [V[k] for k in range(V.shape[0])]
         if name == "tv":
             return sum(map(total_variation, rows))
         if name == "binarsity":
             return sum(total_variation(v[group]) for v in rows for group in self.groups)
         if name == "slope":
-            return sum(sorted_l1(v, getattr(self.penalty, "fdr", 0.6)) for v in rows)
-        ratio = self.more.get("l1_ratio", {"l1": 1, "l2": 0, "group": 0}.get(name, 0.5))
+            return sum(sorted_l1(v, self.fdr) for v in rows)
         if "group" in name:
             parts = [V] if self.joint else [V[k : k + 1] for k in range(V.shape[0])]
             rest = sum(
@@ -175,22 +177,68 @@ class Oracle:
             assert np.abs(sums).max() <= 1e-9 * (1 + np.abs(coef).max())
         return float(self.expression(cp.Constant(coef), np.atleast_1d(intercept)).value)
 
-    def minimum(self):
-        W, b = cp.Variable((len(self.targets), self.X.shape[1])), cp.Variable(len(self.targets))
-        constraints = [] if self.intercept else [b == 0]
-        if self.penalty == "binarsity":
-            constraints += [cp.sum(W[:, group], axis=1) == 0 for group in self.groups]
-        if "bounds" in self.more:
-            constraints += [self.more["bounds"][0] <= W, self.more["bounds"][1] >= W]
-        problem = cp.Problem(cp.Minimize(self.expression(W, b)), constraints)
-        with warnings.catch_warnings():
-            # It may stop short of 1e-10; `check` fails unless it came close enough.
-            warnings.simplefilter("ignore")
-            problem.solve("CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
-        return problem.solution.opt_val
+    def _add_penalty(self, program, columns):
+        """On the variables `columns`, a row for each output: the coefficients times `scales`."""
+        strengths = self.alpha * np.asarray(self.factors, float)
+        for row in columns:
+            if self.name == "slope":
+                program.add_sorted_l1(self.alpha * slope_weights(len(row), self.fdr), row)
+            elif self.name == "tv":
+                program.add_total_variation(self.alpha, row)
+            elif self.name == "binarsity":
+                for group in self.groups:
+                    program.add_total_variation(self.alpha, row[group])
+                    program.hold(row[group], np.ones(len(group)))
+            else:
+                program.add_magnitudes(self.ratio * strengths, row)
+                program.add_squares(("group" not in self.name) * (1 - self.ratio) * strengths, row)
+        for group in self.groups if "group" in self.name else []:
+            for part in [columns] if self.joint else columns[:, None]:
+                weight = (1 - self.ratio) * strengths[group[0]] * len(group) ** 0.5
+                program.add_norm(weight, part[:, group].ravel())
 
-    def check(self, coef, intercept, gap):
-        """The fit claims 1e-6, is that close to CVXPY's, and no further off than its gap says."""
-        excess = 1 - self.minimum() / self(coef, intercept)
+    def minimum(self):
+        """The objective at the barrier method's solution."""
+        (n, d), outputs = self.X.shape, len(self.targets)
+        centres = self.intercept * self.weights @ self.X
+        design = np.c_[(self.X - centres) / self.scales, np.full(n, self.intercept)]
+        columns = np.arange(outputs * (d + 1)).reshape(outputs, d + 1)
+        start = np.zeros(columns.shape)
+        if "bounds" in self.more:
+            start[:, :d] = np.mean(self.more["bounds"]) * self.scales
+        if self.loss == L.Poisson("identity"):
+            start[:, d] = 1 - np.min(design @ start[0] + self.offset)
+        program = Program(start.ravel())
+        if self.joint:
+            program.add_softmax_loss(np.array(self.targets) > 0, self.weights, columns, design)
+            # A shift of every class's score changes no probability, so the free shifts are fixed.
+            program.hold(columns[:, d], np.ones(outputs))
+            if self.name == "tv":
+                program.hold(columns[:, :d].ravel(), np.ones(outputs * d))
+        for y, row in zip(self.targets, columns, strict=True):
+            if not self.joint:
+                program.add_loss(self.loss, y, self.weights, row, design, self.offset)
+            for side, sign in zip(self.more.get("bounds", ()), (1, -1), strict=False):
+                program.add_bound(sign, row[:d], shift=-side * self.scales)
+        self._add_penalty(program, columns[:, :d])
+
+        def objective(x):
+            W = x[columns[:, :d]] / self.scales
+            b = self.intercept * x[columns[:, d]] - W @ centres
+            if self.loss == L.Poisson("identity"):
+                # Or rounding could take a mean that is nearly 0 below it.
+                b += 1e-15 * (np.abs(self.X) @ np.abs(W[0])).max()
+            return self(W, b)
+
+        return program.minimum(objective)
+
+    def null_value(self):
+        """The objective at w = 0, with the best intercept."""
+        more = dict(sample_weight=self.weights, offset=self.offset, fit_intercept=self.intercept)
+        return Oracle(np.zeros((len(self.y), 1)), self.y, self.loss, "l2", **more).minimum()
+
+    def check(self, coef, intercept, gap, null=0.0):
+        """The fit claims 1e-6, is that close to the minimum, and no further off than its gap."""
+        excess = relative_excess(self(coef, intercept), self.minimum(), null)
         assert gap <= 1e-6
-        assert -1e-6 <= excess <= gap + 3e-8
+        assert -1e-6 <= excess <= gap + 1e-10

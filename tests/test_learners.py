@@ -16,7 +16,7 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import storages
-from toolbox import data_for, mean_loss, minimise, penalty
+from toolbox import data_for, least_objective, mean_loss, penalty
 
 LEARNERS = {
     "linear": lm.LinearRegression,
@@ -48,9 +48,10 @@ def test_learners_reach_the_optimum(model, name, solver, store):
         return
     assert learner.fit(store(X), y).converged_
     x = cp.Variable(7)
-    size, rules = penalty(PENALTIES[name], x)
-    objective = mean_loss(model, X, y, x) + size + 1e-3 * (solver == "sdca") * cp.sum_squares(x) / 2
-    least, x.value = minimise(objective, rules), np.append(learner.weights, learner.intercept)
+    size, ridge = penalty(PENALTIES[name], x)[0], 1e-3 * (solver == "sdca")
+    objective = mean_loss(model, X, y, x) + size + ridge * cp.sum_squares(x) / 2
+    least = least_objective(model, X, y, PENALTIES[name], ridge)
+    x.value = np.append(learner.weights, learner.intercept)
     assert objective.value == pytest.approx(least, abs=3e-7)
     assert learner.history_.last_values["obj"] == pytest.approx(objective.value)
 
@@ -122,11 +123,9 @@ def test_the_robust_optimum(name, solver, store):
     )
     x = cp.Variable(67)
     on_weights = PENALTIES.get(name, P.ProxSlope(0.05, 0.05, SPAN))
-    objective = (
-        mean_loss("intercepts", X, y, x)
-        + penalty([on_weights, P.ProxSlope(1 / 60, 0.05, (7, 67))], x)[0]
-    )
-    least, x.value = minimise(objective, []), learner.fit(store(X), y).coeffs
+    proxs = [on_weights, P.ProxSlope(1 / 60, 0.05, (7, 67))]
+    objective = mean_loss("intercepts", X, y, x) + penalty(proxs, x)[0]
+    least, x.value = least_objective("intercepts", X, y, proxs), learner.fit(store(X), y).coeffs
     assert objective.value == pytest.approx(least, abs=3e-7)
 
 

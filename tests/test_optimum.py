@@ -9,7 +9,16 @@ from scipy import optimize, sparse
 from scipy.special import expit
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from support import L1_RATIOS, LOSSES, Objective, estimator, fitted, sample, storages
+from support import (
+    L1_RATIOS,
+    LOSSES,
+    Objective,
+    estimator,
+    fitted,
+    relative_excess,
+    sample,
+    storages,
+)
 
 RNG = np.random.default_rng(1)
 ROW_OPTIONS = {"sample_weight": RNG.integers(0, 4, 80) * 0.7, "offset": RNG.normal(0, 0.5, 80)}
@@ -88,7 +97,7 @@ def test_an_early_stop_reports_a_true_bound(loss, penalty, max_iter, recwarn):
     X, y = sample(loss, 60, 400)
     model = estimator(loss, penalty=penalty, alpha=0.002, max_iter=max_iter).fit(X, y)
     objective = Objective(X, y, loss, penalty, 0.002)
-    assert 1 - objective.minimum() / objective(*fitted(model)) <= model.gap_ + 1e-12
+    assert relative_excess(objective(*fitted(model)), objective.minimum()) <= model.gap_ + 1e-12
     assert [w.category for w in recwarn] == [ConvergenceWarning] * (not model.converged_)
 
 

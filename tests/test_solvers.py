@@ -14,7 +14,7 @@ from rustglm import solver as S
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support import TOY_A
-from toolbox import MODELS, data_for, mean_loss, minimise, operators, penalty
+from toolbox import MODELS, data_for, least_objective, mean_loss, minimise, operators, penalty
 
 RIDGE = 0.05
 KINKED = ["hinge", "absolute", "insensitive"]
@@ -51,10 +51,7 @@ def prox_for(model, index):
 
 @cache
 def optimum(model, index, ridge):
-    X, y = data_for(model)
-    x = cp.Variable(67 if model == "intercepts" else 7)
-    size, rules = penalty(prox_for(model, index), x)
-    return minimise(mean_loss(model, X, y, x) + size + ridge * cp.sum_squares(x) / 2, rules)
+    return least_objective(model, *data_for(model), prox_for(model, index), ridge)
 
 
 def check(name, model, index, form, **options):
@@ -147,13 +144,18 @@ def test_recording_storage_and_pickling_change_nothing(name):
 def test_no_false_convergence(name):
     X = np.array([[-2.0], [0], [0], [2]])
     model = lm.ModelLinReg(False).fit(X, 1.5 * X[:, 0])
-    options = dict(l_l2sq=1e-2) if name == "SDCA" else dict(step=0.1)
+    options = {"SDCA": dict(l_l2sq=1), "AdaGrad": dict(step=1.0)}.get(name, dict(step=0.1))
+    warned = 0
     for seed in range(200):
         solver = getattr(S, name)(**options, tol=1e-10, max_iter=300, verbose=False, seed=seed)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             w = solver.set_model(model).set_prox(P.ProxL1(1)).solve()[0]
-        assert caught or w == pytest.approx(2 / 2.01 if name == "SDCA" else 1, abs=1e-3)
+        assert caught or w == pytest.approx(2 / 3 if name == "SDCA" else 1, abs=1e-3)
+        assert all(warning.category is ConvergenceWarning for warning in caught)
+        warned += bool(caught)
+    # SGD is too slow to reach this tolerance. The others may not pass by always warning.
+    assert warned < 100 or name == "SGD"
 
 
 @pytest.mark.parametrize("name", ["SAGA", "SDCA"])

@@ -28,19 +28,23 @@ def check(X, y, loss, weights=None, offset=None, **options):
 @storages
 @pytest.mark.parametrize("penalty", PENALTIES)
 @cases
-def test_defaults_reach_cvxpys_optimum(loss, classes, penalty, store):
+def test_defaults_reach_the_optimum(loss, classes, penalty, store):
     X, y, weights, groups = draw(loss, classes=classes)
     check(store(X), y, loss, weights, **options_for(penalty, groups, 0.02))
 
 
 @pytest.mark.parametrize("penalty", PENALTIES[1:])
 @cases
-def test_wide_and_raw_columns_converge(loss, classes, penalty):
+def test_wide_and_raw_columns_reach_the_optimum(loss, classes, penalty):
     for shape, alpha in ((30, 45), 1e-3), ((200, 12), 1e-4):
         X, y, weights, groups = draw(loss, *shape, seed=1, classes=classes)
         rng = np.random.default_rng(1)
         X = X * 10 ** rng.uniform(-2, 2, shape[1]) + rng.choice([0, 0, 100], shape[1])
-        assert model_for(loss, **options_for(penalty, groups, alpha)).fit(X, y, weights).converged_
+        options = options_for(penalty, groups, alpha)
+        model = model_for(loss, **options).fit(X, y, weights)
+        assert model.converged_
+        oracle = Oracle(X, y, loss, sample_weight=weights, **options)
+        oracle.check(model.coef_, model.intercept_, model.gap_, oracle.null_value())
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2", *BLOCKED[:-1]])

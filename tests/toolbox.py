@@ -4,12 +4,13 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
+from barrier import Program
 from rustglm import linear_model as lm
 from rustglm import losses as L
 from rustglm import prox as P
 from rustglm import robust
 from scipy.special import xlogy
-from table import draw, row_losses, sorted_l1, total_variation
+from table import draw, row_losses, slope_weights, sorted_l1, total_variation
 
 #: Each model, as a function that makes it and its loss.
 MODELS = {
@@ -92,7 +93,61 @@ def penalty(prox, x):
     return (getattr(prox, "strength", None) or 0) * size + cp.Constant(0), rules
 
 
+def add_penalty(program, prox, x):
+    """`penalty`, for the barrier method. x numbers the variables."""
+    if isinstance(prox, P.ProxMulti | list):
+        for each in getattr(prox, "proxs", prox):
+            add_penalty(program, each, x)
+        return
+    v, strength = x if prox.range is None else x[slice(*prox.range)], getattr(prox, "strength", 0)
+    if prox.positive or prox.name == "ProxPositive":
+        program.start[v] = 0.01
+        program.add_bound(1, v)
+    match name := prox.name.removeprefix("Prox"):
+        case "L1" | "L2Sq" | "ElasticNet":
+            ratio = getattr(prox, "ratio", name == "L1")
+            program.add_magnitudes(strength * ratio, v)
+            program.add_squares(strength * (1 - ratio), v)
+        case "L1w":
+            program.add_magnitudes(strength * prox.weights, v)
+        case "L2" | "GroupL1":
+            for block in [v] if name == "L2" else blocks_of(prox, v):
+                program.add_norm(strength * block.size**0.5, block)
+        case "TV":
+            program.add_total_variation(strength, v)
+        case "Slope":
+            program.add_sorted_l1(strength * slope_weights(v.size, prox.fdr), v)
+        case "Equality":
+            program.hold(v, np.diff(np.eye(v.size), axis=0))
+        case "Binarsity":
+            for block in blocks_of(prox, v):
+                program.add_total_variation(strength, block)
+                program.hold(block, np.ones(block.size))
+        case "Nuclear":
+            program.add_nuclear_norm(strength, v.reshape(prox.n_rows, -1))
+
+
+def least_objective(name, X, y, prox, ridge=0.0):
+    """The minimum of a model with an intercept, plus `prox`, plus ridge |x|^2 / 2."""
+    n, d = X.shape
+    design = np.c_[X, np.ones(n), np.eye(n, n * (name == "intercepts"))]
+    x = np.arange(design.shape[1])
+    # An intercept of 1 starts the identity link inside its domain.
+    program = Program(x == d)
+    program.add_loss(MODELS[name][1], y, np.full(n, 1 / n), x, design)
+    program.add_squares(ridge, x)
+    add_penalty(program, prox, x)
+
+    def objective(point):
+        coeffs = cp.Constant(point[x])
+        size = penalty(prox, coeffs)[0] + ridge * cp.sum_squares(coeffs) / 2
+        return float((mean_loss(name, X, y, coeffs) + size).value)
+
+    return program.minimum(objective)
+
+
 def minimise(objective, rules):
+    """For a strongly convex quadratic plus a norm. On other losses Clarabel may stop short."""
     problem = cp.Problem(cp.Minimize(objective), rules)
     with warnings.catch_warnings():
         # It may stop short of 1e-10; callers compare with it from both sides.
