@@ -5,6 +5,7 @@ from math import log
 import numpy as np
 import pytest
 import rustglm as rg
+from rustglm.linear_model import LinearRegression
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support import (
@@ -84,11 +85,19 @@ def test_balanced_classes_count_sample_weights(store):
     assert model.intercept_[0] == pytest.approx(0, abs=1e-12)
 
 
-def test_no_seed_gives_a_false_convergence():
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["svrg", "saga"])
+def test_no_seed_gives_a_false_convergence(solver):
+    """An epoch that draws only the rows of zeros moves nothing, which looks like convergence."""
     X = np.array([[-2.0], [0], [0], [2]])
-    for seed in range(200):
-        model = rg.GLMRegressor(penalty="l1", alpha=1, random_state=seed).fit(X, 1.5 * X[:, 0])
-        assert model.coef_[0] == pytest.approx(1)
+    y, options = 1.5 * X[:, 0], dict(penalty="l1", fit_intercept=False)
+    assert rg.GLMRegressor(alpha=1, **options).fit(X, y).coef_[0] == pytest.approx(1)
+    options |= dict(C=1, solver=solver, step=0.1, tol=1e-10, max_iter=300)
+    fits = [LinearRegression(random_state=seed, **options).fit(X, y) for seed in range(200)]
+    claims = [fit.weights[0] for fit in fits if fit.converged_]
+    assert len(claims) > 100
+    assert len(set(claims)) > 1, "the seed must change the solver's course"
+    np.testing.assert_allclose(claims, 1, atol=2e-5)
 
 
 @pytest.mark.parametrize("tol", [1e-4, 1e-8, 1e-12])

@@ -2,12 +2,12 @@
 
 import sys
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
 import rustglm as rg
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rustglm import linear_model, prox, robust, solver
 from rustglm.preprocessing import FeaturesBinarizer
@@ -22,6 +22,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 losses = st.sampled_from(MARGINS + REGRESSIONS)
 scales = st.sampled_from([1e-150, 1e-60, 1e-12, 1.0, 1e12, 1e60, 1e150])
 shapes = st.tuples(st.sampled_from([1, 2, 3, 9, 40]), st.sampled_from([1, 2, 7, 17]))
+ORDINARY = 40, 9
 layouts = st.sampled_from(
     [
         np.asarray,
@@ -56,22 +57,29 @@ def data(loss, shape, seed):
     return X[: shape[0]], (2 * y - 1 if as_loss(loss).classifies else y)[: shape[0]], groups
 
 
+def refusal_if_odd(shape):
+    """Odd input may be refused. The ordinary example may not, or refusing all would pass."""
+    return nullcontext() if shape == ORDINARY else suppress(ValueError)
+
+
 def all_finite(*arrays):
     return all(np.isfinite(each).all() for each in arrays)
 
 
 @settings(max_examples=400)
 @given(losses, st.sampled_from(PENALTIES), shapes, scales, layouts, st.integers(0, 99))
+@example("logistic", "l1", ORDINARY, 1e12, np.asarray, 0)
 def test_a_certified_fit_is_indifferent_to_units(loss, penalty, shape, scale, layout, seed):
     X, y, groups = data(loss, shape, seed)
     options = options_for(penalty, groups, 0.05)
     factor = {"l2": scale**2, "elasticnet": 1}.get(penalty, scale)
     scale = 1.0 if penalty == "elasticnet" else scale
-    with suppress(ValueError):
+    with refusal_if_odd(shape):
         model = model_for(loss, **options_for(penalty, groups, 0.05 * factor))
         model.fit(layout(X * scale), y)
         assert all_finite(model.coef_, model.intercept_)
         plain = model_for(loss, **options).fit(X, y)
+        assert model.converged_ or shape != ORDINARY
         if model.converged_:
             labels = np.maximum(y, 0) if as_loss(loss).classifies else y
             objective = Oracle(X, labels, loss, **options)
@@ -81,11 +89,13 @@ def test_a_certified_fit_is_indifferent_to_units(loss, penalty, shape, scale, la
 
 @settings(max_examples=200)
 @given(losses, st.sampled_from(PENALTIES[1:]), shapes, scales, scales, layouts, st.booleans())
+@example("squared", "l1", ORDINARY, 1.0, 1.0, np.asarray, False)
+@example("squared", "l1", ORDINARY, 1.0, 1.0, np.asarray, True)
 def test_paths_and_searches_are_finite(loss, penalty, shape, scale, y_scale, layout, search):
     X, y, groups = data(loss, shape, 0)
     X, y = layout(X * scale), y if as_loss(loss).classifies else y * y_scale
     options = options_for(penalty, groups, None) | dict(alphas=4, max_iter=30)
-    with suppress(ValueError), warnings.catch_warnings():
+    with refusal_if_odd(shape), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         if search:
             model = model_for(loss, cv=True, **options).set_params(cv=2).fit(X, y)
@@ -97,12 +107,13 @@ def test_paths_and_searches_are_finite(loss, penalty, shape, scale, y_scale, lay
 
 @settings(max_examples=300)
 @given(losses, st.sampled_from(["l1", "l2", "l1_ball", "l2_ball"]), shapes, scales, scales, layouts)
+@example("squared", "l1", ORDINARY, 1.0, 1.0, np.asarray)
 def test_online_learners_are_finite(loss, penalty, shape, scale, y_scale, layout):
     X, y, _ = data(loss, shape, 0)
     classifies = as_loss(loss).classifies
     kind = rg.OnlineGLMClassifier if classifies else rg.OnlineGLMRegressor
     options = dict(radius=2.0) if "ball" in penalty else dict(alpha=0.01)
-    with suppress(ValueError):
+    with refusal_if_odd(shape):
         model = kind(loss=loss, penalty=penalty, random_state=0, **options)
         model.fit(layout(X * scale), y if classifies else y * y_scale)
         assert all_finite(model.coef_, model.intercept_)
@@ -113,10 +124,11 @@ def test_online_learners_are_finite(loss, penalty, shape, scale, y_scale, layout
 @given(
     st.sampled_from(list(MODELS)), st.sampled_from(SOLVERS), shapes, scales, layouts, st.booleans()
 )
+@example(linear_model.ModelLogReg, "AGD", ORDINARY, 1.0, np.asarray, True)
 def test_models_and_solvers_are_finite(kind, name, shape, scale, layout, intercept):
     X, y, _ = data(MODELS[kind], shape, 0)
     options = {"SDCA": dict(l_l2sq=0.1), "GD": {}, "AGD": {}, "BFGS": {}}.get(name, dict(step=0.1))
-    with suppress(ValueError):
+    with refusal_if_odd(shape):
         model = kind(fit_intercept=intercept).fit(layout(X * scale), y)
         loss, gradient = model.loss_and_grad(np.ones(model.n_coeffs))
         assert not np.isnan([loss, *gradient]).any()
@@ -126,6 +138,7 @@ def test_models_and_solvers_are_finite(kind, name, shape, scale, layout, interce
 
 
 @given(st.sampled_from(["Linear", "Logistic", "Poisson", "RobustLinear"]), shapes, scales, layouts)
+@example("Logistic", ORDINARY, 1.0, np.asarray)
 def test_learners_are_finite(name, shape, scale, layout):
     X, y, _ = data("squared" if "Linear" in name else name.lower(), shape, 0)
     learner = (
@@ -133,7 +146,7 @@ def test_learners_are_finite(name, shape, scale, layout):
         if "Robust" in name
         else getattr(linear_model, f"{name}Regression")()
     )
-    with suppress(ValueError):
+    with refusal_if_odd(shape):
         learner.fit(layout(X * scale), y)
         assert all_finite(learner.weights, learner.intercept)
 
