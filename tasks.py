@@ -4,12 +4,14 @@ python tasks.py quickstart        the example
 python tasks.py test [ARGS]       all Rust and Python tests; ARGS go to pytest
 python tasks.py lint              rustfmt, clippy, ruff, mypy and the stub check
 python tasks.py wheel [--sources] builds a wheel into dist, and tries it with the oldest
-                                  dependencies; --sources tries the sdist and git too
+                                  dependencies that have wheels for this Python;
+                                  --sources tries the sdist and git too
 python tasks.py docs              writes the API reference to site
 python tasks.py benchmark [ARGS]  installs the peers and races them; see ARGS with --help
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,7 +34,8 @@ def environment(name, *requirements):
     """The Python of an environment that has these requirements and the current source."""
     python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
-        venv.create(ROOT / name, with_pip=True)
+        # Links, as `python -m venv` makes: a copied interpreter may not find its own library.
+        venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
     run(python, "-m", "pip", "install", "--quiet", *requirements)
     return python
 
@@ -68,6 +71,22 @@ def try_install(*requirements):
             run(python, ROOT / "examples" / f"{name}.py", cwd=folder, MPLBACKEND="Agg")
 
 
+def oldest_wheel(python, requirement):
+    """Pins `name>=floor` to the oldest such release that has a wheel for this Python."""
+
+    def numbers(version):
+        return [int(number) for number in re.findall(r"\d+", version)]
+
+    name, floor = requirement.split(">=")
+    command = python, "-m", "pip", "index", "versions", "--only-binary=:all:", name.split("[")[0]
+    listing = subprocess.run(command, capture_output=True, text=True)
+    found = re.search("Available versions: (.*)", listing.stdout)
+    versions = [v for v in found[1].split(", ") if numbers(v) >= numbers(floor)] if found else []
+    if not versions:
+        sys.exit(f"{listing.stderr}{requirement} has no wheel for this Python")
+    return f"{name}=={min(versions, key=numbers)}"
+
+
 def wheel(*arguments):
     python, folder = environment(".venv", "maturin"), ROOT / "dist"
     for old in folder.glob("rustglm-*"):
@@ -79,7 +98,7 @@ def wheel(*arguments):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
     declared = project["dependencies"] + extras["plot"] + extras["dask"]
-    try_install(built, "--only-binary=:all:", *(each.replace(">=", "==") for each in declared))
+    try_install(built, "--only-binary=:all:", *(oldest_wheel(python, each) for each in declared))
     if "--sources" in arguments:
         run(python, "-m", "maturin", "sdist", "--out", folder)
         for source in *folder.glob("*.tar.gz"), f"git+{ROOT.as_uri()}":
