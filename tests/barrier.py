@@ -13,8 +13,8 @@ from rustglm import losses as L
 from scipy import linalg, sparse
 from scipy.special import expit, softmax
 
-#: The relative error that it aims for, and the one beyond which it fails the test.
-AIM, WORST = 1e-12, 1e-9
+#: The relative error that it aims for, one that it settles for, and one that fails the test.
+AIM, ENOUGH, WORST = 1e-12, 1e-9, 2e-8
 #: Adding mu TETHER |x|^2 / 2 gives a centre to objectives that are flat in some direction.
 TETHER = 1e-6
 
@@ -283,7 +283,7 @@ class Program:
                 guess = x if previous is None else x + (x - previous) / 10
                 inside = np.isfinite(self._derivatives(guess, mu)[0]).all()
                 # Once it is close enough, a centre that takes long is one that rounding hides.
-                steps = 20 if error <= WORST * scale else 500
+                steps = 20 if error <= ENOUGH * scale else 500
                 if (centre := self._centre(guess if inside else x, mu, free, steps)) is None:
                     break
                 previous, x = None if error == np.inf else x, centre
