@@ -172,6 +172,13 @@ def test_options_keep_their_column_names(tmp_path, monkeypatch):
     assert without_pandas.bounds[1].tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("levels", [False, True])
+def test_columns_may_be_named_by_tuples(levels, tmp_path):
+    factors = pd.Series([1, 2], pd.Index([("a", 1), ("b", 2)], tupleize_cols=levels))
+    loaded = round_trip(rg.GLMRegressor(penalty_factor=factors), tmp_path)
+    pd.testing.assert_series_equal(loaded.penalty_factor, factors)
+
+
 def test_what_would_not_load_is_not_saved(tmp_path):
     path, splitter = tmp_path / "model", ms.KFold(3, shuffle=True, random_state=0)
     rg.GLMRegressor().save(path)

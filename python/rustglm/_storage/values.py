@@ -47,7 +47,7 @@ def _series(values: Any, dtype: str, labels: Any, name: Any, index_names: list[A
     except ImportError:
         # The options take these too, so predicting needs no pandas.
         return values if labels is None else dict(zip(labels, values.tolist(), strict=True))
-    index = None if labels is None else pandas.Index(labels)
+    index = None if labels is None else pandas.Index(labels, tupleize_cols=len(index_names) > 1)
     series = pandas.Series(values, index, name=name).rename_axis(index_names)
     # Some extension types have a name that pandas cannot parse; their values stay as they are.
     with suppress(TypeError, ValueError, NotImplementedError):
