@@ -74,6 +74,14 @@ impl Path {
         })
     }
 
+    /// Of the first solution that has no minimiser: coefficients, with their moves.
+    #[getter]
+    fn recession(&self) -> Vec<(usize, f64)> {
+        let mut solutions = self.0.path.solutions.iter();
+        let first = solutions.find(|solution| solution.stop == Stop::NoMinimiser);
+        first.map_or(Vec::new(), |solution| solution.recession.clone())
+    }
+
     /// Writes one solution's non-zero coefficients into `out`, which holds zeros.
     fn scatter(&self, index: usize, mut out: PyReadwriteArray1<f64>) -> PyResult<()> {
         let (solutions, out) = (&self.0.path.solutions, out.as_slice_mut()?);

@@ -101,6 +101,7 @@ pub fn fit_remote(
         n_partitions,
         pass,
         gram_entry,
+        precision: 16.0 * f64::EPSILON,
         centres,
         intercept,
         target,

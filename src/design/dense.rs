@@ -168,6 +168,10 @@ impl<T: Real> Design for Dense<'_, T> {
         }
     }
 
+    fn precision(&self) -> f64 {
+        T::PRECISION
+    }
+
     fn block_rows(&self) -> usize {
         // By columns, a block needs runs long enough for the hardware to prefetch.
         if self.row_major { (4096 / self.n_columns.max(1)).clamp(16, 128) / 8 * 8 } else { 512 }

@@ -1,6 +1,7 @@
 //! The data matrix X behind one interface. Methods work on a block of rows or a column at a time,
 //! so dispatch is cheap and only the kernels are compiled for each layout and type.
 
+mod centred;
 mod compressed;
 mod dense;
 mod gram;
@@ -15,6 +16,7 @@ mod tile;
 
 use std::ops::Range;
 
+pub use centred::Centring;
 pub use compressed::Pattern;
 pub use dense::Dense;
 pub use gram::{BORDER, GramRequest, gram};
@@ -49,6 +51,8 @@ pub trait Design: Send + Sync {
     /// The number of entries that are stored.
     fn stored(&self) -> usize;
     fn costs(&self) -> Costs;
+    /// [`crate::kernels::Real::PRECISION`] of the type that it is stored in.
+    fn precision(&self) -> f64;
 
     /// How many rows to multiply at a time, so that X' r finds them in the cache after X w.
     fn block_rows(&self) -> usize;

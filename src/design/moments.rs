@@ -33,11 +33,12 @@ pub(super) fn add_moment(sums: &mut [f64; 2], weight: f64, deviation: f64) {
     sums[1] += if square < trace { trace } else { square };
 }
 
-/// The weighted sum of squares about the mean, from the sums about a centre. What is left when
-/// the two terms cancel to rounding is a constant column's noise, and becomes 0.
-pub fn centred_square([sum, square]: [f64; 2], total_weight: f64) -> f64 {
-    let centred = square - sum * (sum / total_weight);
-    if centred <= 1e-13 * square && square.is_finite() { 0.0 } else { centred }
+/// The weighted sum of squares about the mean, from the sums about a centre. It is 0 if the two terms
+/// cancel to rounding, or if the column varies by no more than the `precision` of its values.
+pub fn centred_square([sum, square]: [f64; 2], total: f64, centre: f64, precision: f64) -> f64 {
+    let centred = square - sum * (sum / total);
+    let noise = (1e-13 * square).max(total * (precision * (centre + sum / total)).powi(2));
+    if centred <= noise && square.is_finite() { 0.0 } else { centred }
 }
 
 /// For each column, the weighted sums of x - centre and of its square.

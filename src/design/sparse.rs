@@ -164,6 +164,10 @@ impl<T: Real> Design for Csr<'_, T> {
         }
     }
 
+    fn precision(&self) -> f64 {
+        T::PRECISION
+    }
+
     fn block_rows(&self) -> usize {
         64
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Batch, Design};
+use super::{Batch, Centring, Design};
 use crate::kernels::{Buffer, LANES, add_scaled};
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -17,6 +17,8 @@ pub struct Stack<'a> {
     pub backward: &'a dyn Design,
     /// How many of the batches hold r afterwards.
     pub outputs: usize,
+    /// With centres, both matrices must have the same columns.
+    pub centring: Centring<'a>,
     pub monitor: &'a Monitor<'a>,
 }
 
@@ -64,7 +66,13 @@ impl Stack<'_> {
                     let by_batch = &mut by_batch[..rows.len() * LANES];
                     let by_row = &mut by_row.as_chunks_mut().0[..rows.len() * depth];
                     for (k, input) in self.inputs.iter().enumerate() {
-                        self.forward.multiply(rows.clone(), LANES, input.values(), by_batch);
+                        self.centring.multiply(
+                            self.forward,
+                            rows.clone(),
+                            LANES,
+                            input.values(),
+                            by_batch,
+                        );
                         by_row
                             .chunks_exact_mut(depth)
                             .zip(by_batch.as_chunks().0)
@@ -76,7 +84,13 @@ impl Stack<'_> {
                             .chunks_exact(depth)
                             .zip(by_batch.as_chunks_mut().0)
                             .for_each(|(row, entry)| *entry = row[k]);
-                        self.backward.add_transposed(rows.clone(), 0..d, LANES, by_batch, product);
+                        self.centring.add_transposed(
+                            self.backward,
+                            rows.clone(),
+                            LANES,
+                            by_batch,
+                            product,
+                        );
                     }
                 }
                 Ok((products, sums))

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::Design;
+use super::{Centring, Design};
 use crate::kernels::{Buffer, LANES, add_scaled};
 use crate::runtime::{Monitor, Result, filled, parallel};
 
@@ -67,6 +67,8 @@ pub struct Sweep<'a> {
     pub backward: &'a dyn Design,
     /// The blocks whose weights are all zero are skipped.
     pub weights: &'a [f64],
+    /// With centres, both matrices must have the same columns.
+    pub centring: Centring<'a>,
     pub monitor: &'a Monitor<'a>,
 }
 
@@ -83,7 +85,7 @@ impl Sweep<'_> {
     ) -> Result<(Batch, Vec<S>)> {
         let (n, d, lanes) =
             (self.forward.n_rows(), self.backward.n_columns(), self.inputs[0].lanes);
-        let by_column = self.backward.splits_by_column();
+        let by_column = self.backward.splits_by_column() && self.centring.0.is_none();
         let backward_cost = if by_column { 0.0 } else { self.backward.costs().pass };
         let cost = (self.forward.costs().pass + backward_cost) / 2.0 + ROW_NS * (n * lanes) as f64;
         // Each task clears and sums a result of its own, which must be small beside its rows.
@@ -107,9 +109,13 @@ impl Sweep<'_> {
                         true => {
                             kept[(block.start - rows.start) * lanes..][..r.len()].copy_from_slice(r)
                         }
-                        false => {
-                            self.backward.add_transposed(block, 0..d, lanes, r, &mut product.values)
-                        }
+                        false => self.centring.add_transposed(
+                            self.backward,
+                            block,
+                            lanes,
+                            r,
+                            &mut product.values,
+                        ),
                     })?;
                 Ok((product, state))
             },
@@ -157,7 +163,13 @@ impl Sweep<'_> {
             for (input, out) in self.inputs.iter().zip(&mut buffers) {
                 match input.is_zero {
                     true => out.fill(0.0),
-                    false => self.forward.multiply(rows.clone(), lanes, &input.values, out),
+                    false => self.centring.multiply(
+                        self.forward,
+                        rows.clone(),
+                        lanes,
+                        &input.values,
+                        out,
+                    ),
                 }
             }
             visit(Block { rows: rows.clone(), buffers, output }, &mut state);

@@ -65,6 +65,7 @@ fn check_products(design: &dyn Design, count: usize, at: impl Fn(usize, usize) -
         inputs: &[&batch],
         backward: design,
         weights: &vec![1.0; n],
+        centring: Centring(None),
         monitor: &monitor,
     };
     let (product, _) = sweep.run(&mut [], |_, _: &mut ()| ()).unwrap();

@@ -1,7 +1,5 @@
 //! A Cholesky factor L L' that gains or loses a row and column in quadratic time.
 
-use fearless_simd::Simd;
-
 use super::vector::{add_scaled_with, dot_with};
 use super::{matrix, vectorised};
 use crate::runtime::{Result, filled};
@@ -50,27 +48,45 @@ impl Cholesky {
 
     /// Overwrites `x` with (L L')^-1 x.
     pub fn solve(&self, x: &mut [f64]) {
-        vectorised!(simd => {
-            self.solve_lower(simd, x);
-            for (k, column) in self.columns.iter().enumerate().rev() {
-                x[k] = (x[k] - dot_with(simd, &column[1..], &x[k + 1..])) / column[0];
-            }
-        })
+        self.solve_lower(x);
+        self.solve_upper(x);
     }
 
-    #[inline(always)]
-    fn solve_lower<S: Simd>(&self, simd: S, x: &mut [f64]) {
-        for (k, column) in self.columns.iter().enumerate() {
+    /// With L^-1 x.
+    pub fn solve_lower(&self, x: &mut [f64]) {
+        vectorised!(simd => for (k, column) in self.columns.iter().enumerate() {
             x[k] /= column[0];
             let pivot = x[k];
             add_scaled_with(simd, &mut x[k + 1..], -pivot, &column[1..]);
-        }
+        })
+    }
+
+    /// With L'^-1 x.
+    pub fn solve_upper(&self, x: &mut [f64]) {
+        vectorised!(simd => for (k, column) in self.columns.iter().enumerate().rev() {
+            x[k] = (x[k] - dot_with(simd, &column[1..], &x[k + 1..])) / column[0];
+        })
+    }
+
+    /// With L x.
+    pub fn multiply_lower(&self, x: &mut [f64]) {
+        vectorised!(simd => for (k, column) in self.columns.iter().enumerate().rev() {
+            let entry = std::mem::take(&mut x[k]);
+            add_scaled_with(simd, &mut x[k..], entry, column);
+        })
+    }
+
+    /// With L' x.
+    pub fn multiply_upper(&self, x: &mut [f64]) {
+        vectorised!(simd => for (k, column) in self.columns.iter().enumerate() {
+            x[k] = dot_with(simd, column, &x[k..]);
+        })
     }
 
     /// Borders the matrix with `row` and then `diagonal`, if it stays positive definite.
     #[must_use]
     pub fn push(&mut self, mut row: Vec<f64>, diagonal: f64) -> bool {
-        vectorised!(simd => self.solve_lower(simd, &mut row));
+        self.solve_lower(&mut row);
         let pivot = diagonal - super::dot(&row, &row);
         if pivot <= 0.0 || pivot.is_nan() {
             return false;

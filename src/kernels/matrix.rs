@@ -73,8 +73,12 @@ pub fn solve_transposed(lower: &[f64], x: &mut [f64]) {
 }
 
 /// The columns in the order that a pivoted Cholesky factorisation takes them, with their pivots.
+/// Those that it leaves come last, with 0.
 pub fn pivots(matrix: &mut [f64], size: usize) -> Result<Vec<(usize, f64)>> {
     use llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
+    if (0..size).all(|k| matrix[k * size + k] == 0.0) {
+        return Ok((0..size).map(|k| (k, 0.0)).collect());
+    }
     let mut matrix = MatMut::from_column_major_slice_mut(matrix, size, size);
     let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
     let need = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Default::default());
@@ -89,15 +93,8 @@ pub fn pivots(matrix: &mut [f64], size: usize) -> Result<Vec<(usize, f64)>> {
         Default::default(),
     )
     .map_err(|_| not_finite())?;
-    Ok((0..info.rank).map(|k| (order[k], matrix[(k, k)].powi(2))).collect())
-}
-
-/// The eigenvalues of a symmetric matrix, rising, with their eigenvectors.
-pub fn eigenpairs(matrix: &[f64], size: usize) -> Result<Vec<(f64, Vec<f64>)>> {
-    let eigen = MatRef::from_column_major_slice(matrix, size, size)
-        .self_adjoint_eigen(Side::Lower)
-        .map_err(|_| not_finite())?;
-    Ok((0..size).map(|k| (eigen.S()[k], eigen.U().col(k).iter().copied().collect())).collect())
+    let pivot = |k: usize| if k < info.rank { matrix[(k, k)].powi(2) } else { 0.0 };
+    Ok((0..size).map(|k| (order[k], pivot(k))).collect())
 }
 
 /// An orthonormal basis for the span of independent `vectors` of `len` entries.

@@ -6,6 +6,7 @@
 
 mod buffer;
 pub mod cholesky;
+pub mod compensated;
 pub mod gram;
 pub mod lines;
 pub mod math;

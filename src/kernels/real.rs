@@ -1,6 +1,9 @@
 //! The two storage types. Arithmetic is always in `f64`.
 
 pub trait Real: Copy + Default + Send + Sync + Into<f64> + 'static {
+    /// The relative rounding that stored values may carry, from the few operations that made them.
+    const PRECISION: f64;
+
     /// `values` as `f64`: themselves, or converted into `scratch`.
     fn widened<'a>(values: &'a [Self], scratch: &'a mut [f64]) -> &'a [f64];
 
@@ -11,6 +14,9 @@ pub trait Real: Copy + Default + Send + Sync + Into<f64> + 'static {
 }
 
 impl Real for f64 {
+    /// That of a pass over them, which is more.
+    const PRECISION: f64 = 16.0 * f64::EPSILON;
+
     fn as_wide(values: &[f64]) -> Option<&[f64]> {
         Some(values)
     }
@@ -22,6 +28,8 @@ impl Real for f64 {
 }
 
 impl Real for f32 {
+    const PRECISION: f64 = f32::EPSILON as f64;
+
     #[inline(always)]
     fn widened<'a>(values: &'a [f32], scratch: &'a mut [f64]) -> &'a [f64] {
         let scratch = &mut scratch[..values.len()];

@@ -56,6 +56,17 @@ pub fn bend<S: Simd>(simd: S, p: &Row, u: &mut Row) {
     }
 }
 
+/// The sum of q^2 / p where `q` is negative.
+#[inline(always)]
+pub fn shortfall<S: Simd>(simd: S, p: &Row, q: &Row) -> f64 {
+    let mut sum = splat(simd, 0.0);
+    for (p, q) in p.iter().zip(q) {
+        let below = load(simd, q, 0).min(0.0);
+        sum += below * below / load(simd, p, 0).max(1e-300);
+    }
+    sum.reduce_sum()
+}
+
 /// Moves `q` into the simplex. Returns its divergence from `p`, which is the Fenchel-Young gap of
 /// the dual point q - e_y, and 1 - q_y.
 #[inline(always)]

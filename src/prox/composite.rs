@@ -125,7 +125,14 @@ impl Penalty for Composite {
         members.map(|&j| strengths[j]).fold(self.rest.grid_start(gradient), f64::max)
     }
 
-    fn gap(&self, alpha: f64, w: &[f64], gradient: &[f64], softness: &[f64], loss: f64) -> f64 {
+    fn gap(
+        &self,
+        alpha: f64,
+        w: &[f64],
+        gradient: &[f64],
+        softness: Option<&[f64]>,
+        loss: f64,
+    ) -> f64 {
         let (mut v, mut g, mut others) = (Vec::new(), Vec::new(), w.to_vec());
         let mut shrink = self.rest.feasible_share(alpha, gradient);
         // The blocks' value and their product with the gradient; what moving their free levels
@@ -136,9 +143,10 @@ impl Penalty for Composite {
             block.members.iter().for_each(|&j| others[j] = 0.0);
             let level_slope = block.gather_gradient(gradient, &mut g);
             let own = block.members.iter().zip(&block.scales);
-            let curvatures =
-                own.map(|(&j, scale)| softness[j] / (scale * scale).max(f64::MIN_POSITIVE));
-            if block.norm.level() == Level::Free {
+            let curvatures = own.map(|(&j, scale)| {
+                softness.map_or(0.0, |all| all[j]) / (scale * scale).max(f64::MIN_POSITIVE)
+            });
+            if block.norm.level() == Level::Free && softness.is_some() {
                 levels += gain(level_slope, curvatures.clone().sum());
             }
             if block.weight.is_finite() {

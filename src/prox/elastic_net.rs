@@ -63,12 +63,12 @@ impl ElasticNet {
         alpha: f64,
         w: &[f64],
         gradient: &[f64],
-        softness: &[f64],
+        softness: Option<&[f64]>,
         loss: f64,
     ) -> f64 {
-        let coefficients = self.terms.iter().zip(w).zip(gradient).zip(softness);
-        let decrements = coefficients.map(|(((term, &w), &gradient), &softness)| {
-            let term = term.scaled(alpha);
+        let coefficients = self.terms.iter().zip(w).zip(gradient).enumerate();
+        let decrements = coefficients.map(|(j, ((term, &w), &gradient))| {
+            let (term, softness) = (term.scaled(alpha), softness.map_or(0.0, |all| all[j]));
             term.decrement(w, shrink * gradient, (softness - term.l2).max(0.0))
         });
         (1.0 - shrink) * loss + decrements.sum::<f64>()
@@ -122,7 +122,14 @@ impl Penalty for ElasticNet {
             .fold(0.0, f64::max)
     }
 
-    fn gap(&self, alpha: f64, w: &[f64], gradient: &[f64], softness: &[f64], loss: f64) -> f64 {
+    fn gap(
+        &self,
+        alpha: f64,
+        w: &[f64],
+        gradient: &[f64],
+        softness: Option<&[f64]>,
+        loss: f64,
+    ) -> f64 {
         let shrunk_by = |shrink: f64| self.gap_at(shrink, alpha, w, gradient, softness, loss);
         let shrink = self.feasible_share(alpha, gradient);
         // Where alpha is below the gradient's rounding, no shrinking is the better bound.

@@ -3,6 +3,7 @@
 mod ball;
 mod composite;
 mod elastic_net;
+pub mod faces;
 pub mod norms;
 mod operator;
 mod term;
@@ -96,7 +97,15 @@ pub trait Penalty: Send + Sync {
     ///
     /// Shrinking t by c to make it feasible costs at most (1 - c) `loss`, since the loss's
     /// conjugate is convex and 0 at 0. Where P* is infinite off a point, as for an unpenalised
-    /// coefficient, no rounded t is feasible: there the objective is taken to have at least
-    /// the curvature `softness`.
-    fn gap(&self, alpha: f64, w: &[f64], gradient: &[f64], softness: &[f64], loss: f64) -> f64;
+    /// coefficient, no rounded t is feasible. Given `softness`, the result is an estimate that takes
+    /// the objective to have that curvature. Without it, the result is a bound, for a gradient that
+    /// has been made 0 along each free level.
+    fn gap(
+        &self,
+        alpha: f64,
+        w: &[f64],
+        gradient: &[f64],
+        softness: Option<&[f64]>,
+        loss: f64,
+    ) -> f64;
 }

@@ -91,6 +91,14 @@ impl Term {
         self.l1.copysign(w) + self.l2 * w
     }
 
+    /// The subgradient at w that is nearest to `pull`.
+    #[inline]
+    pub fn subgradient(self, w: f64, pull: f64) -> f64 {
+        let [below, above] = if w == 0.0 { [-self.l1, self.l1] } else { [self.slope(w); 2] };
+        let pull = if w > self.lower { pull.max(below) } else { pull };
+        if w < self.upper { pull.min(above) } else { pull }
+    }
+
     /// p(to) - p(from), without cancellation.
     #[inline]
     pub fn change(self, from: f64, to: f64) -> f64 {

@@ -4,7 +4,7 @@
 //! v = L' a, the predictions are L v and the penalty is |v|^2 / 2. Both problems have the same
 //! dual, so the certificate carries over, up to the rounding of X V X'.
 
-use crate::design::{Batch, Dense, Design, Sweep};
+use crate::design::{Batch, Centring, Dense, Design, Sweep};
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::{LANES, dot, matrix};
 use crate::prox::{ElasticNet, Penalty};
@@ -134,8 +134,14 @@ impl<'a> Kernel<'a> {
             self.rows.iter().zip(dual).for_each(|(&row, &a)| by_row.set(lane, row, a));
         }
         let (lanes, nothing) = (by_row.lanes, Batch::zeros(duals.len(), 0)?);
-        let sweep =
-            Sweep { forward: design, inputs: &[&nothing], backward: design, weights, monitor };
+        let sweep = Sweep {
+            forward: design,
+            inputs: &[&nothing],
+            backward: design,
+            weights,
+            centring: Centring(None),
+            monitor,
+        };
         let (products, _) = sweep.run(&mut [], |block, _: &mut ()| {
             block.buffers[0].copy_from_slice(
                 &by_row.values()[block.rows.start * lanes..block.rows.end * lanes],

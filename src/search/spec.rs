@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::Grid;
 use super::classes::Joint;
-use crate::design::centred_square;
 use crate::prox::norms::{Level, Norm};
 use crate::prox::{Block, Composite, ElasticNet, Penalty, Term};
 use crate::runtime::{Error, Result};
@@ -31,11 +30,11 @@ pub struct PenaltySpec<'a> {
     pub blocks: Vec<BlocksSpec<'a>>,
 }
 
-fn deviation(column: usize, [sum, square]: [f64; 2], intercept: bool) -> Result<f64> {
-    let fault = match square {
+fn deviation(column: usize, sums: &GramDiagonal, intercept: bool) -> Result<f64> {
+    let fault = match sums.moments[column][1] {
         f64::INFINITY => "overflows",
         5e-324..1e-305 => "underflows",
-        _ => return Ok(centred_square([if intercept { sum } else { 0.0 }, square], 1.0).sqrt()),
+        _ => return Ok(sums.square(column, intercept).sqrt()),
     };
     Err(Error::Invalid(format!("the variance of column {column} {fault} float64: rescale X")))
 }
@@ -51,9 +50,12 @@ impl PenaltySpec<'_> {
         intercept: bool,
         moments: impl FnOnce() -> Result<GramDiagonal>,
     ) -> Result<impl Fn(usize) -> f64> {
-        let moments = if self.standardize { moments()?.moments } else { Vec::new() };
-        let scales = moments.into_iter().enumerate().map(|(j, sums)| deviation(j, sums, intercept));
-        let scales: Vec<f64> = scales.collect::<Result<_>>()?;
+        let mut scales = Vec::new();
+        if self.standardize {
+            let sums = moments()?;
+            let all = (0..sums.moments.len()).map(|j| deviation(j, &sums, intercept));
+            scales = all.collect::<Result<_>>()?;
+        }
         Ok(move |j: usize| scales.get(j).copied().unwrap_or(1.0))
     }
 
@@ -76,11 +78,11 @@ impl PenaltySpec<'_> {
         let mut blocks = Vec::new();
         for spec in &self.blocks {
             for &(columns, weight) in &spec.blocks {
-                let constant = columns.iter().find(|&&j| scale(j) == 0.0);
-                if let Some(j) = constant.filter(|_| spec.norm.level() != Level::Penalised) {
-                    return Err(Error::Invalid(format!(
-                        "column {j} is constant, so standardize=True cannot scale it for this penalty"
-                    )));
+                // A constant column has no standardised value to compare with its neighbours'.
+                let in_chain = |j: &usize| scale(*j) > 0.0 || spec.norm.level() == Level::Penalised;
+                let columns: Vec<usize> = columns.iter().copied().filter(in_chain).collect();
+                if columns.is_empty() {
+                    continue;
                 }
                 for firsts in firsts.chunks(if spec.joins_classes { firsts.len() } else { 1 }) {
                     let members = firsts

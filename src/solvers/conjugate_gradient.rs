@@ -4,8 +4,8 @@
 //! Hsia, Chiang and Lin (2018), "Preconditioned conjugate gradient methods in truncated Newton
 //! frameworks for large-scale linear classification".
 
-use super::direct::products_on_data;
 use super::model::{InnerSolution, Subproblem};
+use super::root::products_on_data;
 use super::sums::{LinearMap, Sums};
 use crate::kernels::{add_scaled, dot, weighted_square};
 use crate::runtime::Result;
@@ -121,8 +121,13 @@ impl<'a> Iteration<'a> {
         Ok(Self { problem, done: solver.size() == 0.0, solver, decrease: 0.0 })
     }
 
-    fn advance(&mut self, product: &[f64]) {
-        let (gain, target) = (self.solver.advance(product), self.problem.gap_target);
+    /// `product` is H times the direction.
+    fn advance(&mut self, mut product: Vec<f64>) {
+        let Subproblem { alpha, terms, .. } = *self.problem;
+        for ((out, entry), term) in product.iter_mut().zip(&self.solver.direction).zip(terms) {
+            *out += alpha * term.l2 * entry;
+        }
+        let (gain, target) = (self.solver.advance(&product), self.problem.gap_target);
         self.decrease += gain.unwrap_or(0.0);
         self.done = match gain {
             None => true,
@@ -185,12 +190,9 @@ pub fn solve(
             break;
         }
         passes += 1;
-        let products =
-            products_on_data(running.iter().map(|it| (it.problem, &it.solver.direction)), sums)?;
-        running
-            .into_iter()
-            .zip(products)
-            .for_each(|(iteration, product)| iteration.advance(&product.coef));
+        let directions: Vec<&[f64]> = running.iter().map(|it| &it.solver.direction[..]).collect();
+        let products = products_on_data(problems[0].hessian, sums, &directions)?;
+        running.into_iter().zip(products).for_each(|(iteration, own)| iteration.advance(own.0));
         if can_give_up
             && passes >= 12
             && iterations.iter().any(|it| it.foreseen_passes() > (passes + most_passes) as f64)

@@ -204,6 +204,7 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         Ok(InnerSolution {
             delta,
             miss: 0.0,
+            subgradient: Vec::new(),
             target: self.w,
             decrease: decrease.max(0.0),
             passes: sweeps,

@@ -74,7 +74,7 @@ impl Data<'_> {
         if !moments.as_flattened().iter().all(|sum| sum.is_finite()) {
             self.design.check_finite()?;
         }
-        Ok(GramDiagonal { centres, total: 1.0, moments })
+        Ok(GramDiagonal { centres, total: 1.0, moments, precision: self.design.precision() })
     }
 
     pub fn rows_with_weight(&self) -> Vec<usize> {

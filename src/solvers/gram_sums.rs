@@ -4,11 +4,12 @@
 //! is u' G u / 2 for G = A' S A, and G is a sum over rows: parts of the data add up.
 
 use super::data::Data;
-use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums};
+use super::sums::{
+    Anchor, DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums,
+};
 use crate::design::{BORDER, Batch, Costs, GramRequest, centre_of, gram};
 use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
-use crate::losses::Blur;
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
 
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct GramSums {
     target_centre: f64,
     n_rows: usize,
     intercept: bool,
+    precision: f64,
     focus: Vec<usize>,
 }
 
@@ -68,6 +70,7 @@ impl GramSums {
                 target_centre,
                 n_rows,
                 intercept: data.intercept,
+                precision: data.design.precision(),
                 focus,
             })
         })
@@ -98,7 +101,12 @@ impl GramSums {
     /// The sums of every column about its centre.
     pub fn diagonal(&self) -> GramDiagonal {
         let moments = (BORDER..self.width()).map(|k| [self.row(k)[0], self.row(k)[k]]).collect();
-        GramDiagonal { centres: self.centres.clone(), total: 1.0, moments }
+        GramDiagonal {
+            centres: self.centres.clone(),
+            total: 1.0,
+            moments,
+            precision: self.precision,
+        }
     }
 
     /// u, for the coefficients of `columns`. A direction has `target` 0, a point 1.
@@ -153,6 +161,10 @@ impl Sums for GramSums {
         self.intercept
     }
 
+    fn precision(&self) -> f64 {
+        self.precision
+    }
+
     fn is_quadratic(&self) -> bool {
         true
     }
@@ -192,7 +204,7 @@ impl Sums for GramSums {
         Ok(points.iter().map(evaluation).collect())
     }
 
-    fn anchor(&mut self, _: Blur) {}
+    fn anchor(&mut self, _: Anchor) {}
 
     fn gram(&self, known: usize) -> Result<GramRows> {
         let kept: Vec<usize> = (0..BORDER).chain(self.focus.iter().map(|j| BORDER + j)).collect();
@@ -232,7 +244,7 @@ impl Sums for GramSums {
                 loss,
                 loss_gap: self.rounding(&u),
                 intercept_gradient: product[0],
-                near_boundary: false,
+                ..DualSums::default()
             }
         });
         Ok((sums.collect(), gradients))

@@ -3,15 +3,20 @@
 //! Minimising over the intercept centres each column at its D-weighted mean m, which leaves
 //! H = (X - m)' D (X - m), the gradient g - m g_b, and the step -g_b / sum(D) - m.delta.
 
-use super::sums::{GramDiagonal, GramRows, Point};
+use super::basis::{Gram, Product, TRUSTED_CURVATURE};
+use super::sums::{GramDiagonal, GramRows, Point, Sums};
 use crate::design::{BORDER, centred_square};
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
 use crate::runtime::{Error, Result};
 
-/// The share of a multinomial intercept's own curvature that a certificate may assume.
+/// The share of a multinomial intercept's own curvature that an estimate of the gap assumes.
 const INTERCEPT_SOFTNESS: f64 = 1e-6;
+
+/// Curvature is judged beside at least this share of a column's uncentred square, since gradients
+/// carry the rounding of that.
+const UNCENTRED_SHARE: f64 = 1e-5;
 
 /// One entry of the matrix, times up to `LANES` vectors.
 pub const ENTRY_NS: f64 = 0.15;
@@ -22,8 +27,13 @@ pub struct Hessian {
     pub total: f64,
     pub diagonal: Vec<f64>,
     pub means: Vec<f64>,
-    /// The curvature that certificates may assume of each coefficient; see `Penalty::gap`.
+    /// The curvature that estimates of the gap assume of each coefficient; see `Penalty::gap`.
     pub softness: Vec<f64>,
+    /// The columns' sums of squares about 0, with which their rounding grows.
+    pub squares: Vec<f64>,
+    /// The same about their centres: 0 only for a column that is constant where D is not 0.
+    pub spreads: Vec<f64>,
+    precision: f64,
     /// The means less the centres about which they were summed.
     shifts: Vec<f64>,
     intercept: bool,
@@ -32,16 +42,25 @@ pub struct Hessian {
 }
 
 impl Hessian {
+    fn empty(total: f64, sums: &dyn Sums) -> Self {
+        Self {
+            total,
+            intercept: sums.has_intercept(),
+            precision: sums.precision(),
+            ..Self::default()
+        }
+    }
+
     /// The diagonal alone.
-    pub fn from_diagonal(sums: GramDiagonal, intercept: bool) -> Result<Self> {
-        let mut hessian = Self { total: sums.total, intercept, ..Self::default() };
-        hessian.push_columns(&sums.centres, sums.moments.into_iter())?;
+    pub fn from_diagonal(diagonal: GramDiagonal, sums: &dyn Sums) -> Result<Self> {
+        let mut hessian = Self::empty(diagonal.total, sums);
+        hessian.push_columns(&diagonal.centres, diagonal.moments.into_iter())?;
         Ok(hessian)
     }
 
-    pub fn from_gram(GramRows { centres, mut rows }: GramRows, intercept: bool) -> Result<Self> {
+    pub fn from_gram(GramRows { centres, mut rows }: GramRows, sums: &dyn Sums) -> Result<Self> {
         let (size, width) = (centres.len(), BORDER + centres.len());
-        let mut hessian = Self { total: rows[0], intercept, ..Self::default() };
+        let mut hessian = Self::empty(rows[0], sums);
         hessian.push_columns(
             &centres,
             (BORDER..width).map(|k| [rows[k * width], rows[k * width + k]]),
@@ -66,8 +85,7 @@ impl Hessian {
                     .enumerate()
                     .for_each(|(b, &j)| self.matrix[a * known + b] = self.matrix[row * old + j]);
             }
-            for list in [&mut self.diagonal, &mut self.means, &mut self.softness, &mut self.shifts]
-            {
+            for list in [&mut self.diagonal, &mut self.means, &mut self.spreads, &mut self.shifts] {
                 *list = kept.iter().map(|&j| list[j]).collect();
             }
             self.matrix.truncate(known * known);
@@ -110,13 +128,10 @@ impl Hessian {
                 return Err(not_finite());
             }
             let sum = if self.intercept { sum } else { 0.0 };
-            let (diagonal, shift) = (centred_square([sum, square], self.total), sum / self.total);
-            let mean = centre + shift;
-            self.diagonal.push(diagonal);
-            self.shifts.push(shift);
-            self.means.push(mean);
-            // A gradient is off by about eps * mean, whose square over this is 1e-14 of the loss.
-            self.softness.push(NOISE_CURVATURE * diagonal + 1e-18 * self.total * mean * mean);
+            self.diagonal.push(centred_square([sum, square], self.total, *centre, self.precision));
+            self.shifts.push(sum / self.total);
+            self.means.push(centre + sum / self.total);
+            self.spreads.push(square);
         }
         Ok(())
     }
@@ -148,9 +163,57 @@ impl Hessian {
         &self.matrix
     }
 
-    /// These coefficients are intercepts on centred columns, which few other moves can imitate.
-    pub fn trust(&mut self, intercepts: &[usize]) {
-        intercepts.iter().for_each(|&j| self.softness[j] = INTERCEPT_SOFTNESS * self.diagonal[j]);
+    /// Sets `squares` and `softness`, the latter times `trust`. Call it after each change.
+    pub fn calibrate(&mut self, sums: &dyn Sums, trust: f64) {
+        let (intercepts, removed) = (sums.intercepts(), sums.removed_means());
+        let largest = intercepts.iter().map(|&j| self.diagonal[j]).fold(0.0, f64::max);
+        let (total, means) =
+            if removed.is_empty() { (self.total, &self.means) } else { (largest, &removed) };
+        let columns = self.diagonal.iter().zip(means);
+        self.squares = columns.map(|(diagonal, mean)| diagonal + total * mean * mean).collect();
+        // A gradient is off by about eps * mean, whose square over this is 1e-14 of the loss.
+        let softness = |(diagonal, mean): (&f64, &f64)| {
+            trust * (NOISE_CURVATURE * diagonal + 1e-18 * self.total * mean * mean)
+        };
+        self.softness = self.diagonal.iter().zip(&self.means).map(softness).collect();
+        intercepts
+            .iter()
+            .for_each(|&j| self.softness[j] = trust * INTERCEPT_SOFTNESS * self.diagonal[j]);
+    }
+
+    /// The diagonal, raised so that no curvature at the rounding of X is trusted beside it.
+    pub fn sizes(&self) -> Vec<f64> {
+        let rounding = self.len() as f64 * self.precision.powi(2) / TRUSTED_CURVATURE;
+        let share = UNCENTRED_SHARE.max(rounding);
+        self.diagonal.iter().zip(&self.squares).map(|(own, square)| own + share * square).collect()
+    }
+
+    /// Runs `work` on the matrix plus a ridge.
+    pub fn with_gram<T>(
+        &self,
+        sizes: &[f64],
+        ridge: &dyn Fn(usize) -> f64,
+        work: impl FnOnce(Gram) -> T,
+    ) -> T {
+        work(Gram { row: &|j| self.row(j), ridge, sizes })
+    }
+
+    /// Adds H times a sparse vector to `out`, from the matrix.
+    pub fn add_product(&self, entries: impl Iterator<Item = (usize, f64)>, out: &mut [f64]) {
+        entries.filter(|entry| entry.1 != 0.0).for_each(|(j, x)| add_scaled(out, x, self.row(j)));
+    }
+
+    pub fn product(&self, x: &[f64]) -> Product {
+        let mut product = vec![0.0; x.len()];
+        self.add_product(x.iter().copied().enumerate(), &mut product);
+        let curvature = dot(x, &product);
+        (product, curvature)
+    }
+
+    /// The sum of D times the squared rounding of the predictions at a point, roughly.
+    pub fn rounding(&self, coef: &[f64], intercept: f64) -> f64 {
+        let terms = coef.iter().zip(&self.squares).map(|(w, square)| w * (w * square));
+        f64::EPSILON.powi(2) * (terms.sum::<f64>() + self.total * intercept * intercept)
     }
 
     /// g - m g_b.

@@ -1,15 +1,18 @@
 //! The choice of how to minimise the quadratic model.
 
+use super::active_set;
+use super::basis::{Basis, TRUSTED_CURVATURE};
 use super::conjugate_gradient;
 use super::coordinate::Descent;
 use super::coupled::Coupled;
-use super::direct::Inverse;
 use super::face::Face;
 use super::hessian::ENTRY_NS;
 use super::model::{InnerSolution, Subproblem};
 use super::quadratic::{ByColumns, ByMatrix, Quadratic};
+use super::root::Root;
 use super::sums::Sums;
 use crate::kernels::LANES;
+use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -65,7 +68,9 @@ pub struct Method {
     budget: usize,
     face: Face,
     coupled: Coupled,
-    inverses: Vec<(f64, Inverse)>,
+    inverses: Vec<(f64, Basis)>,
+    /// Whether the matrix serves whatever it costs.
+    forced: bool,
 }
 
 impl Method {
@@ -134,7 +139,15 @@ impl Method {
         let bulky = work.coupled && work.columns > bulky_size(sums);
         let cheaper = !bulky && self.matrix_passes(sums) <= iterating;
         let pays = self.needs_matrix || work.unpenalised || cheaper;
-        self.uses_matrix = sums.rows().is_none() || (pays && self.can_afford_matrix(sums));
+        self.uses_matrix = sums.rows().is_none()
+            || (pays && self.can_afford_matrix(sums))
+            || (self.forced && work.columns <= LARGEST_FACTOR);
+    }
+
+    /// From now on, for any set that can be factorised.
+    pub fn force_matrix(&mut self) {
+        (self.forced, self.uses_matrix) = (true, true);
+        self.budget = self.budget.max(1);
     }
 
     /// The passes that iterating may still take before the matrix is the better bet.
@@ -184,15 +197,39 @@ impl Method {
         self.inverses.clear();
     }
 
+    /// With every direction of the Hessian resolved.
+    pub fn solve_exactly(
+        &self,
+        problems: &[Subproblem],
+        root: Option<&Root>,
+        monitor: &Monitor,
+    ) -> Result<Option<Vec<InnerSolution>>> {
+        let mut solutions: Vec<InnerSolution> = Vec::new();
+        for problem in problems {
+            let guess = solutions.last().filter(|_| problem.follows_previous);
+            let solution = match root.filter(|_| self.is_polishing()) {
+                Some(root) => Some(root.newton_step(problem)),
+                None => {
+                    let from = guess.map_or(problem.start, |last| &last.target);
+                    active_set::minimise(problem, root, from, monitor)?
+                }
+            };
+            let Some(solution) = solution else { return Ok(None) };
+            solutions.push(solution);
+        }
+        Ok(Some(solutions))
+    }
+
+    /// `None` if the Gram matrix has a direction that is too weak for it.
     pub fn solve(
         &mut self,
         problems: &[Subproblem],
         sums: &dyn Sums,
         monitor: &Monitor,
-    ) -> Result<Vec<InnerSolution>> {
+    ) -> Result<Option<Vec<InnerSolution>>> {
         let most_passes = self.passes_left(sums).min(self.budget / problems.len()).max(1);
         let solutions = match (sums.rows().filter(|_| !self.uses_matrix), self.work.smooth) {
-            (None, true) => self.solve_directly(problems, sums, monitor)?,
+            (None, true) => return self.solve_directly(problems, sums, monitor),
             (None, false) if self.work.coupled => {
                 let by_matrix = ENTRY_NS * (self.work.columns as f64).powi(2);
                 let cheaper = sums.products_cost(problems.len()) < ROWS_SHARE * by_matrix;
@@ -223,7 +260,7 @@ impl Method {
             self.passes_spent += passes;
             self.budget = self.budget.saturating_sub(passes);
         }
-        Ok(solutions)
+        Ok(Some(solutions))
     }
 
     fn solve_directly(
@@ -231,7 +268,10 @@ impl Method {
         problems: &[Subproblem],
         sums: &dyn Sums,
         monitor: &Monitor,
-    ) -> Result<Vec<InnerSolution>> {
+    ) -> Result<Option<Vec<InnerSolution>>> {
+        // An interior-point model is meant to be ill-conditioned, and its next step mends any error.
+        let is_barrier = sums.is_piecewise() && sums.is_quadratic();
+        let floor = if is_barrier { 3.0 * NOISE_CURVATURE } else { TRUSTED_CURVATURE };
         let mut known = std::mem::take(&mut self.inverses);
         let mut kept =
             |alpha: f64| Some(known.swap_remove(known.iter().position(|kept| kept.0 == alpha)?).1);
@@ -241,12 +281,21 @@ impl Method {
                 && problems.len() * self.work.columns.pow(2) <= 2 * self.roomy_size.pow(2));
         let results = parallel::try_map(tasks, |(problem, inverse)| {
             monitor.check()?;
-            let inverse = inverse.map_or_else(|| Inverse::new(problem, sums), Ok)?;
-            Ok((inverse.solve(problem), keep.then_some((problem.alpha, inverse))))
+            let inverse =
+                inverse.map_or_else(|| problem.factorise(floor), |kept| Ok(Some(kept)))?;
+            Ok(inverse.map(|inverse| {
+                let (mut delta, square) = inverse.solve(&problem.smooth_slope());
+                delta.iter_mut().for_each(|entry| *entry = -*entry);
+                let solution = InnerSolution::after(problem, delta, 0.5 * square, 0);
+                (solution, keep.then_some((problem.alpha, inverse)))
+            }))
         })?;
+        let Some(results) = results.into_iter().collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
         let (solutions, inverses): (_, Vec<_>) = results.into_iter().unzip();
         self.inverses = inverses.into_iter().flatten().collect();
-        Ok(solutions)
+        Ok(Some(solutions))
     }
 
     fn descend_with_matrix(

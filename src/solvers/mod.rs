@@ -3,14 +3,16 @@
 //! [`Newton`] is the driver. It gets everything about the data from a [`Sums`], minimises a
 //! quadratic model with one of the inner solvers, and stops on a duality gap.
 
+mod active_set;
 mod anderson;
 mod barrier;
+mod basis;
+mod certificate;
 pub mod composed;
 mod conjugate_gradient;
 mod coordinate;
 mod coupled;
 mod data;
-mod direct;
 mod dual_ascent;
 mod face;
 mod gram_sums;
@@ -22,6 +24,7 @@ mod multinomial;
 mod newton;
 mod quadratic;
 pub mod remote;
+mod root;
 mod row_sums;
 mod solution;
 mod sums;

@@ -1,7 +1,9 @@
 //! The quadratic model of the loss on the working set.
 
+use super::basis::Basis;
 use super::hessian::Hessian;
 use crate::prox::{Penalty, Term};
+use crate::runtime::Result;
 
 /// Minimise gradient . delta + delta' H delta / 2 + alpha P(start + delta).
 pub struct Subproblem<'a> {
@@ -29,7 +31,17 @@ impl Subproblem<'_> {
     }
 
     pub fn gap(&self, w: &[f64], gradient: &[f64]) -> f64 {
-        self.penalty.gap(self.alpha, w, gradient, &self.hessian.softness, self.loss)
+        self.penalty.gap(self.alpha, w, gradient, Some(&self.hessian.softness), self.loss)
+    }
+
+    /// The Hessian plus the ridge, without the constant columns; see [`Basis::trusted`].
+    pub fn factorise(&self, floor: f64) -> Result<Option<Basis>> {
+        let (hessian, ridge) = (self.hessian, |j: usize| self.term(j).l2);
+        let mut sizes = hessian.sizes();
+        sizes.iter_mut().enumerate().for_each(|(j, size)| *size += ridge(j));
+        let curved = |&j: &usize| hessian.spreads[j] + ridge(j) > 0.0;
+        let members: Vec<usize> = (0..hessian.len()).filter(curved).collect();
+        hessian.with_gram(&sizes, &ridge, |gram| Basis::trusted(gram, &members, floor))
     }
 
     /// The objective's gradient at the start, for a smooth penalty.
@@ -47,11 +59,20 @@ pub struct InnerSolution {
     /// If `delta` was chosen for its gradient and ends beside the target: r' H r / 2, for that
     /// difference r.
     pub miss: f64,
+    /// A subgradient of alpha P at the target that cancels the model's gradient; it may be empty.
+    pub subgradient: Vec<f64>,
 }
 
 impl InnerSolution {
     pub fn after(problem: &Subproblem, delta: Vec<f64>, decrease: f64, passes: usize) -> Self {
         let target = problem.start.iter().zip(&delta).map(|(w, step)| w + step).collect();
-        Self { target, delta, decrease: decrease.max(0.0), passes, miss: 0.0 }
+        Self {
+            target,
+            delta,
+            decrease: decrease.max(0.0),
+            passes,
+            miss: 0.0,
+            subgradient: Vec::new(),
+        }
     }
 }

@@ -6,14 +6,16 @@ use super::barrier::{Aim, Barrier, Progress};
 use super::data::{Data, PerLane, add_intercepts, by_row, totals_of, weigh};
 use super::intercept::best_intercept;
 use super::sums::{
-    ColumnAccess, DualSums, Evaluation, GramDiagonal, GramRows, Interior, Move, Point, RowAccess,
-    Sums,
+    Anchor, ColumnAccess, DualSums, Evaluation, GramDiagonal, GramRows, Interior, Move, Point,
+    RowAccess, Sums,
 };
 use crate::design::{
-    Batch, Block, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
+    Batch, Block, Centring, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
 };
-use crate::kernels::{LANES, load_padded, store_partial, vectorised};
-use crate::losses::Blur;
+use crate::kernels::{
+    LANES, compensated, load, load_padded, splat, store, store_partial, vectorised,
+};
+use crate::losses::Scale;
 use crate::runtime::{Monitor, Result, filled};
 
 pub struct RowSums<'a> {
@@ -30,6 +32,9 @@ pub struct RowSums<'a> {
     anchored: Vec<f64>,
     candidate: Vec<f64>,
     barrier: Option<Barrier<'a>>,
+    purifies: bool,
+    /// Whether passes are about the centres.
+    compensated: bool,
 }
 
 /// Points in the layout of a pass.
@@ -69,6 +74,8 @@ impl<'a> RowSums<'a> {
             monitor,
             centres,
             barrier: None,
+            purifies: false,
+            compensated: false,
             places: focus.clone(),
             focus,
             narrowed: None,
@@ -89,7 +96,18 @@ impl<'a> RowSums<'a> {
         &self,
         points: impl ExactSizeIterator<Item = (&'p [f64], f64)>,
     ) -> Result<Inputs> {
-        Inputs::new(points, &self.places, self.design().n_columns())
+        let about_centres = |(coef, intercept): (&'p [f64], f64)| match self.centring().0 {
+            None => (coef, intercept),
+            Some(centres) => {
+                let pairs = self.focus.iter().zip(coef).map(|(&j, &w)| (centres[j], w));
+                (coef, compensated::dot(intercept, pairs))
+            }
+        };
+        Inputs::new(points.map(about_centres), &self.places, self.design().n_columns())
+    }
+
+    fn centring(&self) -> Centring<'_> {
+        Centring(self.compensated.then_some(&self.centres))
     }
 
     fn sweep<'s>(
@@ -98,11 +116,15 @@ impl<'a> RowSums<'a> {
         inputs: &'s [&'s Batch],
         backward: &'s dyn Design,
     ) -> Sweep<'s> {
-        Sweep { forward, inputs, backward, weights: self.data.weights, monitor: self.monitor }
+        let centring = if forward.n_columns() > 0 { self.centring() } else { Centring(None) };
+        let (weights, monitor) = (self.data.weights, self.monitor);
+        Sweep { forward, inputs, backward, weights, centring, monitor }
     }
 
     fn in_focus(&self, product: &Batch, lane: usize, intercept: f64) -> Point {
-        Point { coef: self.places.iter().map(|&j| product.get(lane, j)).collect(), intercept }
+        let centring = self.centring();
+        let entry = |&j: &usize| product.get(lane, j) + centring.of(j) * intercept;
+        Point { coef: self.places.iter().map(entry).collect(), intercept }
     }
 
     /// X' l', and the sums of l', l and l''. `curvatures` gets the weighted l'' of one lane.
@@ -169,6 +191,22 @@ impl Sums for RowSums<'_> {
         self.data.intercept
     }
 
+    fn precision(&self) -> f64 {
+        self.data.design.precision()
+    }
+
+    fn can_recede(&self) -> bool {
+        self.data.loss.recedes(0.0)
+    }
+
+    fn compensate(&mut self) {
+        (self.compensated, self.narrowed, self.places) = (true, None, self.focus.clone());
+    }
+
+    fn is_compensated(&self) -> bool {
+        self.compensated
+    }
+
     fn is_quadratic(&self) -> bool {
         self.data.loss.is_quadratic() || self.barrier.is_some()
     }
@@ -200,7 +238,7 @@ impl Sums for RowSums<'_> {
     fn focus(&mut self, columns: &[usize]) -> Result<()> {
         if self.focus != columns {
             self.narrowed = None;
-            if columns.len() < self.data.design.n_columns() {
+            if columns.len() < self.data.design.n_columns() && !self.compensated {
                 self.narrowed = self.data.design.take_columns(columns)?;
             }
             self.focus = columns.to_vec();
@@ -230,7 +268,11 @@ impl Sums for RowSums<'_> {
         Ok((0..points.len()).map(evaluation).collect())
     }
 
-    fn anchor(&mut self, blur: Blur) {
+    fn anchor(&mut self, anchor: Anchor) {
+        let Anchor::Loss(blur) = anchor else {
+            let len = self.anchored.len();
+            return self.anchored.copy_from_slice(&self.data.weights[..len]);
+        };
         let mut anchored = std::mem::take(&mut self.anchored);
         anchored.copy_from_slice(
             self.barrier.as_ref().map_or(&self.candidate, |barrier| &barrier.curvatures),
@@ -292,7 +334,7 @@ impl Sums for RowSums<'_> {
         let (data, lanes) = (&self.data, starts.coefs.lanes);
         let inputs = [&starts.coefs, &deltas.coefs];
         let sweep = self.sweep(self.design(), &inputs, data.design);
-        let (product, tasks) = sweep.run(&mut ends, |block, (totals, near_boundary): &mut ([PerLane; 3], [bool; LANES])| {
+        let (mut product, tasks) = sweep.run(&mut ends, |block, (totals, clamped, near_boundary): &mut ([PerLane; 3], PerLane, [bool; LANES])| {
             let Block { rows, buffers: [z, u, end, slope, gap, scratch], output } = block;
             let (weights, curvatures) = (&data.weights[rows.clone()], &self.curvatures()[rows.clone()]);
             add_intercepts(z, lanes, &starts.intercepts, data.offsets.map(|offsets| &offsets[rows.clone()]));
@@ -315,12 +357,22 @@ impl Sums for RowSums<'_> {
                     near_boundary[k % lanes] |= dual / slope < 0.5 && data.loss.recedes(targets[k]);
                 }
             }
+            if self.purifies && data.loss.scale() == Scale::Margin {
+                let rows = z.iter_mut().zip(targets.iter().zip(&*end));
+                rows.filter(|(t, (y, z))| *y * *z - 1.0 > t.abs()).for_each(|row| *row.0 = 0.0);
+            }
+            slope.copy_from_slice(z);
             if self.barrier.is_none() {
                 data.loss.fenchel(targets, end, z, gap);
+                vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+                    let (weight, bend) = (by_row(simd, weights, lanes, at), by_row(simd, curvatures, lanes, at));
+                    let moved = weight * (load_padded(simd, z, at) - load_padded(simd, slope, at));
+                    let own = bend.simd_gt(0.0).select(moved * moved / bend, splat(simd, 0.0));
+                    store(load(simd, clamped, 0) + own, clamped, 0);
+                });
             } else {
                 // The working set needs the model's own slopes, even where they certify nothing.
                 output.copy_from_slice(end);
-                slope.copy_from_slice(z);
                 data.loss.fenchel(targets, end, slope, gap);
                 gap.iter_mut().zip(slope.iter().zip(&*z)).for_each(|(gap, (a, b))| *gap = if (a - b).abs() <= 1e-14 * a.abs() { *gap } else { f64::INFINITY });
             }
@@ -329,15 +381,15 @@ impl Sums for RowSums<'_> {
         if let Some(barrier) = &mut self.barrier {
             barrier.predictions = ends;
         }
-        let (totals, flags): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+        let totals: Vec<_> =
+            tasks.iter().map(|&([a, b, c], clamped, _)| [a, b, c, clamped]).collect();
         let sums = |lane| {
-            let [intercept_gradient, loss, loss_gap] = totals_of(&totals, lanes, lane);
-            DualSums {
-                loss,
-                loss_gap,
-                intercept_gradient,
-                near_boundary: flags.iter().any(|task| task[lane]),
+            let [intercept_gradient, loss, loss_gap, clamped] = totals_of(&totals, lanes, lane);
+            let near_boundary = tasks.iter().any(|task| task.2[lane]);
+            for (j, centre) in self.centring().0.into_iter().flatten().enumerate() {
+                product.set(lane, j, product.get(lane, j) + centre * intercept_gradient);
             }
+            DualSums { loss, loss_gap, clamped, intercept_gradient, near_boundary }
         };
         Ok(((0..moves.len()).map(sums).collect(), product))
     }
@@ -349,7 +401,12 @@ impl RowAccess for RowSums<'_> {
         let read = if self.narrowed.is_some() { &centres } else { &self.centres };
         let moments = column_moments(self.design(), self.curvatures(), read)?;
         let moments = self.places.iter().map(|&j| moments[j]).collect();
-        Ok(GramDiagonal { centres, total: self.curvatures().iter().sum(), moments })
+        Ok(GramDiagonal {
+            centres,
+            total: self.curvatures().iter().sum(),
+            moments,
+            precision: self.precision(),
+        })
     }
 
     fn columns(&self) -> Result<Option<ColumnAccess<'_>>> {
@@ -370,14 +427,19 @@ impl Interior for RowSums<'_> {
     }
 
     fn begin(&mut self, point: &Point) -> Result<f64> {
-        let (inputs, mut z) =
-            (self.inputs([point.parts()].into_iter())?, filled(0.0, self.n_rows())?);
+        let inputs =
+            Inputs::new([point.parts()].into_iter(), &self.places, self.design().n_columns())?;
+        let mut z = filled(0.0, self.n_rows())?;
         predict(self.design(), None, &inputs.coefs, &mut z, self.monitor)?;
         add_intercepts(&mut z, 1, &inputs.intercepts, self.data.offsets);
         let (barrier, mu) =
             Barrier::new(self.data, self.data.loss.pieces().expect("the loss is piecewise"), z)?;
         self.barrier = Some(barrier);
         Ok(mu)
+    }
+
+    fn purify(&mut self, purifies: bool) {
+        self.purifies = purifies;
     }
 
     fn aim(&mut self, aim: Aim) {

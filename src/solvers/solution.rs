@@ -26,6 +26,9 @@ pub struct Solution {
     pub scale: f64,
     pub stop: Stop,
     pub iterations: usize,
+    /// Without a minimiser, a direction along which the objective falls for ever: coefficients, each
+    /// with its move times its column's deviation.
+    pub recession: Vec<(usize, f64)>,
 }
 
 impl Solution {
@@ -40,6 +43,7 @@ impl Solution {
             scale,
             stop: Stop::Converged,
             iterations: 1,
+            recession: Vec::new(),
         }
     }
 
@@ -47,7 +51,13 @@ impl Solution {
     pub fn moved_to(&self, point: &Point, columns: &[usize]) -> Self {
         let entries = columns.iter().zip(&point.coef).filter(|(_, w)| **w != 0.0);
         let (columns, coef) = entries.map(|(&j, &w)| (j, w)).unzip();
-        Self { coef, columns, intercept: point.intercept, ..*self }
+        Self {
+            coef,
+            columns,
+            intercept: point.intercept,
+            recession: self.recession.clone(),
+            ..*self
+        }
     }
 
     pub fn scatter(&self, zeros: &mut [f64]) {

@@ -1,7 +1,7 @@
 //! All that a smooth solver learns of the data: sums over the rows.
 
 use super::barrier::{Aim, Progress};
-use crate::design::{Batch, Columns, Costs};
+use crate::design::{Batch, Columns, Costs, centred_square};
 use crate::losses::Blur;
 use crate::runtime::Result;
 
@@ -33,11 +33,14 @@ pub struct Move<'a> {
 
 /// The loss's side of a duality gap, for the dual point t = l'(start) + D X delta. That is
 /// the model's gradient after the move, so t is feasible once the model is minimised.
+#[derive(Clone, Copy, Default)]
 pub struct DualSums {
     /// At the end of the move.
     pub loss: f64,
     /// The weighted mean of the rows' Fenchel-Young gaps there.
     pub loss_gap: f64,
+    /// The sum of (t - t0)^2 weight^2 / D, where t0 had to move to the t at which the conjugate is finite.
+    pub clamped: f64,
     /// The weighted mean of t.
     pub intercept_gradient: f64,
     /// Whether the move takes most of the slope from a row whose loss has no minimiser. If no row
@@ -63,9 +66,18 @@ pub struct GramDiagonal {
     pub centres: Vec<f64>,
     pub total: f64,
     pub moments: Vec<[f64; 2]>,
+    /// Of the stored columns.
+    pub precision: f64,
 }
 
 impl GramDiagonal {
+    /// A column's sum of squares about its mean, or about 0 without an intercept.
+    pub fn square(&self, column: usize, intercept: bool) -> f64 {
+        let [sum, square] = self.moments[column];
+        let sums = [if intercept { sum } else { 0.0 }, square];
+        centred_square(sums, self.total, self.centres[column], self.precision)
+    }
+
     pub fn means(&self) -> Vec<f64> {
         self.centres
             .iter()
@@ -75,11 +87,36 @@ impl GramDiagonal {
     }
 }
 
+/// Where D comes from.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub enum Anchor {
+    /// The weights alone, as in least squares.
+    #[default]
+    Weights,
+    /// The loss at the candidate.
+    Loss(Blur),
+}
+
 /// Points and results cover the columns in focus, in their order, unless stated otherwise. Each
 /// call takes at most `LANES` points. D holds each row's weight times l'' at the anchor.
 pub trait Sums: Send + Sync {
     fn n_rows(&self) -> usize;
     fn has_intercept(&self) -> bool;
+
+    /// See [`crate::design::Design::precision`].
+    fn precision(&self) -> f64;
+
+    /// Whether the loss of some row may fall for ever; see [`crate::losses::Loss::recedes`].
+    fn can_recede(&self) -> bool {
+        false
+    }
+
+    /// Makes each later pass keep the digits of terms that cancel; see [`crate::design::Centring`].
+    fn compensate(&mut self) {}
+
+    fn is_compensated(&self) -> bool {
+        false
+    }
 
     fn is_quadratic(&self) -> bool {
         false
@@ -92,6 +129,11 @@ pub trait Sums: Send + Sync {
 
     /// The positions in focus of coefficients that are themselves intercepts.
     fn intercepts(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// With those, the mean that has been taken from each column in focus.
+    fn removed_means(&self) -> Vec<f64> {
         Vec::new()
     }
 
@@ -122,8 +164,7 @@ pub trait Sums: Send + Sync {
     /// `points[watched]` becomes the candidate for the next anchor.
     fn evaluate(&mut self, points: &[&Point], watched: usize) -> Result<Vec<Evaluation>>;
 
-    /// Takes D from the candidate.
-    fn anchor(&mut self, blur: Blur);
+    fn anchor(&mut self, anchor: Anchor);
 
     /// The rows of the bordered Gram matrix for the columns from `known` on; all of them for 0.
     fn gram(&self, known: usize) -> Result<GramRows>;
@@ -172,6 +213,9 @@ pub trait Interior {
     /// Starts around this point, and returns the first mu. From then on, slopes and curvatures are
     /// those of the barrier's quadratic model, while losses and gaps stay true.
     fn begin(&mut self, point: &Point) -> Result<f64>;
+
+    /// Whether dual points give no slope at all to the rows that are clearly on a flat side.
+    fn purify(&mut self, purifies: bool);
 
     /// See [`super::barrier::Barrier`] for the rest.
     fn aim(&mut self, aim: Aim);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::total_variation::{TotalVariation, prox_of_lanes, runs};
 use super::{Level, Norm, TakeTangent, centre};
 use crate::kernels::{LANES, vectorised};
+use crate::prox::faces::{Chain, Face};
 
 /// Blocks of one length share the lanes of a vector, at a cost that grows as its square.
 const LONGEST_IN_LANES: usize = 24;
@@ -65,6 +66,10 @@ impl Norm for Binarsity {
             let entry = |j: usize| (j, size * if j < run.start { own } else { -before });
             take(&(0..run.end).map(entry).collect::<Vec<_>>());
         }
+    }
+
+    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+        Some(Box::new(Chain::new(v, strength, true)))
     }
 
     fn level(&self) -> Level {

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::{Norm, TakeTangent};
 use crate::kernels::{dot, vectorised};
+use crate::prox::faces::{Face, GroupFace};
 
 pub struct Group {
     pub l1_ratio: f64,
@@ -80,6 +81,10 @@ impl Norm for Group {
             }
             self.shrink(&mut v[block.clone()], strength, weight);
         })
+    }
+
+    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+        Some(Box::new(GroupFace::new(v, self.as_group(v.len())?.map(|weight| strength * weight))))
     }
 
     fn as_group(&self, len: usize) -> Option<[f64; 2]> {

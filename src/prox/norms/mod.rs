@@ -11,6 +11,7 @@ mod total_variation;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::faces::Face;
 use crate::runtime::{Error, Result};
 
 /// Builds a norm from its parameters, which Python has checked.
@@ -80,6 +81,12 @@ pub trait Norm: Send + Sync {
     /// Gives the columns of a B for which B B' is the Jacobian of the prox that led to `result`.
     /// With none, solvers take gradient steps alone.
     fn tangents(&self, _result: &[f64], _strength: f64, _take: TakeTangent) {}
+
+    /// The face of `strength` times the norm that `v` is on. Ties that rounding has broken are made
+    /// exact. Without one, fits on ill-conditioned columns may not converge.
+    fn face(&self, _v: &mut [f64], _strength: f64) -> Option<Box<dyn Face>> {
+        None
+    }
 
     fn level(&self) -> Level {
         Level::Penalised

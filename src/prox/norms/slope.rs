@@ -2,6 +2,7 @@
 //! variable selection via convex optimization".
 
 use super::{Norm, TakeTangent};
+use crate::prox::faces::{Face, Sorted};
 
 pub struct Slope {
     /// Positive, and never rising. A shorter block takes the first of them.
@@ -62,6 +63,13 @@ impl Norm for Slope {
             let size = (cluster.len() as f64).sqrt().recip();
             take(&cluster.iter().map(|&(_, j)| (j, size.copysign(result[j]))).collect::<Vec<_>>());
         }
+    }
+
+    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+        Some(Box::new(Sorted::new(
+            v,
+            self.weights[..v.len()].iter().map(|w| strength * w).collect(),
+        )))
     }
 
     fn is_divisible(&self) -> bool {

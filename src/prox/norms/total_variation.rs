@@ -13,6 +13,7 @@ use fearless_simd::prelude::*;
 
 use super::{Level, Norm, TakeTangent, clip, mean};
 use crate::kernels::{LANES, Vector, load, splat, store, vectorised, within};
+use crate::prox::faces::{Chain, Face};
 
 /// The entries that the scan may read, for each one that it has finished.
 const MOST_READS: usize = 12;
@@ -284,6 +285,10 @@ impl Norm for TotalVariation {
             let size = (run.len() as f64).sqrt().recip();
             take(&run.map(|j| (j, size)).collect::<Vec<_>>());
         }
+    }
+
+    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+        Some(Box::new(Chain::new(v, strength, false)))
     }
 
     fn level(&self) -> Level {

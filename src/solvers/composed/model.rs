@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use crate::design::{Batch, Block, Dense, Design, Sweep};
+use crate::design::{Batch, Block, Centring, Dense, Design, Sweep};
 use crate::kernels::LANES;
 use crate::runtime::{Monitor, Result, filled};
 use crate::solvers::Data;
@@ -69,6 +69,7 @@ impl Model<'_> {
             inputs: &inputs,
             backward,
             weights: data.weights,
+            centring: Centring(None),
             monitor,
         };
         let (product, totals) =

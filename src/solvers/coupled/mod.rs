@@ -12,6 +12,7 @@ use accelerated::Momentum;
 use products::Products;
 use sweeps::Sweeps;
 
+use super::active_set;
 use super::anderson::MEMORY;
 use super::coordinate::FORCING;
 use super::model::{InnerSolution, Subproblem};
@@ -23,6 +24,9 @@ use crate::runtime::{Monitor, Result, parallel};
 
 /// The Newton steps that a solve typically takes.
 const NEWTON_STEPS: f64 = 10.0;
+/// The active-set method binds one kink a step, and semismooth Newton many. Up to this many columns,
+/// the first still takes fewer steps.
+const LARGEST_ACTIVE_SET: usize = 256;
 /// Gradient steps between two looks at their cost.
 const STINT: usize = 12;
 /// Cycles of sweeps, after which gradient steps with momentum are the better bet.
@@ -81,7 +85,7 @@ impl<'a> Model<'a> {
     fn solution(&self, at: &Iterate) -> InnerSolution {
         let target = self.coefficients(at);
         let delta = minus(&target, self.problem.start);
-        InnerSolution { target, delta, decrease: self.decrease(at).max(0.0), passes: 0, miss: 0.0 }
+        InnerSolution { target, ..InnerSolution::after(self.problem, delta, self.decrease(at), 0) }
     }
 
     /// Nanoseconds for the Newton steps of a solve from here.
@@ -198,11 +202,19 @@ impl Coupled {
                 // Gradient steps that end at their rounding have not the digits of Newton's.
                 let unsolved = needs_newton && !done
                     || at_rounding && !model.is_solved(&point, &point.product);
-                if unsolved {
-                    semismooth::minimise(model, point, &products, monitor)
-                } else {
-                    Ok(model.solution(&point))
+                if !unsolved {
+                    return Ok(model.solution(&point));
                 }
+                let exact = match hessian.matrix().len() {
+                    size if size == 0 || hessian.len() > LARGEST_ACTIVE_SET => None,
+                    _ => active_set::minimise(
+                        model.problem,
+                        None,
+                        &model.coefficients(&point),
+                        monitor,
+                    )?,
+                };
+                exact.map_or_else(|| semismooth::minimise(model, point, &products, monitor), Ok)
             })?;
         solutions[0].passes = passes;
         Ok(solutions)

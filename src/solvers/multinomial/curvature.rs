@@ -190,6 +190,11 @@ impl RowAccess for Multinomial<'_> {
                 });
             }
         }
-        Ok(GramDiagonal { centres: vec![0.0; moments.len()], total: 1.0, moments })
+        Ok(GramDiagonal {
+            centres: vec![0.0; moments.len()],
+            total: 1.0,
+            moments,
+            precision: self.precision(),
+        })
     }
 }

@@ -8,10 +8,9 @@ mod passes;
 
 use super::Data;
 use super::solution::Solution;
-use super::sums::{DualSums, Evaluation, GramRows, Move, Point, RowAccess, Sums};
-use crate::design::{Batch, Costs, Design};
-use crate::kernels::{Buffer, LANES, dot};
-use crate::losses::Blur;
+use super::sums::{Anchor, DualSums, Evaluation, GramRows, Move, Point, RowAccess, Sums};
+use crate::design::{Batch, Centring, Costs, Design};
+use crate::kernels::{Buffer, LANES, compensated};
 use crate::runtime::{Monitor, Result};
 
 /// From where a multinomial's intercepts are measured. Both are 0 without intercepts.
@@ -45,6 +44,11 @@ impl Frame {
         self.log_frequencies.len() * (self.means.len() + 1)
     }
 
+    /// The mean of a coefficient's column; 0 for an intercept.
+    pub fn mean_of(&self, index: usize) -> f64 {
+        self.means.get(index % (self.means.len() + 1)).copied().unwrap_or(0.0)
+    }
+
     /// The loss at zero coefficients.
     pub fn null_loss(&self) -> f64 {
         match self.log_frequencies.iter().all(|&log| log == 0.0) {
@@ -57,7 +61,8 @@ impl Frame {
     fn shift(&self, coef: &mut [f64], sign: f64) {
         for (class, log) in coef.chunks_exact_mut(self.means.len() + 1).zip(&self.log_frequencies) {
             let (intercept, w) = class.split_last_mut().expect("each class has an intercept");
-            *intercept += sign * (log - dot(&self.means, w));
+            let pairs = self.means.iter().zip(&*w).map(|(mean, &w)| (-sign * mean, w));
+            *intercept = compensated::dot(*intercept + sign * log, pairs);
         }
     }
 
@@ -108,6 +113,8 @@ pub struct Multinomial<'a> {
     /// Each row's probabilities at the anchor, and at the candidate for it.
     anchored: Buffer,
     candidate: Buffer,
+    /// Whether passes are about the centres.
+    compensated: bool,
 }
 
 impl<'a> Multinomial<'a> {
@@ -129,6 +136,7 @@ impl<'a> Multinomial<'a> {
             narrowed: None,
             anchored,
             candidate,
+            compensated: false,
         })
     }
 
@@ -139,6 +147,15 @@ impl<'a> Multinomial<'a> {
     /// The vectors that hold a row's classes.
     fn depth(&self) -> usize {
         self.classes().div_ceil(LANES)
+    }
+
+    fn centring(&self) -> Centring<'_> {
+        Centring(self.compensated.then_some(&self.centres))
+    }
+
+    /// What is left of a column's mean in a pass.
+    fn mean_in_pass(&self, column: usize) -> f64 {
+        self.frame.means[column] - self.centring().of(column)
     }
 
     fn design(&self) -> &dyn Design {
@@ -153,6 +170,31 @@ impl Sums for Multinomial<'_> {
 
     fn has_intercept(&self) -> bool {
         false
+    }
+
+    fn precision(&self) -> f64 {
+        self.data.design.precision()
+    }
+
+    fn can_recede(&self) -> bool {
+        true
+    }
+
+    fn compensate(&mut self) {
+        self.places
+            .iter_mut()
+            .for_each(|place| place.column = place.column.map(|k| self.columns[k]));
+        (self.compensated, self.narrowed) = (true, None);
+        self.columns = (0..self.frame.means.len()).collect();
+    }
+
+    fn is_compensated(&self) -> bool {
+        self.compensated
+    }
+
+    fn removed_means(&self) -> Vec<f64> {
+        let mean = |place: &Place| place.column.map_or(0.0, |k| self.frame.means[self.columns[k]]);
+        self.places.iter().map(mean).collect()
     }
 
     fn intercepts(&self) -> Vec<usize> {
@@ -178,7 +220,7 @@ impl Sums for Multinomial<'_> {
         let columns: Vec<usize> = (0..d).filter(|&j| used[j]).collect();
         if columns != self.columns || self.narrowed.is_none() {
             self.narrowed = None;
-            if columns.len() < d {
+            if columns.len() < d && !self.compensated {
                 self.narrowed = self.data.design.take_columns(&columns)?;
             }
             self.columns = if self.narrowed.is_some() { columns } else { (0..d).collect() };
@@ -218,8 +260,15 @@ impl Sums for Multinomial<'_> {
         evaluations
     }
 
-    fn anchor(&mut self, _: Blur) {
-        self.anchored.copy_from_slice(&self.candidate);
+    fn anchor(&mut self, anchor: Anchor) {
+        let (classes, width) = (self.classes(), self.depth() * LANES);
+        match anchor {
+            Anchor::Loss(_) => self.anchored.copy_from_slice(&self.candidate),
+            Anchor::Weights => {
+                let rows = self.anchored.chunks_exact_mut(width);
+                rows.for_each(|row| row[..classes].fill((classes as f64).recip()));
+            }
+        }
     }
 
     fn gram(&self, known: usize) -> Result<GramRows> {

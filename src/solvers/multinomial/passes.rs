@@ -2,9 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::Multinomial;
+use super::{Multinomial, Place};
 use crate::design::{Batch, Design, Stack};
-use crate::kernels::{Buffer, LANES, load, store, vectorised};
+use crate::kernels::{Buffer, LANES, compensated, load, store, vectorised};
 use crate::losses::softmax::{self, NO_CLASS};
 use crate::runtime::Result;
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
@@ -38,12 +38,20 @@ impl Multinomial<'_> {
         if !is_step {
             intercepts[..self.classes()].copy_from_slice(&self.frame.log_frequencies);
         }
-        for (place, &w) in self.places.iter().zip(coef) {
-            intercepts[place.class] += place.column.map_or(w, |column| {
-                batches[place.class / LANES].set(place.class % LANES, column, w);
-                -w * self.frame.means[self.columns[column]]
+        let mut errors = vec![0.0; self.classes()];
+        for (&Place { class, column }, &w) in self.places.iter().zip(coef) {
+            let level = column.map_or(1.0, |column| {
+                batches[class / LANES].set(class % LANES, column, w);
+                -self.mean_in_pass(self.columns[column])
             });
+            match self.compensated {
+                true => {
+                    compensated::add_product(&mut intercepts[class], &mut errors[class], level, w)
+                }
+                false => intercepts[class] += level * w,
+            }
         }
+        intercepts.iter_mut().zip(errors).for_each(|(intercept, error)| *intercept += error);
         Ok((batches, vectors))
     }
 
@@ -53,16 +61,17 @@ impl Multinomial<'_> {
             inputs,
             backward,
             outputs: self.depth(),
+            centring: self.centring(),
             monitor: self.monitor,
         }
     }
 
     /// From X' r and the sums of r.
     pub(super) fn in_focus(&self, products: &[Buffer], sums: &[f64]) -> Point {
-        let entry = |place: &super::Place| {
+        let entry = |place: &Place| {
             place.column.map_or(sums[place.class], |column| {
                 products[place.class / LANES][column * LANES + place.class % LANES]
-                    - self.frame.means[self.columns[column]] * sums[place.class]
+                    - self.mean_in_pass(self.columns[column]) * sums[place.class]
             })
         };
         Point { coef: self.places.iter().map(entry).collect(), intercept: 0.0 }
@@ -132,7 +141,7 @@ impl Multinomial<'_> {
         let (deltas, shifts) = self.inputs(&step.delta.coef, true)?;
         inputs.extend(deltas);
         let (depth, width) = (self.depth(), self.depth() * LANES);
-        let (products, sums) = self.stack(&inputs, self.data.design).run(&mut [], width + 3, |rows, block, _, sums| {
+        let (products, sums) = self.stack(&inputs, self.data.design).run(&mut [], width + 4, |rows, block, _, sums| {
             let mut end = vec![[0.0; LANES]; depth];
             vectorised!(simd => for (i, row) in rows.zip(block.chunks_exact_mut(2 * depth)) {
                 let (class, weight) = (self.data.targets[i] as usize, self.data.weights[i]);
@@ -153,6 +162,7 @@ impl Multinomial<'_> {
                     sums[width + 2] += f64::from(changes.any(|(k, (change, p))| k != class && *change < -0.5 * p));
                 }
                 add(simd, q, u);
+                sums[width + 3] += weight * softmax::shortfall(simd, self.anchored_row(i), q);
                 let (gap, wrong) = softmax::fenchel(simd, &end, q, class);
                 q.as_flattened_mut()[class] = -wrong;
                 weigh(simd, q, weight, sums);
@@ -162,16 +172,16 @@ impl Multinomial<'_> {
         })?;
         let d = self.frame.means.len();
         for class in 0..self.classes() {
-            let own =
-                products[class / LANES].chunks_exact(LANES).zip(&self.frame.means).enumerate();
-            own.for_each(|(j, (entry, mean))| {
-                gradient(class * (d + 1) + j, entry[class % LANES] - mean * sums[class])
-            });
+            for (j, entry) in products[class / LANES].chunks_exact(LANES).enumerate() {
+                let entry = entry[class % LANES] - self.mean_in_pass(j) * sums[class];
+                gradient(class * (d + 1) + j, entry);
+            }
             gradient(class * (d + 1) + d, sums[class]);
         }
         Ok(DualSums {
             loss: sums[width],
             loss_gap: sums[width + 1],
+            clamped: sums[width + 3],
             intercept_gradient: 0.0,
             near_boundary: sums[width + 2] > 0.0,
         })

@@ -2,14 +2,21 @@
 //! [`crate::solvers::barrier`]. Each keeps the penalty as it is, so zeros are exact.
 
 use super::lane::Lane;
+use super::line_search::OBJECTIVE_NOISE;
+use super::verdict::Finding;
 use super::{Newton, Origin, Settings, Standing};
 use crate::runtime::Result;
 use crate::solvers::barrier::Aim;
+use crate::solvers::certificate::Certifier;
 use crate::solvers::solution::{Solution, Stop};
-use crate::solvers::sums::{Evaluation, Interior, Move, Point};
+use crate::solvers::sums::{Evaluation, Interior, Point};
 
 /// Steps in a row that may bring no progress.
 const PATIENCE: usize = 15;
+/// After this many, steps lack digits.
+const USUAL_STEPS: usize = 80;
+/// A bound is computed once the estimate of the relative gap is within this many tolerances.
+const NEARLY_DONE: f64 = 10.0;
 /// The next alpha starts from the iterate at which mu fell below this share of the objective.
 const RESTART_SHARE: f64 = 0.1;
 /// After an alpha that took more, that iterate is too far behind, and the next one begins anew.
@@ -21,6 +28,17 @@ const PENALTY_PACE: f64 = 10.0;
 /// An automatic grid starts at most the square of this above the alpha at which the fit leaves rest.
 const START_MARGIN: f64 = 1.005;
 
+/// The minimum of one model.
+struct Iterate {
+    lane: Lane,
+    objective: f64,
+    /// Both are of the gap.
+    estimate: f64,
+    bound: f64,
+    /// X' t.
+    gradient: Point,
+}
+
 impl Newton<'_> {
     fn interior(&mut self) -> &mut dyn Interior {
         self.sums.interior().expect("the loss is piecewise")
@@ -28,7 +46,18 @@ impl Newton<'_> {
 
     pub(super) fn solve_from_inside(&mut self, alpha: f64) -> Result<Solution> {
         let (settings, restarts) = (self.settings, self.restart_mu.is_some());
-        let solution = self.follow_centres(alpha, settings);
+        let (origin, was_measured) = (self.origin.clone(), self.precision.is_measured);
+        let mut solution = self.follow_centres(alpha, settings);
+        // Iterates that have jammed cannot go on, even with more digits.
+        if let Ok(Solution { stop: Stop::Stalled, iterations, .. }) = solution
+            && (self.measure() || restarts || self.precision.is_measured != was_measured)
+        {
+            (self.origin, self.restart_mu, self.settings) = (origin, None, settings);
+            let rest = Settings { max_iter: settings.max_iter - iterations, ..settings };
+            solution = self
+                .follow_centres(alpha, rest)
+                .map(|found| Solution { iterations: iterations + found.iterations, ..found });
+        }
         if restarts && solution.as_ref().is_ok_and(|found| found.iterations > MOST_RESTARTED_STEPS)
         {
             self.restart_mu = None;
@@ -37,35 +66,59 @@ impl Newton<'_> {
         solution
     }
 
-    /// Moves the lane to the model's minimum over all columns. Returns its objective, its gap and X' t.
-    fn minimise_model(&mut self, lane: Lane) -> Result<(Lane, f64, f64, Point)> {
+    /// Moves the lane to the model's minimum over all columns. A gap below `wanted` comes with its
+    /// bound, and one of `enough` ends the fit.
+    fn minimise_model(&mut self, lane: Lane, wanted: f64, enough: f64) -> Result<Iterate> {
         self.standing = Standing::Useless;
-        let mut lanes = [(lane, 0)];
+        let mut lanes = [lane];
         loop {
-            let lane = &mut lanes[0].0;
-            lane.evaluation = Evaluation {
-                loss: lane.objective,
-                ..self.sums.evaluate(&[&lane.point], 0)?.remove(0)
+            self.evaluate(&mut lanes)?;
+            let steps = self.next_steps(&mut lanes, false)?.0;
+            let (sums, gradients) = self.dual_sums(&lanes, &steps)?;
+            let finding = self.examine(&lanes[0], &steps[0], &sums[0], (&gradients, 0), false);
+            let is_solved = self.method.is_spent()
+                || (finding.complete && !self.set.provisional && !self.method.gave_up(self.sums));
+            let (alpha, mut bound) = (lanes[0].alpha, f64::INFINITY);
+            let bound_of = |solver: &Self, finding: &Finding| {
+                solver.bound(
+                    &mut Certifier::new(&solver.hessian, solver.sums),
+                    (alpha, &steps[0], finding),
+                    enough,
+                )
             };
-            self.prepare_hessian()?;
-            let step = self.steps(std::slice::from_ref(lane), false)?.remove(0);
-            let (sums, gradients) =
-                self.sums.dual_sums(&[Move { start: &lane.point, delta: &step.delta }], false)?;
-            let finding = self.examine(lane, &step, &sums[0], (&gradients, 0), false);
-            let objective = finding.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
-            lane.point = step.target;
-            if self.method.is_spent()
-                || (finding.complete && !self.set.provisional && !self.method.gave_up(self.sums))
+            if is_solved && (finding.estimate <= wanted || self.precision.root.is_some()) {
+                bound = bound_of(self, &finding)?;
+            }
+            // Rows that can leave for ever have no slope at any feasible point, which no iterate reaches.
+            if is_solved
+                && !self.rough
+                && finding.sums.loss_gap.is_infinite()
+                && self.interior().has_flat_side()
             {
-                let [(lane, _)] = lanes;
-                return Ok((
+                self.interior().purify(true);
+                let (sums, gradients) = self.dual_sums(&lanes, &steps)?;
+                self.interior().purify(false);
+                bound = bound_of(
+                    self,
+                    &self.examine(&lanes[0], &steps[0], &sums[0], (&gradients, 0), false),
+                )?;
+            }
+            let ([mut lane], step) = (lanes, steps.into_iter().next().expect("one a lane"));
+            let objective = finding.sums.loss + alpha * self.set.penalty.value(&step.target.coef);
+            lane.point = step.target;
+            if is_solved {
+                let gradient = Point { coef: gradients.lane(0).collect(), intercept: 0.0 };
+                return Ok(Iterate {
                     lane,
                     objective,
-                    finding.gap,
-                    Point { coef: gradients.lane(0).collect(), intercept: 0.0 },
-                ));
+                    estimate: finding.estimate,
+                    bound,
+                    gradient,
+                });
             }
-            self.grow(&mut lanes, &gradients)?;
+            let mut growing = [(lane, 0)];
+            self.grow(&mut growing, &gradients)?;
+            lanes = growing.map(|own| own.0);
         }
     }
 
@@ -113,14 +166,14 @@ impl Newton<'_> {
             } else {
                 alpha
             };
-            let (mut objective, mut gap, gradient);
-            (lane, objective, gap, gradient) = self.minimise_model(lane)?;
-
+            let wanted =
+                if round >= max_iter || idle > 0 { scale } else { NEARLY_DONE * tol * scale };
+            let Iterate { lane: moved, mut objective, mut estimate, mut bound, gradient } =
+                self.minimise_model(lane, wanted, tol * scale)?;
+            lane = moved;
             if lane.alpha != alpha {
-                (objective, gap) = (
-                    objective - (lane.alpha - alpha) * self.set.penalty.value(&lane.point.coef),
-                    f64::INFINITY,
-                );
+                objective -= (lane.alpha - alpha) * self.set.penalty.value(&lane.point.coef);
+                (estimate, bound) = (f64::INFINITY, f64::INFINITY);
             }
             if objective < best.as_ref().map_or(f64::INFINITY, |best| best.objective)
                 || best.is_none()
@@ -132,8 +185,14 @@ impl Newton<'_> {
                     ..Solution::at_intercept(0.0, 1.0).moved_to(&lane.point, &self.set.columns)
                 });
             }
-            lower = lower.max(objective - gap);
             let found = best.as_ref().expect("set above");
+            // A lower bound above an objective is a failed certificate.
+            let highest =
+                found.objective + OBJECTIVE_NOISE.min(0.1 * tol) * self.scale(found.objective);
+            lower = [lower, objective - bound]
+                .into_iter()
+                .filter(|&lower| lower <= highest)
+                .fold(0.0, f64::max);
             let share = |solution: &Solution| {
                 if solution.objective.is_finite() {
                     (solution.objective - lower).max(0.0) / self.scale(solution.objective)
@@ -150,22 +209,25 @@ impl Newton<'_> {
             mu = progress.mu;
             // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
             // Where progress has ended, that may have happened.
-            give = if mu < 1e-2 * scale && scale > self.floor {
+            give = if mu < 1e-2 * scale && scale > self.null.floor {
                 (GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square).min(1e200)
             } else {
                 0.0
             };
             centring = (1.0 - progress.share).clamp(0.05, 0.8);
-            (least, idle) = if mu.min(gap * scale) < 0.8 * least {
-                (mu.min(gap * scale), 0)
-            } else {
-                (least, idle + 1)
-            };
+            let distance = mu.min(gap * scale).min(estimate.max(tol * scale));
+            (least, idle) = if distance < 0.8 * least { (distance, 0) } else { (least, idle + 1) };
+            if gap > tol && (estimate <= 0.5 * tol * scale || idle == PATIENCE / 3) {
+                self.distrust();
+            }
             daring &= idle < PATIENCE / 2;
             let stop = match () {
                 _ if gap <= tol => Stop::Converged,
                 _ if round >= max_iter || self.method.is_spent() => Stop::MaxIter,
                 _ if idle > PATIENCE || !mu.is_finite() => Stop::Stalled,
+                _ if round == USUAL_STEPS && !self.precision.is_measured && self.can_measure() => {
+                    Stop::Stalled
+                }
                 _ => continue,
             };
             let solution = Solution { gap, stop, scale, iterations: round, ..found.clone() };

@@ -18,8 +18,9 @@ pub struct Step {
     pub decrease: f64,
     /// Whether it was solved closely enough to be the last.
     pub precise: bool,
-    /// See `InnerSolution::miss`.
+    /// These two are as in `InnerSolution`.
     pub miss: f64,
+    pub subgradient: Vec<f64>,
 }
 
 pub struct Lane {
@@ -88,22 +89,30 @@ impl Lane {
     }
 
     /// Judges a certificate whose working set was complete. `None` means go on.
-    pub fn judge(&mut self, gap: f64, tol: f64, near_boundary: bool) -> Option<Stop> {
-        if gap <= tol && !near_boundary {
+    pub fn judge(&mut self, gap: f64, tol: f64) -> Option<Stop> {
+        if gap <= tol {
             return Some(Stop::Converged);
         }
-        // Steps that keep running to the boundary after the gap has closed will never end.
-        self.on_boundary =
-            if near_boundary && gap <= 1e-9 { self.on_boundary + 1 } else { self.on_boundary };
         self.failures = if gap < 0.7 * self.best_gap { 0 } else { self.failures + 1 };
-        self.best_gap = self.best_gap.min(gap);
+        (self.best_gap, self.on_boundary) = (self.best_gap.min(gap), 0);
         self.caution *= 0.1;
-        let stalled = self.failures > PATIENCE;
-        match (self.on_boundary >= PATIENCE || (self.on_boundary > 0 && stalled), near_boundary) {
-            (true, _) => Some(Stop::NoMinimiser),
-            // The gap need not fall while a row with a huge x sheds its curvature.
-            (_, true) => (self.failures > 100).then_some(Stop::NoMinimiser),
-            _ => stalled.then_some(Stop::Stalled),
-        }
+        (self.failures > PATIENCE).then_some(Stop::Stalled)
+    }
+
+    /// Judges a step that took most of the slope from some rows. Near a minimiser no step does, so if
+    /// such steps go on after their gains are `spent`, there is none.
+    pub fn judge_boundary(&mut self, spent: bool) -> Option<Stop> {
+        self.on_boundary += usize::from(spent);
+        (self.on_boundary >= PATIENCE - 1).then_some(Stop::NoMinimiser)
+    }
+
+    /// Whether certificates have begun to fail without progress.
+    pub fn is_faltering(&self) -> bool {
+        self.failures > 1
+    }
+
+    /// Starts the count of failures anew.
+    pub fn forgive(&mut self) {
+        (self.failures, self.best_gap, self.last_step) = (0, f64::INFINITY, None);
     }
 }

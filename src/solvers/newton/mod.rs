@@ -4,13 +4,17 @@
 //! every pass over the data, which then costs little more than it would for one.
 //! Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
 
-mod certificate;
 mod interior;
 mod lane;
 mod line_search;
 mod path;
+mod precision;
+mod recession;
 mod round;
 mod upkeep;
+mod verdict;
+
+use precision::Precision;
 
 use super::hessian::Hessian;
 use super::method::Method;
@@ -36,6 +40,17 @@ struct Origin {
     evaluation: Evaluation,
 }
 
+/// The fit with zero coefficients.
+#[derive(Clone, Copy)]
+struct NullModel {
+    intercept: f64,
+    /// Whether the intercept alone has no best value.
+    escapes: bool,
+    loss: f64,
+    /// The least denominator of a relative gap.
+    floor: f64,
+}
+
 /// What the Hessian in hand is good for.
 enum Standing {
     Useless,
@@ -49,10 +64,10 @@ pub struct Newton<'a> {
     penalty: &'a dyn Penalty,
     settings: Settings,
     monitor: &'a Monitor<'a>,
-    /// The least denominator of a relative gap.
-    floor: f64,
-    /// Whether the intercept alone has no best value.
-    intercept_escapes: bool,
+    null: NullModel,
+    /// Once the unpenalised coefficients have shown that no alpha has a minimiser.
+    recession: Option<Vec<(usize, f64)>>,
+    precision: Precision,
     /// Whether a pass is so short that every digit costs less than the call itself.
     tiny: bool,
     growth: Growth,

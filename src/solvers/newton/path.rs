@@ -1,7 +1,7 @@
 //! Starting points, and the division of a path into blocks of alphas.
 
 use super::lane::{Lane, Step};
-use super::{Newton, Origin, Settings, Standing};
+use super::{Newton, NullModel, Origin, Precision, Settings, Standing};
 use crate::kernels::LANES;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
@@ -59,6 +59,7 @@ impl<'a> Newton<'a> {
             .max(f64::MIN_POSITIVE);
 
         sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
+        let (intercepts, can_recede) = (sums.intercepts().len(), sums.can_recede());
         let mut origin_at = |point: Point| {
             let evaluation = sums.evaluate(&[&point], 0)?.remove(0);
             Ok(Origin { alpha: f64::INFINITY, point, evaluation })
@@ -70,23 +71,34 @@ impl<'a> Newton<'a> {
             let origin = origin_at(point)?;
             let better =
                 origin.evaluation.loss + alpha * penalty.value(&origin.point.coef) < null_loss;
-            warm_origin = better.then_some(origin);
+            warm_origin = better.then_some((origin, alpha));
         }
+        // Whether there is a minimiser is decided at rest, which a warm start cannot skip.
+        let escapes = terms.iter().filter(|term| term.can_escape()).count() > intercepts
+            || penalty.has_free_level()
+            || best.is_infinite();
+        let must_rest =
+            escapes && can_recede && warm_origin.as_ref().is_none_or(|warm| warm.1 > 0.0);
         let cold = warm_origin.is_none();
-        let origin = match warm_origin {
-            Some(origin) => origin,
+        let origin = match warm_origin.take_if(|_| !must_rest) {
+            Some((origin, _)) => origin,
             None => origin_at(Point {
                 coef: terms.iter().map(|term| term.rest()).collect(),
                 intercept,
             })?,
         };
         sums.check_gradient(&origin.evaluation.gradient)?;
-        let mut solver =
-            Self::at(origin, sums, penalty, settings, monitor, floor, best.is_infinite());
+        let null = NullModel { intercept, loss: null_loss, floor, escapes: best.is_infinite() };
+        let mut solver = Self::at(origin, sums, penalty, settings, monitor, null);
         // Fitting a free level is as hard as any alpha, so it waits until a grid needs it. At a
         // kink, nothing else would make the fits above alpha_max exactly level.
-        if cold && (kinked || !penalty.has_free_level()) {
+        if must_rest || (cold && (kinked || !penalty.has_free_level())) {
             solver.come_to_rest()?;
+        }
+        if let Some((origin, _)) = warm_origin {
+            solver.sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
+            solver.sums.evaluate(&[&origin.point], 0)?;
+            solver.origin = origin;
         }
         Ok(solver)
     }
@@ -97,8 +109,7 @@ impl<'a> Newton<'a> {
         penalty: &'a dyn Penalty,
         settings: Settings,
         monitor: &'a Monitor<'a>,
-        floor: f64,
-        intercept_escapes: bool,
+        null: NullModel,
     ) -> Self {
         let costs = sums.costs();
         let (tiny, workspace) = (costs.pass <= TINY_PASS_NS, costs.workspace.max(LEAST_WORKSPACE));
@@ -118,8 +129,9 @@ impl<'a> Newton<'a> {
             penalty,
             settings,
             monitor,
-            floor,
-            intercept_escapes,
+            null,
+            recession: None,
+            precision: Precision::new(),
             origin,
             earlier_strengths: None,
             at_rest: None,
@@ -145,9 +157,7 @@ impl<'a> Newton<'a> {
             terms.iter().all(|term| term.rest() == 0.0 && (term.is_penalised() || term.is_fixed()));
         self.at_rest = Some(
             if at_zero
-                && !(self.intercept_escapes
-                    || self.sums.is_piecewise()
-                    || self.penalty.has_free_level())
+                && !(self.null.escapes || self.sums.is_piecewise() || self.penalty.has_free_level())
             {
                 Solution::at_intercept(
                     self.origin.point.intercept,
@@ -156,17 +166,10 @@ impl<'a> Newton<'a> {
             } else {
                 let limit = self.penalty.at_infinity();
                 let origin = self.origin.clone();
-                let mut solver = Newton::at(
-                    origin,
-                    self.sums,
-                    &*limit,
-                    self.settings,
-                    self.monitor,
-                    self.floor,
-                    self.intercept_escapes,
-                );
+                let mut solver =
+                    Newton::at(origin, self.sums, &*limit, self.settings, self.monitor, self.null);
                 let solution = solver.solve_alphas(&[0.0], &[])?.remove(0);
-                self.origin = solver.origin;
+                (self.origin, self.recession) = (solver.origin, solver.recession);
                 solution
             },
         );
@@ -219,6 +222,13 @@ impl<'a> Newton<'a> {
                 solved.iter().copied().zip(&solutions).rev().take(HISTORY).collect();
             let found = self.solve_alphas(block, &history)?;
             solutions.extend(found);
+            // The rows take over where a Gram matrix of all the data stalls.
+            if let Some(last) = solutions
+                .last()
+                .filter(|last| last.stop == Stop::Stalled && self.sums.rows().is_none())
+            {
+                solutions.resize(alphas.len(), last.clone());
+            }
             let spent = solutions.len().saturating_sub(HISTORY);
             (std::mem::replace(&mut retired, spent)..spent)
                 .for_each(|k| retire(k, &mut solutions[k]));
@@ -366,6 +376,7 @@ impl<'a> Newton<'a> {
             delta,
             decrease: 0.0,
             precise: false,
+            subgradient: Vec::new(),
             miss: 0.0,
         }
     }

@@ -12,9 +12,16 @@ use crate::solvers::sums::Point;
 const ROUGH_TOL: f64 = 2e-2;
 /// Unpenalised fits go on to this, which leaves their coefficients at rounding level.
 const POLISHED_TOL: f64 = 1e-22;
+/// Newton's method rarely takes more rounds, unless its steps lack digits.
+const USUAL_ROUNDS: usize = 40;
+
 impl Newton<'_> {
     pub(super) fn scale(&self, objective: f64) -> f64 {
-        objective.max(self.floor)
+        objective.max(self.null.floor)
+    }
+
+    pub(super) fn is_barrier(&self) -> bool {
+        self.sums.is_piecewise() && self.sums.is_quadratic()
     }
 
     pub(super) fn is_spent(&self, round: usize) -> bool {
@@ -54,7 +61,9 @@ impl Newton<'_> {
         }
     }
 
-    pub(super) fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Vec<Step>> {
+    /// `None` if the Hessian needs a root first.
+    pub(super) fn steps(&mut self, lanes: &[Lane], first_round: bool) -> Result<Option<Vec<Step>>> {
+        let (root, can_measure) = (self.precision.root.as_ref(), self.can_measure());
         let (hessian, quadratic) = (&self.hessian, self.sums.is_quadratic());
         let penalty = &*self.set.penalty;
         let problem = |index: usize| {
@@ -62,7 +71,7 @@ impl Newton<'_> {
             let Lane { alpha, point, evaluation, .. } = lane;
             let mut gradient = hessian.centred(evaluation.gradient.clone());
             // A column without curvature is constant, unless rows were left out of the Hessian.
-            if !(self.bounds_steps && self.sums.is_piecewise()) {
+            if !(self.bounds_steps && self.sums.is_piecewise()) && root.is_none() {
                 for (entry, &diagonal) in gradient.iter_mut().zip(&hessian.diagonal) {
                     *entry = if diagonal > 0.0 { *entry } else { 0.0 };
                 }
@@ -93,27 +102,37 @@ impl Newton<'_> {
             }
         };
         let problems: Vec<Subproblem> = (0..lanes.len()).map(problem).collect();
-        let solutions = self.method.solve(&problems, self.sums, self.monitor)?;
-        let step =
-            |(k, InnerSolution { target, delta, decrease, miss, .. }): (usize, InnerSolution)| {
-                let lane = &lanes[k];
-                let (shift, gain) = hessian.intercept_step(lane.evaluation.gradient.intercept);
-                let delta = Point { intercept: hessian.level_shift(&delta) + shift, coef: delta };
-                let moved = |j: usize| target[j] - lane.point.coef[j];
-                let level = if miss > 0.0 {
-                    hessian.level_shift(&(0..target.len()).map(moved).collect::<Vec<_>>()) + shift
-                } else {
-                    delta.intercept
-                };
-                Step {
-                    miss,
-                    target: Point { coef: target, intercept: lane.point.intercept + level },
-                    delta,
-                    precise: decrease <= problems[k].last_step_below,
-                    decrease: decrease + gain,
-                }
+        let mut solutions = match root {
+            Some(_) => self.method.solve_exactly(&problems, root, self.monitor)?,
+            None => None,
+        };
+        if solutions.is_none() {
+            solutions = self.method.solve(&problems, self.sums, self.monitor)?;
+        }
+        if solutions.is_none() && (root.is_some() || !can_measure) {
+            solutions = self.method.solve_exactly(&problems, None, self.monitor)?;
+        }
+        let step = |(k, solution): (usize, InnerSolution)| {
+            let InnerSolution { target, delta, decrease, miss, subgradient, .. } = solution;
+            let lane = &lanes[k];
+            let (shift, gain) = hessian.intercept_step(lane.evaluation.gradient.intercept);
+            let delta = Point { intercept: hessian.level_shift(&delta) + shift, coef: delta };
+            let moved = |j: usize| target[j] - lane.point.coef[j];
+            let level = if miss > 0.0 || root.is_some() {
+                hessian.level_shift(&(0..target.len()).map(moved).collect::<Vec<_>>()) + shift
+            } else {
+                delta.intercept
             };
-        Ok(solutions.into_iter().enumerate().map(step).collect())
+            Step {
+                miss,
+                subgradient,
+                target: Point { coef: target, intercept: lane.point.intercept + level },
+                delta,
+                precise: decrease <= problems[k].last_step_below,
+                decrease: decrease + gain,
+            }
+        };
+        Ok(solutions.map(|all| all.into_iter().enumerate().map(step).collect()))
     }
 
     /// Whether the step should end within the tolerance, or nothing more can be had.
@@ -137,8 +156,10 @@ impl Newton<'_> {
         let mut solutions = vec![None; lanes.len()];
         let mut must_search = false;
         for round in 1.. {
-            let mut fresh = self.prepare_hessian()?;
-            let mut steps = self.steps(&lanes, round == 1)?;
+            if round == USUAL_ROUNDS && self.method.uses_matrix {
+                self.measure();
+            }
+            let (mut steps, mut fresh) = self.next_steps(&mut lanes, round == 1)?;
             if round == 2 && lanes.len() > 1 {
                 let remainder = |(lane, step): (&Lane, &Step)| {
                     lane.last_step.filter(|last| last.1).map(|last| (step.decrease, last.0))
@@ -149,8 +170,7 @@ impl Newton<'_> {
             }
             if !fresh && self.should_renew(&lanes, &steps) {
                 self.standing = Standing::Useless;
-                fresh = self.prepare_hessian()?;
-                steps = self.steps(&lanes, false)?;
+                (steps, fresh) = self.next_steps(&mut lanes, false)?;
             }
             let spread = self.spread(&lanes);
             let ready = !must_search
@@ -172,12 +192,7 @@ impl Newton<'_> {
             }
             must_search = outcome.overshot;
             if !outcome.gradients_exact {
-                let points: Vec<&Point> = lanes.iter().map(|lane| &lane.point).collect();
-                let evaluations = self.sums.evaluate(&points, lanes.len() / 2)?;
-                lanes
-                    .iter_mut()
-                    .zip(evaluations)
-                    .for_each(|(lane, evaluation)| lane.evaluation = evaluation);
+                self.evaluate(&mut lanes)?;
             }
         }
         Ok(solutions.into_iter().flatten().collect())

@@ -6,6 +6,7 @@ use crate::losses::Blur;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
 use crate::solvers::method::Workload;
+use crate::solvers::sums::Anchor;
 use crate::solvers::working_set::WorkingSet;
 
 /// A Hessian that costs more rounds than this is extended to new columns, not built anew.
@@ -31,7 +32,7 @@ impl Newton<'_> {
         }
         if self.set.columns.is_empty() || !self.set.serves(&chosen) {
             let (kept, mut columns) = self.set.successor(chosen);
-            if reusable && self.method.uses_matrix {
+            if reusable && self.method.uses_matrix && !self.precision.is_measured {
                 self.standing = Standing::Partial(kept);
             } else {
                 self.standing = Standing::Useless;
@@ -41,6 +42,7 @@ impl Newton<'_> {
                 self.discard_hessian();
             }
             self.sums.focus(&columns)?;
+            self.precision.null = None;
             self.set = WorkingSet::new(self.penalty, columns);
         }
         self.set.provisional = provisional;
@@ -74,6 +76,7 @@ impl Newton<'_> {
 
     fn discard_hessian(&mut self) {
         self.hessian = Hessian::default();
+        self.precision.drop_root();
         self.method.forget_factors();
     }
 
@@ -99,26 +102,30 @@ impl Newton<'_> {
                 self.hessian
                     .reshape(&kept, grows.then(|| self.sums.gram(kept.len())).transpose()?)?;
                 self.method.renumber(&kept);
-                self.hessian.trust(&self.sums.intercepts());
+                self.hessian.calibrate(self.sums, self.precision.trust);
                 Ok(quadratic)
             }
             _ => {
                 self.discard_hessian();
                 self.hessian = self.new_hessian()?;
-                self.hessian.trust(&self.sums.intercepts());
+                self.hessian.calibrate(self.sums, self.precision.trust);
                 Ok(true)
             }
         }
     }
 
+    pub(super) fn anchor(&self, tails: bool) -> Anchor {
+        Anchor::Loss(Blur { width: self.blur, tails })
+    }
+
     fn new_hessian(&mut self) -> Result<Hessian> {
-        let mut tails = !self.bounds_steps;
+        // A root needs curvature along every direction that X has.
+        let mut tails = !self.bounds_steps || self.precision.is_measured;
         loop {
-            self.sums.anchor(Blur { width: self.blur, tails });
-            let intercept = self.sums.has_intercept();
+            self.sums.anchor(self.anchor(tails));
             let hessian = match self.sums.rows().filter(|_| !self.method.uses_matrix) {
-                Some(rows) => Hessian::from_diagonal(rows.diagonal()?, intercept)?,
-                None => Hessian::from_gram(self.sums.gram(0)?, intercept)?,
+                Some(rows) => Hessian::from_diagonal(rows.diagonal()?, self.sums)?,
+                None => Hessian::from_gram(self.sums.gram(0)?, self.sums)?,
             };
             // The intercept has no penalty to bound its step.
             if hessian.total > 0.0 || std::mem::replace(&mut tails, true) {

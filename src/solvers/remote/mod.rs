@@ -6,10 +6,12 @@ pub use partition::{Question, Request, answer};
 
 use super::Frame;
 use super::intercept::best_intercept;
-use super::sums::{DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums};
+use super::sums::{
+    Anchor, DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums,
+};
 use crate::design::{BORDER, Batch, Costs};
 use crate::kernels::matrix::LARGEST_FACTOR;
-use crate::losses::{Blur, Loss};
+use crate::losses::Loss;
 use crate::runtime::{Error, Result};
 
 /// A trip through a scheduler, in nanoseconds of one core.
@@ -27,6 +29,8 @@ pub struct Census {
     /// The partitions' [`Costs::pass`] and [`Costs::gram_entry`], summed.
     pub pass: f64,
     pub gram_entry: f64,
+    /// The coarsest of any partition.
+    pub precision: f64,
     /// They suit every partition.
     pub centres: Vec<f64>,
     pub intercept: bool,
@@ -54,7 +58,8 @@ pub struct Remote<'a> {
     focus: Vec<usize>,
     anchored: Site,
     candidate: Site,
-    blur: Blur,
+    anchor: Anchor,
+    compensated: bool,
 }
 
 fn flat((coef, intercept): (&[f64], f64)) -> Vec<f64> {
@@ -68,8 +73,18 @@ fn point_of(flat: &[f64]) -> Point {
 
 impl<'a> Remote<'a> {
     pub fn new(ask: Ask<'a>, census: &'a Census, loss: &'a dyn Loss) -> Result<Self> {
-        let (focus, anchored, candidate, blur) = Default::default();
-        let mut remote = Self { ask, census, loss, frame: None, focus, anchored, candidate, blur };
+        let (focus, anchored, candidate, anchor, compensated) = Default::default();
+        let mut remote = Self {
+            ask,
+            census,
+            loss,
+            frame: None,
+            focus,
+            anchored,
+            candidate,
+            anchor,
+            compensated,
+        };
         if !census.frequencies.is_empty() {
             let sums = || remote.moments().map(|sums| sums.means());
             remote.frame = Some(Frame::new(
@@ -87,7 +102,7 @@ impl<'a> Remote<'a> {
             question,
             Question::Gram(_) | Question::Diagonal | Question::Products | Question::Duals(_)
         );
-        let anchor = (anchored && !self.loss.is_quadratic())
+        let site = (anchored && !self.loss.is_quadratic())
             .then(|| (self.anchored.focus.clone(), self.anchored.point.clone()));
         let (focus, centres, frame) =
             (self.focus.clone(), self.census.centres.clone(), self.frame.clone());
@@ -95,8 +110,9 @@ impl<'a> Remote<'a> {
             question,
             points,
             focus,
-            anchor,
-            blur: self.blur,
+            site,
+            anchor: self.anchor,
+            compensated: self.compensated,
             centres,
             frame,
         })?;
@@ -114,6 +130,7 @@ impl<'a> Remote<'a> {
             centres: self.census.centres.clone(),
             total: 1.0,
             moments: sums.as_chunks().0.to_vec(),
+            precision: self.precision(),
         })
     }
 
@@ -158,6 +175,26 @@ impl Sums for Remote<'_> {
 
     fn has_intercept(&self) -> bool {
         self.census.intercept && self.frame.is_none()
+    }
+
+    fn precision(&self) -> f64 {
+        self.census.precision
+    }
+
+    fn can_recede(&self) -> bool {
+        self.loss.recedes(0.0)
+    }
+
+    fn compensate(&mut self) {
+        self.compensated = true;
+    }
+
+    fn is_compensated(&self) -> bool {
+        self.compensated
+    }
+
+    fn removed_means(&self) -> Vec<f64> {
+        self.frame.iter().flat_map(|frame| self.focus.iter().map(|&j| frame.mean_of(j))).collect()
     }
 
     fn is_quadratic(&self) -> bool {
@@ -229,8 +266,11 @@ impl Sums for Remote<'_> {
         Ok(sums.chunks(each).map(evaluation).collect())
     }
 
-    fn anchor(&mut self, blur: Blur) {
-        (self.anchored, self.blur) = (self.candidate.clone(), blur);
+    fn anchor(&mut self, anchor: Anchor) {
+        (self.anchored, self.anchor) = (self.candidate.clone(), anchor);
+        if matches!(anchor, Anchor::Weights) && !self.is_quadratic() {
+            self.anchored.gram.clear();
+        }
     }
 
     fn gram(&self, known: usize) -> Result<GramRows> {
@@ -263,7 +303,7 @@ impl Sums for Remote<'_> {
     ) -> Result<(Vec<DualSums>, Batch)> {
         let points =
             moves.iter().flat_map(|step| [flat(step.start.parts()), flat(step.delta.parts())]);
-        let each = 4 + self.n_coefficients();
+        let each = 5 + self.n_coefficients();
         let sums =
             self.send(Question::Duals(watch_boundary), points.collect(), each * moves.len())?;
         let own = |own: &[f64]| DualSums {
@@ -271,10 +311,11 @@ impl Sums for Remote<'_> {
             loss_gap: own[1],
             intercept_gradient: own[2],
             near_boundary: own[3] > 0.0,
+            clamped: own[4],
         };
         Ok((
             sums.chunks(each).map(own).collect(),
-            Batch::of(sums.chunks(each).map(|own| &own[4..]))?,
+            Batch::of(sums.chunks(each).map(|own| &own[5..]))?,
         ))
     }
 }
@@ -286,6 +327,7 @@ impl RowAccess for Remote<'_> {
             centres: self.focused_centres(),
             total: sums[0],
             moments: sums[1..].as_chunks().0.to_vec(),
+            precision: self.precision(),
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::design::column_moments;
 use crate::kernels::LANES;
 use crate::losses::Blur;
 use crate::runtime::{Error, Monitor, Result};
-use crate::solvers::sums::{Move, Point, Sums};
+use crate::solvers::sums::{Anchor, Move, Point, Sums};
 use crate::solvers::{Data, Frame, Multinomial, RowSums};
 
 /// Each asks for a sum over the rows.
@@ -28,9 +28,10 @@ pub struct Request {
     /// The coefficients in focus, and then the intercept.
     pub points: Vec<Vec<f64>>,
     pub focus: Vec<usize>,
-    /// Its focus, and its point.
-    pub anchor: Option<(Vec<usize>, Vec<f64>)>,
-    pub blur: Blur,
+    /// The anchor's focus, and its point.
+    pub site: Option<(Vec<usize>, Vec<f64>)>,
+    pub anchor: Anchor,
+    pub compensated: bool,
     pub centres: Vec<f64>,
     pub frame: Option<Frame>,
 }
@@ -39,7 +40,7 @@ impl Request {
     fn fits(&self, data: &Data) -> bool {
         let (d, len) =
             (data.design.n_columns(), data.outputs.coefficients(data.design.n_columns()));
-        let mut foci = self.focus.iter().chain(self.anchor.iter().flat_map(|anchor| &anchor.0));
+        let mut foci = self.focus.iter().chain(self.site.iter().flat_map(|site| &site.0));
         self.centres.len() == d
             && self.points.len() <= 2 * LANES
             && foci.all(|&j| j < len)
@@ -72,10 +73,13 @@ pub fn answer(data: Data, request: &Request, monitor: &Monitor) -> Result<Vec<f6
 }
 
 fn respond(sums: &mut dyn Sums, request: &Request) -> Result<Vec<f64>> {
-    if let Some((focus, point)) = &request.anchor {
+    if request.compensated {
+        sums.compensate();
+    }
+    if let Some((focus, point)) = &request.site {
         sums.focus(focus)?;
         sums.evaluate(&[&point_of(point)], 0)?;
-        sums.anchor(request.blur);
+        sums.anchor(request.anchor);
     }
     sums.focus(&request.focus)?;
     let points: Vec<Point> = request.points.iter().map(|point| point_of(point)).collect();
@@ -88,7 +92,7 @@ fn respond(sums: &mut dyn Sums, request: &Request) -> Result<Vec<f64>> {
                 );
             }
             if with_gram {
-                sums.anchor(request.blur);
+                sums.anchor(Anchor::Loss(Blur::default()));
                 out.extend(sums.gram(0)?.rows);
             }
         }
@@ -114,6 +118,7 @@ fn respond(sums: &mut dyn Sums, request: &Request) -> Result<Vec<f64>> {
                     own.loss_gap,
                     own.intercept_gradient,
                     f64::from(own.near_boundary),
+                    own.clamped,
                 ]);
                 out.extend(gradients.lane(lane));
             }

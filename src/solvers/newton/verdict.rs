@@ -1,19 +1,19 @@
-//! The duality gap after a step, and what follows from it.
-//!
-//! The dual point is the quadratic model's gradient at the model's minimum. It is feasible by
-//! construction, so the gap is of second order in the error, as F - F* is. The usual rescaled
-//! residual gives a gap of first order, and so needs twice the digits.
+//! What follows from a step's duality gap: a solution, more columns, or more digits.
 
 use super::lane::{Lane, Step};
 use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Origin, Standing};
 use crate::design::Batch;
-use crate::kernels::cholesky::NOISE_CURVATURE;
+use crate::prox::Penalty;
 use crate::runtime::{Result, parallel};
+use crate::solvers::certificate::{Certifier, DualPoint};
 use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::{DualSums, Evaluation, Move, Point};
 use crate::solvers::working_set::select;
 
+/// A recession's gains are spent below these shares of the null loss: on the Gram matrix, and on a
+/// root, whose weak directions have less exact gradients.
+const SPENT_GAINS: [f64; 2] = [1e-13, 1e-11];
 /// With more columns than this missing, the gap is not worth computing.
 const MOST_TOLERABLE_VIOLATORS: usize = 8;
 /// From this many columns on, the lanes are examined on several threads.
@@ -28,11 +28,16 @@ pub(super) struct Outcome {
 
 /// What a lane's dual point shows.
 pub(super) struct Finding {
-    /// The loss, and F - D, at the step's target.
-    pub loss: f64,
-    pub gap: f64,
+    /// At the step's target.
+    pub sums: DualSums,
+    /// Of F - D there.
+    pub estimate: f64,
     /// Whether no column outside the working set should move.
     pub complete: bool,
+    /// On the working set and those columns; empty if they are too many.
+    coef: Vec<f64>,
+    gradient: Vec<f64>,
+    extended: Option<Box<dyn Penalty>>,
 }
 
 impl Newton<'_> {
@@ -46,6 +51,64 @@ impl Newton<'_> {
 
     fn entry_strengths(&self, gradients: &Batch, lane: usize) -> Vec<f64> {
         self.penalty.entry_strengths(&gradients.lane(lane).collect::<Vec<_>>())
+    }
+
+    /// The sums of each step's dual point, and X' t over all columns.
+    pub(super) fn dual_sums(
+        &mut self,
+        lanes: &[Lane],
+        steps: &[Step],
+    ) -> Result<(Vec<DualSums>, Batch)> {
+        // Rounding takes a target off the end of its step, which large terms that cancel would show.
+        let mut at_targets = Vec::new();
+        if self.sums.is_compensated() {
+            let delta = &Point { coef: vec![0.0; self.set.columns.len()], intercept: 0.0 };
+            let stays: Vec<Move> =
+                steps.iter().map(|step| Move { start: &step.target, delta }).collect();
+            at_targets = self.sums.dual_sums(&stays, false)?.0;
+        }
+        let moves = lanes
+            .iter()
+            .zip(steps)
+            .map(|(lane, step)| Move { start: &lane.point, delta: &step.delta });
+        let (mut sums, gradients) =
+            self.sums.dual_sums(&moves.collect::<Vec<_>>(), self.may_recede(lanes[0].alpha))?;
+        for (sums, DualSums { loss, .. }) in sums.iter_mut().zip(at_targets) {
+            (sums.loss, sums.loss_gap) = (loss, sums.loss_gap + (loss - sums.loss));
+        }
+        Ok((sums, gradients))
+    }
+
+    fn dual_point<'f>(&'f self, alpha: f64, step: &Step, finding: &'f Finding) -> DualPoint<'f> {
+        let Finding { sums, coef, gradient, extended, .. } = finding;
+        let rounding = match self.sums.is_compensated() {
+            true => 0.0,
+            false => self.hessian.rounding(&step.target.coef, 0.0),
+        };
+        let penalty = &**extended.as_ref().unwrap_or(&self.set.penalty);
+        DualPoint { penalty, alpha, coef, gradient, sums: *sums, rounding }
+    }
+
+    /// A bound on F - D, no tighter than is `enough`.
+    pub(super) fn bound(
+        &self,
+        certifier: &mut Certifier,
+        (alpha, step, finding): (f64, &Step, &Finding),
+        enough: f64,
+    ) -> Result<f64> {
+        if finding.coef.len() < self.set.columns.len() + usize::from(!finding.complete) {
+            return Ok(f64::INFINITY);
+        }
+        let point = self.dual_point(alpha, step, finding);
+        match self
+            .precision
+            .root
+            .as_ref()
+            .filter(|_| step.subgradient.len() == self.set.columns.len())
+        {
+            Some(root) => Ok(certifier.bound_by_root(&point, root, &step.subgradient)),
+            None => certifier.bound(&point, enough),
+        }
     }
 
     pub(super) fn examine(
@@ -74,25 +137,24 @@ impl Newton<'_> {
             violators.extend((0..strengths.len()).filter(|&j| strengths[j] > alpha));
         }
         let complete = violators.is_empty();
-        if violators.len() > MOST_TOLERABLE_VIOLATORS && !is_final {
-            return Finding { loss, gap: f64::INFINITY, complete };
+        let (sums, estimate) = (DualSums { loss, loss_gap, ..*sums }, f64::INFINITY);
+        let mut finding = Finding {
+            sums,
+            estimate,
+            complete,
+            coef: Vec::new(),
+            gradient: Vec::new(),
+            extended: None,
+        };
+        if violators.len() <= MOST_TOLERABLE_VIOLATORS || is_final {
+            slopes.extend(violators.iter().map(|&j| gradients.get(lane, j)));
+            finding.coef = [&step.target.coef[..], &vec![0.0; violators.len()]].concat();
+            finding.gradient = slopes;
+            finding.extended = (!complete)
+                .then(|| self.penalty.restricted(&[&self.set.columns[..], &violators].concat()));
+            finding.estimate = self.dual_point(alpha, step, &finding).estimate(&self.hessian);
         }
-        slopes.extend(violators.iter().map(|&j| gradients.get(lane, j)));
-        let padded = |values: &[f64]| [values, &vec![0.0; violators.len()]].concat();
-        let extended = (!complete)
-            .then(|| self.penalty.restricted(&[&self.set.columns[..], &violators].concat()));
-        let penalty = extended.as_ref().unwrap_or(&self.set.penalty);
-        let penalty_gap = penalty.gap(
-            alpha,
-            &padded(&step.target.coef),
-            &slopes,
-            &padded(&self.hessian.softness),
-            sums.loss,
-        );
-        // The intercept is charged as any unpenalised coefficient is.
-        let intercept_gap =
-            self.hessian.intercept_step(sums.intercept_gradient).1 / NOISE_CURVATURE;
-        Finding { loss, gap: loss_gap + intercept_gap + penalty_gap, complete }
+        finding
     }
 
     /// Takes each lane's step and checks it on all columns. Finished lanes move to `solutions`;
@@ -107,18 +169,7 @@ impl Newton<'_> {
     ) -> Result<Outcome> {
         let (len, tol, is_final) =
             (self.penalty.terms().len(), self.settings.tol, self.is_spent(round));
-        let free =
-            self.set.penalty.terms().iter().filter(|term| term.scaled(lanes[0].alpha).can_escape());
-        let escapes =
-            free.count() > self.sums.intercepts().len() || self.set.penalty.has_free_level();
-        let watch_boundary = !self.sums.is_quadratic() && (self.intercept_escapes || escapes);
-        let moves: Vec<Move> = lanes
-            .iter()
-            .zip(&steps)
-            .map(|(lane, step)| Move { start: &lane.point, delta: &step.delta })
-            .collect();
-        let (all_sums, gradients) = self.sums.dual_sums(&moves, watch_boundary)?;
-
+        let (all_sums, gradients) = self.dual_sums(lanes, &steps)?;
         let examine =
             |k: usize| self.examine(&lanes[k], &steps[k], &all_sums[k], (&gradients, k), is_final);
         let findings = match len >= PARALLEL_COLUMNS {
@@ -128,21 +179,49 @@ impl Newton<'_> {
         if fresh && round == 1 && lanes.len() > 1 {
             let complete = findings.iter().zip(&steps).filter(|(finding, _)| finding.complete);
             self.learn_sharing_rate(
-                &complete.map(|(finding, step)| (finding.gap, step.decrease)).collect::<Vec<_>>(),
+                &complete
+                    .map(|(finding, step)| (finding.estimate, step.decrease))
+                    .collect::<Vec<_>>(),
             );
         }
 
+        let (mut certifier, mut gaps, mut unconfirmed) =
+            (Certifier::new(&self.hessian, self.sums), Vec::new(), false);
+        for ((lane, step), finding) in lanes.iter().zip(&steps).zip(&findings) {
+            let objective =
+                finding.sums.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
+            let enough = tol * self.scale(objective.min(lane.objective));
+            let is_due = finding.estimate <= enough || is_final || self.precision.root.is_some();
+            let is_open =
+                self.recession.is_none() && !finding.sums.near_boundary && objective > enough;
+            // An estimate above the tolerance only measures progress.
+            let gap = match is_due && is_open {
+                true => self.bound(&mut certifier, (lane.alpha, step, finding), enough)?,
+                false => {
+                    if is_due {
+                        f64::INFINITY
+                    } else {
+                        finding.estimate
+                    }
+                }
+            };
+            unconfirmed |= is_open && finding.estimate <= enough && gap > enough;
+            gaps.push((objective, gap));
+        }
+        // Only the rows can measure what a Gram matrix of all the data has lost.
+        let is_lost = unconfirmed && !self.distrust() && self.sums.rows().is_none();
+        let spent = SPENT_GAINS[usize::from(self.precision.is_measured)] * self.null.loss;
+
         let (mut unfinished, mut overshot, mut incomplete) = (Vec::new(), false, false);
         for (k, (mut lane, step)) in lanes.drain(..).zip(steps).enumerate() {
-            let (sums, Finding { loss, gap, complete }) = (&all_sums[k], &findings[k]);
-            let objective = loss + lane.alpha * self.set.penalty.value(&step.target.coef);
+            let (Finding { sums, complete, .. }, (objective, gap)) = (&findings[k], gaps[k]);
             // The objective is rounded too coarsely to veto the last digits of an exact step.
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
-                || (self.sums.is_quadratic() && *gap < objective);
+                || (self.sums.is_quadratic() && gap.min(findings[k].estimate) < objective);
             self.adapt_blur(if taken { 1.0 } else { 0.5 });
             if taken {
                 let gradient = self.dual_gradient(&gradients, k, sums.intercept_gradient);
-                lane.evaluation = Evaluation { loss: *loss, gradient, ..lane.evaluation };
+                lane.evaluation = Evaluation { loss: sums.loss, gradient, ..lane.evaluation };
                 (lane.point, lane.objective, lane.last_step) =
                     (step.target, objective, Some((step.decrease, fresh)));
             }
@@ -151,21 +230,43 @@ impl Newton<'_> {
             let gap = gap.min(lane.objective) / scale;
 
             let settled = *complete && !self.set.provisional;
-            let verdict =
-                if settled || gap <= tol { lane.judge(gap, tol, sums.near_boundary) } else { None };
+            let mut verdict = match () {
+                _ if self.recession.is_some() => (settled && step.decrease <= tol * scale
+                    || is_final)
+                    .then_some(Stop::NoMinimiser),
+                _ if sums.near_boundary => lane.judge_boundary(step.decrease <= spent),
+                _ if is_lost && gap > tol => Some(Stop::Stalled),
+                _ if settled || gap <= tol => lane.judge(gap, tol),
+                _ => None,
+            };
+            if verdict.is_none_or(|stop| stop == Stop::Stalled)
+                && lane.is_faltering()
+                && (self.method.uses_matrix || verdict.is_some())
+                && (self.measure()
+                    || (self.precision.is_measured
+                        && self.precision.root.is_none()
+                        && self.can_measure()))
+            {
+                verdict = None;
+                lane.forgive();
+            }
             let Some(stop) = verdict.or(is_final.then_some(Stop::MaxIter)) else {
                 (overshot, incomplete) = (overshot || !taken, incomplete || !settled);
                 unfinished.push((lane, k));
                 continue;
             };
             // A small gap means nothing while the minimiser may not exist.
-            let unproven = stop == Stop::NoMinimiser || (sums.near_boundary && gap <= tol);
-            let gap = if unproven { f64::INFINITY } else { gap };
+            let gap =
+                if stop == Stop::NoMinimiser || sums.near_boundary { f64::INFINITY } else { gap };
+            if stop == Stop::NoMinimiser && self.recession.is_none() {
+                self.recession = Some(self.recession_of(&step.delta.coef)?);
+            }
             let report = Solution {
                 gap,
                 stop,
                 objective: lane.objective,
                 iterations: round,
+                recession: self.recession.clone().unwrap_or_default(),
                 ..Solution::at_intercept(0.0, scale)
             };
             solutions[lane.index] = Some(report.moved_to(&lane.point, &self.set.columns));

@@ -1,0 +1,100 @@
+//! Products with X - centres that keep their digits when large terms cancel, as they do on nearly
+//! equal columns. They take several times as long as the plain ones.
+
+use std::ops::Range;
+
+use super::{Design, TileStore};
+use crate::kernels::compensated::add_product;
+use crate::kernels::{LANES, vectorised};
+
+/// The two products of a pass: plain, or about these centres, which [`Design::centres`] gave.
+#[derive(Clone, Copy)]
+pub struct Centring<'a>(pub Option<&'a [f64]>);
+
+impl Centring<'_> {
+    /// As [`Design::multiply`].
+    pub(super) fn multiply(
+        self,
+        design: &dyn Design,
+        rows: Range<usize>,
+        lanes: usize,
+        w: &[f64],
+        out: &mut [f64],
+    ) {
+        match (self.0, lanes) {
+            (None, _) => design.multiply(rows, lanes, w, out),
+            (Some(centres), 1) => multiply::<1>(design, rows, centres, w, out),
+            (Some(centres), _) => multiply::<LANES>(design, rows, centres, w, out),
+        }
+    }
+
+    /// As [`Design::add_transposed`], on all columns.
+    pub(super) fn add_transposed(
+        self,
+        design: &dyn Design,
+        rows: Range<usize>,
+        lanes: usize,
+        r: &[f64],
+        out: &mut [f64],
+    ) {
+        match (self.0, lanes) {
+            (None, _) => design.add_transposed(rows, 0..design.n_columns(), lanes, r, out),
+            (Some(centres), 1) => add_transposed::<1>(design, rows, centres, r, out),
+            (Some(centres), _) => add_transposed::<LANES>(design, rows, centres, r, out),
+        }
+    }
+
+    /// What the products subtract from this column.
+    pub fn of(self, column: usize) -> f64 {
+        self.0.map_or(0.0, |centres| centres[column])
+    }
+}
+
+fn multiply<const N: usize>(
+    design: &dyn Design,
+    rows: Range<usize>,
+    centres: &[f64],
+    w: &[f64],
+    out: &mut [f64],
+) {
+    let (w, mut store) = (w.as_chunks::<N>().0, TileStore::default());
+    let tile = design.tile(&rows.collect::<Vec<_>>(), &mut store);
+    vectorised!(_ => {
+        let (mut first, mut first_error) = ([0.0; N], [0.0; N]);
+        for (&centre, w) in centres.iter().zip(w).filter(|pair| *pair.0 != 0.0) {
+            for k in 0..N {
+                add_product(&mut first[k], &mut first_error[k], -centre, w[k]);
+            }
+        }
+        for (i, out) in out.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            let (mut sum, mut error) = (first, first_error);
+            for (j, x) in tile.row(i, centres.len()).entries() {
+                for k in 0..N {
+                    add_product(&mut sum[k], &mut error[k], x, w[j][k]);
+                }
+            }
+            for k in 0..N {
+                out[k] = sum[k] + error[k];
+            }
+        }
+    })
+}
+
+/// A column with a centre is stored in every row that has weight, and r is 0 in the others.
+fn add_transposed<const N: usize>(
+    design: &dyn Design,
+    rows: Range<usize>,
+    centres: &[f64],
+    r: &[f64],
+    out: &mut [f64],
+) {
+    let (out, mut store) = (out.as_chunks_mut::<N>().0, TileStore::default());
+    let tile = design.tile(&rows.collect::<Vec<_>>(), &mut store);
+    vectorised!(_ => for (i, r) in r.as_chunks::<N>().0.iter().enumerate() {
+        for (j, x) in tile.row(i, centres.len()).entries() {
+            for k in 0..N {
+                out[j][k] += (x - centres[j]) * r[k];
+            }
+        }
+    })
+}

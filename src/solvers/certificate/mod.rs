@@ -1,0 +1,357 @@
+//! The duality gap: a bound on F - F*.
+//!
+//! The dual point t is the quadratic model's gradient at the model's minimum, so the gap is of second
+//! order in the error, as F - F* is. But t is feasible only if X' t is minus a subgradient, which an
+//! unpenalised coefficient needs exactly, and a large column more exactly than rounding allows.
+//! Subtracting D X H^-1 r from t removes such a residual r, at the cost r' H^-1 r. The curvature in
+//! that is always measured; where it cannot be, the bound is infinite.
+//!
+//! What is left is the rounding of X' t. So the bound is exact for a matrix that differs from X by the
+//! precision of its entries.
+
+#[cfg(test)]
+mod tests;
+
+use super::basis::{Basis, Gauge, Gram, Product, TRUSTED_CURVATURE, total_length};
+use super::hessian::Hessian;
+use super::root::{PASS_ROUNDING, Root, products_on_data};
+use super::sums::{DualSums, Sums};
+use crate::kernels::cholesky::NOISE_CURVATURE;
+use crate::kernels::matrix::LARGEST_FACTOR;
+use crate::kernels::{LANES, add_scaled, dot};
+use crate::prox::Penalty;
+use crate::prox::norms::Level;
+use crate::runtime::{Result, reserved};
+
+/// A correction costs this many times its quadratic model, which a smooth loss follows closely.
+const SMOOTH_MARGIN: f64 = 4.0;
+/// The slopes of a piecewise loss have little room, so a correction must be far smaller than the gap.
+const PIECEWISE_MARGIN: f64 = 1e6;
+/// A residual that comes from clamping t cannot be corrected, since that would undo the clamp. This
+/// lets it pass only at the level of rounding.
+const CLAMPED_MARGIN: f64 = 1e22;
+
+/// A primal point on the working set, with the sums of its dual point.
+pub struct DualPoint<'a> {
+    pub penalty: &'a dyn Penalty,
+    pub alpha: f64,
+    /// After the working set's come any other coefficients that t would move; they are 0.
+    pub coef: &'a [f64],
+    /// X' t on the centred columns.
+    pub gradient: &'a [f64],
+    pub sums: DualSums,
+    /// See [`Hessian::rounding`].
+    pub rounding: f64,
+}
+
+/// A direction, as coefficients and their entries.
+type Sparse = Vec<(usize, f64)>;
+
+/// The directions on which a residual is corrected, and their part of the Hessian plus the ridge.
+struct Subspace {
+    directions: Vec<Sparse>,
+    ridges: Vec<f64>,
+    /// `None` if they are too many.
+    basis: Option<Basis>,
+}
+
+pub struct Certifier<'a> {
+    hessian: &'a Hessian,
+    sums: &'a dyn Sums,
+    /// The last one, since neighbouring alphas often share it.
+    subspace: Option<Subspace>,
+}
+
+impl DualPoint<'_> {
+    /// A quick guess at the gap, which tells when a bound is worth computing. It assumes the curvature
+    /// `hessian.softness`.
+    pub fn estimate(&self, hessian: &Hessian) -> f64 {
+        let mut softness = hessian.softness.clone();
+        softness.resize(self.coef.len(), 0.0);
+        let intercept = hessian.intercept_step(self.sums.intercept_gradient).1;
+        self.sums.loss_gap
+            + intercept / NOISE_CURVATURE
+            + self.penalty.gap(
+                self.alpha,
+                self.coef,
+                self.gradient,
+                Some(&softness),
+                self.sums.loss,
+            )
+    }
+
+    fn penalty_gap(&self, gradient: &[f64]) -> f64 {
+        self.penalty.gap(self.alpha, self.coef, gradient, None, self.sums.loss)
+    }
+
+    fn slope(&self, j: usize) -> f64 {
+        self.penalty.terms()[j].scaled(self.alpha).subgradient(self.coef[j], -self.gradient[j])
+    }
+
+    /// Which coefficients have a term of their own.
+    fn separate(&self) -> Vec<bool> {
+        let mut separate = vec![true; self.coef.len()];
+        let members = self.penalty.blocks().iter().flat_map(|block| &block.members);
+        members.for_each(|&j| separate[j] = false);
+        separate
+    }
+
+    /// Among the first `len` coefficients, the directions that cost no penalty; with `on_face`, those
+    /// of all the separate terms that are smooth here.
+    fn directions(&self, len: usize, on_face: bool) -> Vec<Sparse> {
+        let (terms, separate) = (self.penalty.terms(), self.separate());
+        let moves = |&j: &usize| {
+            let term = terms[j].scaled(self.alpha);
+            let is_held =
+                term.is_fixed() || (term.has_kink_at(self.coef[j]) && self.slope(j) != 0.0);
+            match term.is_penalised() {
+                true => on_face && separate[j] && !term.has_kink_at(self.coef[j]),
+                false => separate[j] && !is_held,
+            }
+        };
+        let mut directions: Vec<Sparse> = (0..len).filter(moves).map(|j| vec![(j, 1.0)]).collect();
+        for block in self.penalty.blocks().iter().filter(|block| block.members[0] < len) {
+            let members = block.members.iter().zip(&block.scales).filter(|own| *own.1 > 0.0);
+            let mut members = members.map(|(&j, scale)| (j, scale.recip()));
+            match (block.strength(self.alpha) == 0.0, block.norm.level()) {
+                (false, Level::Free) => directions.push(members.collect()),
+                (false, _) => (),
+                (true, Level::Zero) => {
+                    let (first, by) = members.next().unwrap_or_default();
+                    directions.extend(members.map(|own| vec![own, (first, -by)]));
+                }
+                (true, _) => directions.extend(members.map(|own| vec![own])),
+            }
+        }
+        directions
+    }
+}
+
+fn along(direction: &Sparse, vector: &[f64]) -> f64 {
+    direction.iter().map(|&(j, entry)| entry * vector[j]).sum()
+}
+
+impl<'a> Certifier<'a> {
+    pub fn new(hessian: &'a Hessian, sums: &'a dyn Sums) -> Self {
+        Self { hessian, sums, subspace: None }
+    }
+
+    /// The loss's side of the gap, after a correction whose model costs `cost`. The intercept has one
+    /// of its own, which centring the gradient has made already.
+    fn loss_gap(&self, point: &DualPoint, cost: f64) -> f64 {
+        let margin = if self.sums.is_piecewise() { PIECEWISE_MARGIN } else { SMOOTH_MARGIN };
+        let intercept = self.hessian.intercept_step(point.sums.intercept_gradient).1;
+        let clamped = point.sums.clamped;
+        let correction = margin * (cost + intercept)
+            + CLAMPED_MARGIN * cost.min(clamped)
+            + intercept.min(clamped) / NOISE_CURVATURE;
+        // Each part is a squared distance between the two points.
+        (point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt()).powi(2)
+    }
+
+    /// Beside its columns, the length up to which a direction is null. Under the uneven D of a
+    /// piecewise loss, the rounding of float32 entries could hide a real one.
+    fn precision(&self) -> f64 {
+        if self.sums.is_piecewise() { PASS_ROUNDING } else { self.sums.precision() }
+    }
+
+    /// H times combinations of the directions.
+    fn products(
+        &self,
+        directions: &[Sparse],
+        shares: &[&[f64]],
+        on_data: bool,
+    ) -> Result<Vec<Product>> {
+        let expand = |shares: &&[f64]| {
+            let mut vector = vec![0.0; self.hessian.len()];
+            for (direction, share) in directions.iter().zip(*shares) {
+                direction.iter().for_each(|&(j, entry)| vector[j] += share * entry);
+            }
+            vector
+        };
+        let vectors: Vec<Vec<f64>> = shares.iter().map(expand).collect();
+        match on_data || self.hessian.matrix().is_empty() {
+            true => products_on_data(
+                self.hessian,
+                self.sums,
+                &Vec::from_iter(vectors.iter().map(|v| &v[..])),
+            ),
+            false => Ok(vectors.iter().map(|vector| self.hessian.product(vector)).collect()),
+        }
+    }
+
+    fn factorise(&self, directions: &[Sparse], ridges: &[f64]) -> Result<Option<Basis>> {
+        let (count, all) = (directions.len(), Vec::from_iter(0..directions.len()));
+        if count > LARGEST_FACTOR {
+            return Ok(None);
+        }
+        let reduced =
+            |product: &[f64]| Vec::from_iter(directions.iter().map(|own| along(own, product)));
+        let mut matrix = reserved(count * count)?;
+        for group in all.chunks(LANES) {
+            let unit = |&a: &usize| Vec::from_iter(all.iter().map(|&b| f64::from(a == b)));
+            let units: Vec<Vec<f64>> = group.iter().map(unit).collect();
+            let units: Vec<&[f64]> = units.iter().map(|unit| &unit[..]).collect();
+            self.products(directions, &units, false)?
+                .iter()
+                .for_each(|own| matrix.extend(reduced(&own.0)));
+        }
+        let (squares, mut sizes) = (
+            self.sizes_of(directions, &self.hessian.squares),
+            self.sizes_of(directions, &self.hessian.sizes()),
+        );
+        add_scaled(&mut sizes, 1.0, ridges);
+        let row = |a: usize| &matrix[a * count..][..count];
+        let gram = Gram { row: &row, ridge: &|a| ridges[a], sizes: &sizes };
+        // Only rows can show that a direction is null, and a ridge leaves none.
+        if self.sums.rows().is_none() || ridges.iter().any(|&ridge| ridge > 0.0) {
+            return Basis::trusted(gram, &all, TRUSTED_CURVATURE);
+        }
+        let gauge = Gauge {
+            products: &|shares| {
+                let products = self.products(directions, shares, true)?.into_iter();
+                Ok(products.map(|(product, curvature)| (reduced(&product), curvature)).collect())
+            },
+            noise: &|shares| (self.precision() * total_length(shares, &squares)).powi(2),
+            finds_null: true,
+        };
+        // The matrix lacks the digits to follow a correction along a weak direction.
+        Ok(Some(Basis::new(gram, &all, TRUSTED_CURVATURE, &gauge)?)
+            .filter(|basis| basis.weak.is_empty()))
+    }
+
+    fn sizes_of(&self, directions: &[Sparse], sizes: &[f64]) -> Vec<f64> {
+        let size = |own: &Sparse| own.iter().map(|&(j, entry)| entry * entry * sizes[j]).sum();
+        directions.iter().map(size).collect()
+    }
+
+    /// The bound after correcting the residual along these directions.
+    fn corrected(&mut self, point: &DualPoint, mut directions: Vec<Sparse>) -> Result<f64> {
+        let (hessian, separate, mut gradient) =
+            (self.hessian, point.separate(), point.gradient.to_vec());
+        let slope = |own: &Sparse| if separate[own[0].0] { point.slope(own[0].0) } else { 0.0 };
+        let ridge = |own: &Sparse| point.alpha * point.penalty.terms()[own[0].0].l2;
+        let rounding =
+            8.0 * self.precision() * (2.0 * (point.sums.loss + point.sums.loss_gap)).sqrt();
+        // The intercept has taken a constant column's residual.
+        for own in
+            directions.extract_if(.., |own| own.len() == 1 && hessian.spreads[own[0].0] == 0.0)
+        {
+            let j = own[0].0;
+            if gradient[j].abs() <= rounding * hessian.squares[j].sqrt() {
+                gradient[j] = 0.0;
+            }
+        }
+        if directions.is_empty() {
+            return Ok(self.loss_gap(point, 0.0) + point.penalty_gap(&gradient));
+        }
+        let ridges: Vec<f64> = directions.iter().map(ridge).collect();
+        if !self
+            .subspace
+            .as_ref()
+            .is_some_and(|last| last.directions == directions && last.ridges == ridges)
+        {
+            self.subspace =
+                Some(Subspace { basis: self.factorise(&directions, &ridges)?, directions, ridges });
+        }
+        let Subspace { directions, ridges, basis } = self.subspace.as_ref().expect("set above");
+        let residual: Vec<f64> =
+            directions.iter().map(|own| along(own, &gradient) + slope(own)).collect();
+        let squares = self.sizes_of(directions, &hessian.squares);
+        let is_rounding = match basis {
+            Some(basis) => basis.null.iter().all(|null| {
+                dot(&null.direction, &residual).abs()
+                    <= rounding * total_length(&null.direction, &squares)
+            }),
+            None => {
+                directions.len() > LARGEST_FACTOR
+                    && residual
+                        .iter()
+                        .zip(&squares)
+                        .all(|(r, square)| r.abs() <= rounding * square.sqrt())
+            }
+        };
+        if !is_rounding {
+            return Ok(f64::INFINITY);
+        }
+        let (shares, square) =
+            basis.as_ref().map_or((vec![0.0; residual.len()], 0.0), |basis| basis.solve(&residual));
+        if square > 0.0 && directions.len() < hessian.len() {
+            let product = self.products(directions, &[&shares], false)?.remove(0).0;
+            add_scaled(&mut gradient[..hessian.len()], -1.0, &product);
+        }
+        // On the directions themselves the result is known without rounding.
+        for ((own, ridge), share) in directions.iter().zip(ridges).zip(&shares) {
+            if let [(j, _)] = own[..] {
+                gradient[j] = ridge * share - slope(own);
+            }
+        }
+        let unpenalised =
+            point.penalty.blocks().iter().filter(|block| block.strength(point.alpha) == 0.0);
+        unpenalised.flat_map(|block| &block.members).for_each(|&j| gradient[j] = 0.0);
+        Ok(self.loss_gap(point, 0.5 * square) + point.penalty_gap(&gradient))
+    }
+
+    /// A bound that corrects only as many directions as it must to be `enough`.
+    pub fn bound(&mut self, point: &DualPoint, enough: f64) -> Result<f64> {
+        let free = point.directions(self.hessian.len(), false);
+        let (count, mut gap) = (free.len(), self.corrected(point, free)?);
+        if gap > enough && !self.hessian.matrix().is_empty() {
+            let face = point.directions(self.hessian.len(), true);
+            if face.len() > count {
+                gap = gap.min(self.corrected(point, face)?);
+            }
+        }
+        // `min` drops a NaN.
+        Ok(f64::INFINITY.min(gap))
+    }
+
+    /// A bound that corrects every direction, so that X' t becomes minus `subgradient`.
+    pub fn bound_by_root(&self, point: &DualPoint, root: &Root, subgradient: &[f64]) -> f64 {
+        let (hessian, separate, mut slopes) =
+            (self.hessian, point.separate(), subgradient.to_vec());
+        if point.coef.len() > hessian.len() {
+            return f64::INFINITY;
+        }
+        let terms = point.penalty.terms().iter().map(|term| term.scaled(point.alpha));
+        for (j, term) in terms.clone().enumerate().filter(|own| separate[own.0]) {
+            slopes[j] = term.subgradient(point.coef[j], slopes[j]);
+        }
+        let mut residual = point.gradient.to_vec();
+        add_scaled(&mut residual, 1.0, &slopes);
+        let mut whitened = root.basis.whiten(&residual);
+        // Along a direction that has next to no curvature, even the gradient's rounding would count.
+        let rounding = f64::EPSILON * point.sums.loss.sqrt();
+        for (entry, weak) in whitened.iter_mut().rev().zip(root.basis.weak.iter().rev()) {
+            *entry =
+                (entry.abs() - rounding * total_length(&weak.direction, &hessian.spreads)).max(0.0);
+        }
+
+        // Along a null direction the loss is flat, so all that can be gained is some of the penalty.
+        let (value, mut flat) = (point.alpha * point.penalty.value(point.coef), 0.0);
+        for (own, direction) in &root.null.directions {
+            if hessian.squares[*own] == 0.0 && point.gradient[*own] != 0.0 {
+                return f64::INFINITY;
+            }
+            let size: f64 = direction.iter().zip(&slopes).map(|(a, b)| (a * b).abs()).sum();
+            let slope = dot(direction, &slopes).abs() - 1e-10 * size;
+            if slope > 0.0 {
+                let ridge: f64 =
+                    terms.clone().zip(direction).map(|(term, x)| term.l2 * x * x).sum();
+                let norm = (point.alpha * point.penalty.value(direction) - 0.5 * ridge).max(0.0);
+                flat += if norm + ridge > 0.0 {
+                    (2.0 * value * slope / norm).min(0.5 * slope * slope / ridge)
+                } else {
+                    0.0
+                };
+            }
+        }
+        slopes.iter_mut().for_each(|slope| *slope = -*slope);
+        let unpenalised =
+            point.penalty.blocks().iter().filter(|block| block.strength(point.alpha) == 0.0);
+        unpenalised.flat_map(|block| &block.members).for_each(|&j| slopes[j] = 0.0);
+        let gap =
+            self.loss_gap(point, 0.5 * dot(&whitened, &whitened)) + point.penalty_gap(&slopes);
+        f64::INFINITY.min(gap + flat.min(value))
+    }
+}

@@ -1,0 +1,132 @@
+//! A square root of the Hessian, with its weak directions measured on the data.
+//!
+//! Rank belongs to X, not to the loss: a direction is null if X, under the sample weights, moves no
+//! more along it than the rounding of its stored entries could.
+
+use std::sync::OnceLock;
+
+use super::basis::{Basis, Gauge, Product, TRUSTED_CURVATURE, drop_noise, total_length};
+use super::hessian::Hessian;
+use super::model::{InnerSolution, Subproblem};
+use super::sums::Sums;
+use crate::kernels::{Real, add_scaled, dot, matrix};
+use crate::runtime::Result;
+
+/// The relative rounding of a pass.
+pub const PASS_ROUNDING: f64 = <f64 as Real>::PRECISION;
+
+/// H times each direction, by a pass over the data.
+pub fn products_on_data(
+    hessian: &Hessian,
+    sums: &dyn Sums,
+    directions: &[&[f64]],
+) -> Result<Vec<Product>> {
+    let moves: Vec<_> = directions.iter().map(|&own| (own, hessian.level_shift(own))).collect();
+    let products = sums.curvature_products(&moves)?.into_iter().zip(directions);
+    let centred = products.map(|(product, direction)| {
+        // Only the rounding of the means keeps the intercept's entry from 0.
+        let level = 2.0 * hessian.intercept_step(product.intercept).1;
+        let product = hessian.centred(product);
+        let curvature = dot(direction, &product) - level;
+        (product, curvature)
+    });
+    Ok(centred.collect())
+}
+
+/// On the data, where a direction shorter than `rounding` times its columns is null, or that long.
+fn measured(
+    hessian: &Hessian,
+    sums: &dyn Sums,
+    members: &[usize],
+    (rounding, finds_null): (f64, bool),
+) -> Result<Basis> {
+    let sizes = hessian.sizes();
+    let gauge = Gauge {
+        products: &|directions| products_on_data(hessian, sums, directions),
+        noise: &|direction| (rounding * total_length(direction, &hessian.squares)).powi(2),
+        finds_null,
+    };
+    hessian.with_gram(&sizes, &|_| 0.0, |gram| Basis::new(gram, members, TRUSTED_CURVATURE, &gauge))
+}
+
+/// The linear dependences among the columns of the working set and the intercept.
+#[derive(Default)]
+pub struct NullSpace {
+    /// Each is 1 at the coordinate beside it, and 0 at those of the others.
+    pub directions: Vec<(usize, Vec<f64>)>,
+    orthonormal: OnceLock<Vec<Vec<f64>>>,
+}
+
+impl NullSpace {
+    /// `hessian` is that of least squares.
+    pub fn new(hessian: &Hessian, sums: &dyn Sums) -> Result<Self> {
+        let (all, rounding) = (Vec::from_iter(0..hessian.len()), sums.precision());
+        let mut directions = Vec::new();
+        for mut null in measured(hessian, sums, &all, (rounding, true))?.null {
+            drop_noise(&mut null.direction, &hessian.squares, rounding.max(1e-13));
+            null.direction[null.coordinate] = 1.0;
+            directions.push((null.coordinate, null.direction));
+        }
+        Ok(Self { directions, orthonormal: OnceLock::new() })
+    }
+}
+
+pub struct Root {
+    pub null: NullSpace,
+    /// On the coordinates that stand for no null direction.
+    pub basis: Basis,
+}
+
+impl Root {
+    /// A direction is taken to have at least `least` times the length of its columns.
+    pub fn new(hessian: &Hessian, sums: &dyn Sums, null: NullSpace, least: f64) -> Result<Self> {
+        let mut kept = vec![true; hessian.len()];
+        null.directions.iter().for_each(|null| kept[null.0] = false);
+        let members: Vec<usize> = (0..kept.len()).filter(|&j| kept[j]).collect();
+        Ok(Self { basis: measured(hessian, sums, &members, (least, false))?, null })
+    }
+
+    /// The largest ratio of a direction's columns to its length, beyond what Cholesky resolves.
+    pub fn condition(&self, hessian: &Hessian) -> f64 {
+        self.basis
+            .weak
+            .iter()
+            .map(|weak| total_length(&weak.direction, &hessian.squares))
+            .fold(0.0, f64::max)
+    }
+
+    /// Makes a gradient flat along the null directions, as it is but for rounding.
+    pub fn flatten(&self, gradient: &mut [f64]) {
+        for (own, direction) in &self.null.directions {
+            gradient[*own] = 0.0;
+            gradient[*own] = -dot(direction, gradient);
+        }
+    }
+
+    /// H x.
+    pub fn product(&self, x: &[f64]) -> Product {
+        let mut reduced = x.to_vec();
+        for (own, direction) in self.null.directions.iter().filter(|null| x[null.0] != 0.0) {
+            add_scaled(&mut reduced, -x[*own], direction);
+        }
+        let (mut product, curvature) = self.basis.product(&reduced);
+        self.flatten(&mut product);
+        (product, curvature)
+    }
+
+    /// The Newton step of an unpenalised problem, to the solution of least norm.
+    pub fn newton_step(&self, problem: &Subproblem) -> InnerSolution {
+        let (mut delta, square) = self.basis.solve(&problem.gradient);
+        delta.iter_mut().for_each(|entry| *entry = -*entry);
+        let null = || Vec::from_iter(self.null.directions.iter().map(|null| null.1.clone()));
+        let len = delta.len();
+        for direction in
+            self.null.orthonormal.get_or_init(|| matrix::orthonormal_basis(&null(), len))
+        {
+            let along = dot(direction, &delta) + dot(direction, problem.start);
+            add_scaled(&mut delta, -along, direction);
+        }
+        let solution = InnerSolution::after(problem, delta, 0.5 * square, 0);
+        InnerSolution { subgradient: vec![0.0; len], ..solution }
+    }
+}
