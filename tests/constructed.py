@@ -119,7 +119,7 @@ def copies(loss, z, slopes):
         outside = [(z + 3, none, none + 1 - level), (z - 3, none, none + level)]
         return [*outside, (z + slack, none, none + 1), (z - slack, none, none + 1)]
     if loss.classifies:
-        targets, offsets = (none + 1, none), -0.5 * z
+        targets, offsets = (none + 1, none), -z + 0.7 * isinstance(loss, L.SmoothedHinge)
         up, down = (derivatives(loss, 2 * y - 1, z + offsets)[0] for y in targets)
     else:
         is_linear = isinstance(loss, L.Squared | L.Huber) or loss == L.Poisson("identity")

@@ -69,6 +69,7 @@ impl Path {
         self.each(|solution| match solution.stop {
             Stop::Converged => "converged",
             Stop::MaxIter => "max_iter",
+            Stop::Passes => "passes",
             Stop::NoMinimiser => "no_minimiser",
             Stop::Stalled => "stalled",
         })

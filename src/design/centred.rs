@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Design, TileStore};
 use crate::kernels::compensated::add_product;
-use crate::kernels::{LANES, vectorised};
+use crate::kernels::{LANES, add_scaled, vectorised};
 
 /// The two products of a pass: plain, or about these centres, which [`Design::centres`] gave.
 #[derive(Clone, Copy)]
@@ -28,6 +28,12 @@ impl Centring<'_> {
         }
     }
 
+    /// The entries that each lane of X' r takes while it is summed. With centres, the sum of r follows
+    /// those of the columns, and the roundings of them all follow that.
+    pub(super) fn room(self, n_columns: usize) -> usize {
+        if self.0.is_some() { 2 * (n_columns + 1) } else { n_columns }
+    }
+
     /// As [`Design::add_transposed`], on all columns.
     pub(super) fn add_transposed(
         self,
@@ -42,6 +48,18 @@ impl Centring<'_> {
             (Some(centres), 1) => add_transposed::<1>(design, rows, centres, r, out),
             (Some(centres), _) => add_transposed::<LANES>(design, rows, centres, r, out),
         }
+    }
+
+    /// Adds the other tasks' X' r to the first one's.
+    pub(super) fn add_up<'p>(self, total: &mut [f64], others: impl Iterator<Item = &'p [f64]>) {
+        if self.0.is_none() {
+            return others.for_each(|part| add_scaled(total, 1.0, part));
+        }
+        let (sums, errors) = total.split_at_mut(total.len() / 2);
+        for part in others.flat_map(|part| part.chunks(part.len() / 2)) {
+            (0..sums.len()).for_each(|k| add_product(&mut sums[k], &mut errors[k], 1.0, part[k]));
+        }
+        add_scaled(sums, 1.0, errors);
     }
 
     /// What the products subtract from this column.
@@ -88,12 +106,14 @@ fn add_transposed<const N: usize>(
     r: &[f64],
     out: &mut [f64],
 ) {
-    let (out, mut store) = (out.as_chunks_mut::<N>().0, TileStore::default());
+    let (sums, errors) = out.as_chunks_mut::<N>().0.split_at_mut(centres.len() + 1);
+    let mut store = TileStore::default();
     let tile = design.tile(&rows.collect::<Vec<_>>(), &mut store);
     vectorised!(_ => for (i, r) in r.as_chunks::<N>().0.iter().enumerate() {
-        for (j, x) in tile.row(i, centres.len()).entries() {
+        let entries = tile.row(i, centres.len()).entries().map(|(j, x)| (j, x - centres[j]));
+        for (j, x) in entries.chain([(centres.len(), 1.0)]) {
             for k in 0..N {
-                out[j][k] += (x - centres[j]) * r[k];
+                add_product(&mut sums[j][k], &mut errors[j][k], x, r[k]);
             }
         }
     })

@@ -50,7 +50,7 @@ impl Stack<'_> {
             parallel::with_outputs(tasks, width, row_output),
             |(rows, output)| {
                 let mut products = (0..self.outputs)
-                    .map(|_| Buffer::zeros(d * LANES))
+                    .map(|_| Buffer::zeros(self.centring.room(d) * LANES))
                     .collect::<Result<Vec<_>>>()?;
                 let (mut by_batch, mut by_row) = (
                     Buffer::zeros(block_rows * LANES)?,
@@ -96,12 +96,19 @@ impl Stack<'_> {
                 Ok((products, sums))
             },
         )?;
-        let add = |(mut products, mut sums): (Vec<Buffer>, Vec<f64>),
-                   part: (Vec<Buffer>, Vec<f64>)| {
-            products.iter_mut().zip(part.0).for_each(|(total, part)| add_scaled(total, 1.0, &part));
-            add_scaled(&mut sums, 1.0, &part.1);
-            (products, sums)
-        };
-        Ok(parts.into_iter().reduce(add).unwrap_or_default())
+        let mut parts = parts.into_iter();
+        let ((mut products, mut sums), others) =
+            (parts.next().unwrap_or_default(), parts.as_slice());
+        for (k, total) in products.iter_mut().enumerate() {
+            self.centring.add_up(total, others.iter().map(|part| &part.0[k][..]));
+        }
+        others.iter().for_each(|part| add_scaled(&mut sums, 1.0, &part.1));
+        // With centres the sums of r, which come first, are there with more digits.
+        for (product, sums) in
+            products.iter().zip(sums.chunks_mut(LANES)).filter(|_| self.centring.0.is_some())
+        {
+            sums.copy_from_slice(&product[d * LANES..][..LANES]);
+        }
+        Ok((products, sums))
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Centring, Design};
-use crate::kernels::{Buffer, LANES, add_scaled};
+use crate::kernels::{Buffer, LANES};
 use crate::runtime::{Monitor, Result, filled, parallel};
 
 /// Up to `LANES` vectors in the layout that products take.
@@ -77,7 +77,7 @@ const ROW_NS: f64 = 1.5;
 
 impl Sweep<'_> {
     /// Returns X' r, and in order the state that `visit` left in each task. `row_output` has one
-    /// entry a row, or none.
+    /// entry a row, or none. With centres, the sum of r follows X' r.
     pub fn run<S: Default + Send>(
         &self,
         row_output: &mut [f64],
@@ -103,7 +103,8 @@ impl Sweep<'_> {
         let parts = parallel::try_map(
             kept.into_iter().zip(outputs).collect(),
             |((rows, kept), (_, output))| {
-                let mut product = Batch::zeros(lanes, if by_column { 0 } else { d })?;
+                let mut product =
+                    Batch::zeros(lanes, if by_column { 0 } else { self.centring.room(d) })?;
                 let state =
                     self.visit_rows(rows.clone(), output, &visit, |block, r| match by_column {
                         true => {
@@ -126,7 +127,7 @@ impl Sweep<'_> {
             self.transposed_by_columns(&residuals, lanes)?
         } else {
             let mut total = products.remove(0);
-            products.iter().for_each(|part| add_scaled(&mut total.values, 1.0, &part.values));
+            self.centring.add_up(&mut total.values, products.iter().map(Batch::values));
             total
         };
         Ok((Batch { is_zero: false, ..total }, states))

@@ -45,14 +45,19 @@ pub fn probabilities<S: Simd>(simd: S, z: &mut Row, class: usize) -> (f64, f64) 
 /// Turns a change `u` of the scores into that of the probabilities `p`, to first order.
 #[inline(always)]
 pub fn bend<S: Simd>(simd: S, p: &Row, u: &mut Row) {
+    // The second mean is the rounding of the first, which would pass for curvature where there is none.
     let (mut mean, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
     for (p, u) in p.iter().zip(&*u) {
         mean = load(simd, p, 0).mul_add(load(simd, u, 0), mean);
         total += load(simd, p, 0);
     }
-    let (mean, total) = (mean.reduce_sum(), total.reduce_sum());
+    let (first, total, mut second) = (mean.reduce_sum(), total.reduce_sum(), splat(simd, 0.0));
+    for (p, u) in p.iter().zip(&*u) {
+        second = load(simd, p, 0).mul_add(load(simd, u, 0) - first, second);
+    }
+    let mean = second.reduce_sum();
     for (p, u) in p.iter().zip(u) {
-        store(load(simd, p, 0) * load(simd, u, 0).mul_add(total, -mean), u, 0);
+        store(load(simd, p, 0) * (load(simd, u, 0) - first).mul_add(total, -mean), u, 0);
     }
 }
 

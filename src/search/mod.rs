@@ -9,6 +9,7 @@ mod path;
 mod remote;
 mod sample;
 mod spec;
+mod winsorise;
 
 pub use classes::join_classes;
 pub use cross_validation::{Candidate, Search, Validated};

@@ -3,6 +3,7 @@
 use super::PenaltySpec;
 use super::kernel::Kernel;
 use super::sample::start_from_sample;
+use super::winsorise::window;
 use crate::design::TileStore;
 use crate::kernels::LANES;
 use crate::kernels::matrix::LARGEST_FACTOR;
@@ -10,7 +11,7 @@ use crate::prox::Penalty;
 use crate::runtime::{Monitor, Result};
 use crate::solvers::{
     Data, DualAscent, GramDiagonal, GramSums, Newton, Outputs, Point, RowSums, Settings, Solution,
-    Stop, Sums,
+    Stop, Sums, Window, straight_beyond,
 };
 
 #[derive(Clone, Copy)]
@@ -89,6 +90,10 @@ pub struct Job<'a> {
     pub monitor: &'a Monitor<'a>,
 }
 
+fn window_of(data: &Data) -> Option<Window> {
+    straight_beyond(data.loss).and_then(|straight| window(data.spread(), straight))
+}
+
 fn build_penalty(
     data: Data,
     gram: Option<&GramSums>,
@@ -139,6 +144,8 @@ impl Job<'_> {
         match data.outputs {
             Outputs::One => {
                 let penalty = build_penalty(data, gram.as_ref(), spec)?;
+                let near = window_of(&data).map(|window| data.winsorised(window));
+                let data = Data { targets: near.as_deref().unwrap_or(data.targets), ..data };
                 self.grid_values(data, gram, &*penalty, grid)
             }
             Outputs::Separate(classes) => self.separate_alphas(data, classes, spec, grid),
@@ -183,16 +190,13 @@ impl Job<'_> {
     }
 
     /// `gram` is that of these rows, if the caller has it.
-    ///
-    /// A Gram or kernel matrix holds only half the digits of X. The rows take over from the first
-    /// alpha that needs more, as an unpenalised fit always does.
     pub(super) fn path(
         &self,
         data: Data,
-        mut gram: Option<GramSums>,
+        gram: Option<GramSums>,
         spec: &PenaltySpec,
         grid: Grid,
-        mut start: Option<Point>,
+        start: Option<Point>,
         retire: Retire,
     ) -> Result<Path> {
         match data.outputs {
@@ -210,13 +214,40 @@ impl Job<'_> {
             retire(index, solution);
             self.monitor.advance(1);
         };
+        if let Some(window) = window_of(&data) {
+            let solve = |window, job: Job| {
+                let data = Data { targets: &data.winsorised(window), ..data };
+                job.single_path(data, None, spec, grid, start.clone(), &mut |_, _| ())
+            };
+            let wild_sums = |window, found: &Solution| {
+                data.wild_sums(window, &found.to_point(data.design.n_columns()), self.monitor)
+            };
+            if let Some(mut path) = self.winsorised(window, solve, wild_sums)? {
+                path.solutions.iter_mut().enumerate().for_each(|(index, own)| finish(index, own));
+                return Ok(path);
+            }
+        }
+        self.single_path(data, gram, spec, grid, start, &mut finish)
+    }
+
+    /// Of one output. A Gram or kernel matrix holds only half the digits of X. The rows take over from
+    /// the first alpha that needs more, as an unpenalised fit always does.
+    fn single_path(
+        &self,
+        data: Data,
+        mut gram: Option<GramSums>,
+        spec: &PenaltySpec,
+        grid: Grid,
+        mut start: Option<Point>,
+        finish: Retire,
+    ) -> Result<Path> {
         let penalised = spec.is_penalised(grid);
         if gram.is_none() && penalised && gram_pays(&data, grid.count()) {
             gram = GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.pop();
         }
         let penalty = &*build_penalty(data, gram.as_ref(), spec)?;
         if !penalised {
-            return self.on_rows(data, penalty, grid, start, &mut finish);
+            return self.on_rows(data, penalty, grid, start, finish);
         }
 
         let (mut solutions, mut doubtful) = (Vec::new(), None);
@@ -248,7 +279,7 @@ impl Job<'_> {
             }
             alphas
         } else {
-            return self.on_rows(data, penalty, grid, start, &mut finish);
+            return self.on_rows(data, penalty, grid, start, finish);
         };
         if let (done, rest @ [first, ..]) = alphas.split_at(solutions.len()) {
             let start = doubtful.filter(|_| *first > 0.0);

@@ -2,9 +2,10 @@
 
 use super::path::{Grid, Job, Path};
 use super::spec::PenaltySpec;
+use super::winsorise::window;
 use crate::runtime::Result;
-use crate::solvers::Point;
 use crate::solvers::remote::{Census, Remote};
+use crate::solvers::{Point, Solution, straight_beyond};
 
 impl Job<'_> {
     /// Unless it `solves`, the path has only the alpha at which a grid would start.
@@ -19,8 +20,25 @@ impl Job<'_> {
         let (d, unsolved) = (census.centres.len(), |alphas| Path { alphas, solutions: Vec::new() });
         let Some(frame) = sums.frame.clone() else {
             let penalty = spec.build(d, census.intercept, || sums.moments())?;
+            let window = match straight_beyond(sums.loss) {
+                Some(straight) => window(sums.spread()?, straight),
+                None => None,
+            };
             if !solves {
+                sums.window = window;
                 return self.alphas_of(sums, &*penalty, Grid::Start).map(unsolved);
+            }
+            if let Some(window) = window {
+                let solve = |window, job: Job| {
+                    let mut within = sums.clone();
+                    within.window = Some(window);
+                    job.solve(&mut within, &*penalty, grid, start.clone(), &mut |_, _| ())
+                };
+                let wild_sums =
+                    |window, found: &Solution| sums.wild_sums(window, &found.to_point(d));
+                if let Some(path) = self.winsorised(window, solve, wild_sums)? {
+                    return Ok(path);
+                }
             }
             return self.solve(sums, &*penalty, grid, start, &mut |_, _| self.monitor.advance(1));
         };

@@ -243,6 +243,7 @@ impl Sums for GramSums {
             DualSums {
                 loss,
                 loss_gap: self.rounding(&u),
+                slope_square: 2.0 * loss,
                 intercept_gradient: product[0],
                 ..DualSums::default()
             }

@@ -34,6 +34,7 @@ pub struct Hessian {
     /// The same about their centres: 0 only for a column that is constant where D is not 0.
     pub spreads: Vec<f64>,
     precision: f64,
+    weight: f64,
     /// The means less the centres about which they were summed.
     shifts: Vec<f64>,
     intercept: bool,
@@ -169,6 +170,7 @@ impl Hessian {
         let largest = intercepts.iter().map(|&j| self.diagonal[j]).fold(0.0, f64::max);
         let (total, means) =
             if removed.is_empty() { (self.total, &self.means) } else { (largest, &removed) };
+        self.weight = if total > 0.0 { total } else { self.total };
         let columns = self.diagonal.iter().zip(means);
         self.squares = columns.map(|(diagonal, mean)| diagonal + total * mean * mean).collect();
         // A gradient is off by about eps * mean, whose square over this is 1e-14 of the loss.
@@ -179,6 +181,11 @@ impl Hessian {
         intercepts
             .iter()
             .for_each(|&j| self.softness[j] = trust * INTERCEPT_SOFTNESS * self.diagonal[j]);
+    }
+
+    /// sum(D), or the most of any class.
+    pub fn weight(&self) -> f64 {
+        self.weight
     }
 
     /// The diagonal, raised so that no curvature at the rounding of X is trusted beside it.

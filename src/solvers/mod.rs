@@ -28,6 +28,7 @@ mod root;
 mod row_sums;
 mod solution;
 mod sums;
+mod wild;
 mod working_set;
 
 pub use data::{Data, Outputs, Subset};
@@ -38,3 +39,4 @@ pub use newton::{Newton, Settings};
 pub use row_sums::RowSums;
 pub use solution::{Solution, Stop};
 pub use sums::{GramDiagonal, Point, Sums};
+pub use wild::{Window, straight_beyond};

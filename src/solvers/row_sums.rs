@@ -121,8 +121,13 @@ impl<'a> RowSums<'a> {
         Sweep { forward, inputs, backward, weights, centring, monitor }
     }
 
+    /// The sum of r: `plain`, unless the pass has it with more digits.
+    fn sum_of(&self, product: &Batch, lane: usize, plain: f64) -> f64 {
+        if self.compensated { product.get(lane, self.centres.len()) } else { plain }
+    }
+
     fn in_focus(&self, product: &Batch, lane: usize, intercept: f64) -> Point {
-        let centring = self.centring();
+        let (centring, intercept) = (self.centring(), self.sum_of(product, lane, intercept));
         let entry = |&j: &usize| product.get(lane, j) + centring.of(j) * intercept;
         Point { coef: self.places.iter().map(entry).collect(), intercept }
     }
@@ -193,6 +198,10 @@ impl Sums for RowSums<'_> {
 
     fn precision(&self) -> f64 {
         self.data.design.precision()
+    }
+
+    fn classifies(&self) -> bool {
+        self.data.loss.scale() == Scale::Margin
     }
 
     fn can_recede(&self) -> bool {
@@ -334,7 +343,7 @@ impl Sums for RowSums<'_> {
         let (data, lanes) = (&self.data, starts.coefs.lanes);
         let inputs = [&starts.coefs, &deltas.coefs];
         let sweep = self.sweep(self.design(), &inputs, data.design);
-        let (mut product, tasks) = sweep.run(&mut ends, |block, (totals, clamped, near_boundary): &mut ([PerLane; 3], PerLane, [bool; LANES])| {
+        let (product, tasks) = sweep.run(&mut ends, |block, (totals, [clamped, squares], near_boundary): &mut ([PerLane; 3], [PerLane; 2], [bool; LANES])| {
             let Block { rows, buffers: [z, u, end, slope, gap, scratch], output } = block;
             let (weights, curvatures) = (&data.weights[rows.clone()], &self.curvatures()[rows.clone()]);
             add_intercepts(z, lanes, &starts.intercepts, data.offsets.map(|offsets| &offsets[rows.clone()]));
@@ -376,22 +385,30 @@ impl Sums for RowSums<'_> {
                 data.loss.fenchel(targets, end, slope, gap);
                 gap.iter_mut().zip(slope.iter().zip(&*z)).for_each(|(gap, (a, b))| *gap = if (a - b).abs() <= 1e-14 * a.abs() { *gap } else { f64::INFINITY });
             }
+            vectorised!(_ => slope.iter_mut().for_each(|t| *t *= *t));
+            weigh(weights, lanes, [slope], std::array::from_mut(squares));
             weigh(weights, lanes, [z, end, gap], totals);
         })?;
         if let Some(barrier) = &mut self.barrier {
             barrier.predictions = ends;
         }
-        let totals: Vec<_> =
-            tasks.iter().map(|&([a, b, c], clamped, _)| [a, b, c, clamped]).collect();
+        let totals: Vec<_> = tasks.iter().map(|&([a, b, c], [d, e], _)| [a, b, c, d, e]).collect();
         let sums = |lane| {
-            let [intercept_gradient, loss, loss_gap, clamped] = totals_of(&totals, lanes, lane);
+            let [slope, loss, loss_gap, clamped, slope_square] = totals_of(&totals, lanes, lane);
             let near_boundary = tasks.iter().any(|task| task.2[lane]);
-            for (j, centre) in self.centring().0.into_iter().flatten().enumerate() {
-                product.set(lane, j, product.get(lane, j) + centre * intercept_gradient);
-            }
-            DualSums { loss, loss_gap, clamped, intercept_gradient, near_boundary }
+            let intercept_gradient = self.sum_of(&product, lane, slope);
+            DualSums { loss, loss_gap, clamped, slope_square, intercept_gradient, near_boundary }
         };
-        Ok(((0..moves.len()).map(sums).collect(), product))
+        let sums: Vec<DualSums> = (0..moves.len()).map(sums).collect();
+        let Some(centres) = self.centring().0 else { return Ok((sums, product)) };
+        let mut gradients = Batch::zeros(moves.len(), centres.len())?;
+        for (lane, own) in sums.iter().enumerate() {
+            let entries = product.lane(lane).zip(centres).enumerate();
+            entries.for_each(|(j, (entry, centre))| {
+                gradients.set(lane, j, entry + centre * own.intercept_gradient)
+            });
+        }
+        Ok((sums, gradients))
     }
 }
 

@@ -6,6 +6,8 @@ use super::sums::Point;
 pub enum Stop {
     Converged,
     MaxIter,
+    /// The iterative solvers have used up the passes that `max_iter` allows.
+    Passes,
     /// The objective falls for ever along some direction, as with separable classes.
     NoMinimiser,
     /// Rounding error hides any further progress.

@@ -41,6 +41,8 @@ pub struct DualSums {
     pub loss_gap: f64,
     /// The sum of (t - t0)^2 weight^2 / D, where t0 had to move to the t at which the conjugate is finite.
     pub clamped: f64,
+    /// The weighted mean of t^2, or a bound on it.
+    pub slope_square: f64,
     /// The weighted mean of t.
     pub intercept_gradient: f64,
     /// Whether the move takes most of the slope from a row whose loss has no minimiser. If no row
@@ -105,6 +107,10 @@ pub trait Sums: Send + Sync {
 
     /// See [`crate::design::Design::precision`].
     fn precision(&self) -> f64;
+
+    fn classifies(&self) -> bool {
+        false
+    }
 
     /// Whether the loss of some row may fall for ever; see [`crate::losses::Loss::recedes`].
     fn can_recede(&self) -> bool {

@@ -14,7 +14,7 @@ mod tests;
 
 use super::basis::{Basis, Gauge, Gram, Product, TRUSTED_CURVATURE, total_length};
 use super::hessian::Hessian;
-use super::root::{PASS_ROUNDING, Root, products_on_data};
+use super::root::{Root, products_on_data};
 use super::sums::{DualSums, Sums};
 use crate::kernels::cholesky::NOISE_CURVATURE;
 use crate::kernels::matrix::LARGEST_FACTOR;
@@ -145,14 +145,18 @@ impl<'a> Certifier<'a> {
         let correction = margin * (cost + intercept)
             + CLAMPED_MARGIN * cost.min(clamped)
             + intercept.min(clamped) / NOISE_CURVATURE;
+        if std::env::var("T").is_ok() {
+            eprintln!(
+                "   lg {:.1e} cost {cost:.1e} icpt {intercept:.1e} round {:.1e}",
+                point.sums.loss_gap, point.rounding
+            );
+        } // TRACE
         // Each part is a squared distance between the two points.
-        (point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt()).powi(2)
-    }
-
-    /// Beside its columns, the length up to which a direction is null. Under the uneven D of a
-    /// piecewise loss, the rounding of float32 entries could hide a real one.
-    fn precision(&self) -> f64 {
-        if self.sums.is_piecewise() { PASS_ROUNDING } else { self.sums.precision() }
+        let curved = point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt();
+        // Where the loss is straight, the rows' roundings count in full, but mostly cancel.
+        let straight = point.rounding / self.hessian.total * point.sums.slope_square
+            / self.sums.n_rows() as f64;
+        curved * curved + if self.sums.is_piecewise() { straight.sqrt() } else { 0.0 }
     }
 
     /// H times combinations of the directions.
@@ -180,7 +184,12 @@ impl<'a> Certifier<'a> {
         }
     }
 
-    fn factorise(&self, directions: &[Sparse], ridges: &[f64]) -> Result<Option<Basis>> {
+    fn factorise(
+        &self,
+        directions: &[Sparse],
+        ridges: &[f64],
+        on_face: bool,
+    ) -> Result<Option<Basis>> {
         let (count, all) = (directions.len(), Vec::from_iter(0..directions.len()));
         if count > LARGEST_FACTOR {
             return Ok(None);
@@ -203,8 +212,10 @@ impl<'a> Certifier<'a> {
         add_scaled(&mut sizes, 1.0, ridges);
         let row = |a: usize| &matrix[a * count..][..count];
         let gram = Gram { row: &row, ridge: &|a| ridges[a], sizes: &sizes };
-        // Only rows can show that a direction is null, and a ridge leaves none.
-        if self.sums.rows().is_none() || ridges.iter().any(|&ridge| ridge > 0.0) {
+        // Only rows can show that a direction is null, and the uneven D of a piecewise loss could hide a
+        // real one. A root does better, where there can be one.
+        let is_uneven = self.sums.is_piecewise() && self.hessian.len() <= LARGEST_FACTOR;
+        if self.sums.rows().is_none() || is_uneven || on_face {
             return Basis::trusted(gram, &all, TRUSTED_CURVATURE);
         }
         let gauge = Gauge {
@@ -212,7 +223,7 @@ impl<'a> Certifier<'a> {
                 let products = self.products(directions, shares, true)?.into_iter();
                 Ok(products.map(|(product, curvature)| (reduced(&product), curvature)).collect())
             },
-            noise: &|shares| (self.precision() * total_length(shares, &squares)).powi(2),
+            noise: &|shares| (self.sums.precision() * total_length(shares, &squares)).powi(2),
             finds_null: true,
         };
         // The matrix lacks the digits to follow a correction along a weak direction.
@@ -226,13 +237,19 @@ impl<'a> Certifier<'a> {
     }
 
     /// The bound after correcting the residual along these directions.
-    fn corrected(&mut self, point: &DualPoint, mut directions: Vec<Sparse>) -> Result<f64> {
+    fn corrected(
+        &mut self,
+        point: &DualPoint,
+        mut directions: Vec<Sparse>,
+        on_face: bool,
+    ) -> Result<f64> {
         let (hessian, separate, mut gradient) =
             (self.hessian, point.separate(), point.gradient.to_vec());
         let slope = |own: &Sparse| if separate[own[0].0] { point.slope(own[0].0) } else { 0.0 };
         let ridge = |own: &Sparse| point.alpha * point.penalty.terms()[own[0].0].l2;
+        // The rounding of X' t, for each unit of a column's length under D.
         let rounding =
-            8.0 * self.precision() * (2.0 * (point.sums.loss + point.sums.loss_gap)).sqrt();
+            8.0 * self.sums.precision() * (point.sums.slope_square / hessian.weight()).sqrt();
         // The intercept has taken a constant column's residual.
         for own in
             directions.extract_if(.., |own| own.len() == 1 && hessian.spreads[own[0].0] == 0.0)
@@ -251,8 +268,11 @@ impl<'a> Certifier<'a> {
             .as_ref()
             .is_some_and(|last| last.directions == directions && last.ridges == ridges)
         {
-            self.subspace =
-                Some(Subspace { basis: self.factorise(&directions, &ridges)?, directions, ridges });
+            self.subspace = Some(Subspace {
+                basis: self.factorise(&directions, &ridges, on_face)?,
+                directions,
+                ridges,
+            });
         }
         let Subspace { directions, ridges, basis } = self.subspace.as_ref().expect("set above");
         let residual: Vec<f64> =
@@ -295,11 +315,11 @@ impl<'a> Certifier<'a> {
     /// A bound that corrects only as many directions as it must to be `enough`.
     pub fn bound(&mut self, point: &DualPoint, enough: f64) -> Result<f64> {
         let free = point.directions(self.hessian.len(), false);
-        let (count, mut gap) = (free.len(), self.corrected(point, free)?);
+        let (count, mut gap) = (free.len(), self.corrected(point, free, false)?);
         if gap > enough && !self.hessian.matrix().is_empty() {
             let face = point.directions(self.hessian.len(), true);
             if face.len() > count {
-                gap = gap.min(self.corrected(point, face)?);
+                gap = gap.min(self.corrected(point, face, true)?);
             }
         }
         // `min` drops a NaN.
@@ -321,7 +341,9 @@ impl<'a> Certifier<'a> {
         add_scaled(&mut residual, 1.0, &slopes);
         let mut whitened = root.basis.whiten(&residual);
         // Along a direction that has next to no curvature, even the gradient's rounding would count.
-        let rounding = f64::EPSILON * point.sums.loss.sqrt();
+        let rounding = f64::from(!self.sums.is_compensated())
+            * f64::EPSILON
+            * (point.sums.slope_square / hessian.weight()).sqrt();
         for (entry, weak) in whitened.iter_mut().rev().zip(root.basis.weak.iter().rev()) {
             *entry =
                 (entry.abs() - rounding * total_length(&weak.direction, &hessian.spreads)).max(0.0);

@@ -176,6 +176,10 @@ impl Sums for Multinomial<'_> {
         self.data.design.precision()
     }
 
+    fn classifies(&self) -> bool {
+        true
+    }
+
     fn can_recede(&self) -> bool {
         true
     }

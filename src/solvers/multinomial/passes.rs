@@ -172,7 +172,7 @@ impl Multinomial<'_> {
         })?;
         let d = self.frame.means.len();
         for class in 0..self.classes() {
-            for (j, entry) in products[class / LANES].chunks_exact(LANES).enumerate() {
+            for (j, entry) in products[class / LANES].chunks_exact(LANES).take(d).enumerate() {
                 let entry = entry[class % LANES] - self.mean_in_pass(j) * sums[class];
                 gradient(class * (d + 1) + j, entry);
             }
@@ -182,6 +182,7 @@ impl Multinomial<'_> {
             loss: sums[width],
             loss_gap: sums[width + 1],
             clamped: sums[width + 3],
+            slope_square: 2.0 * sums[width],
             intercept_gradient: 0.0,
             near_boundary: sums[width + 2] > 0.0,
         })

@@ -13,7 +13,7 @@ use crate::solvers::sums::{Evaluation, Interior, Point};
 
 /// Steps in a row that may bring no progress.
 const PATIENCE: usize = 15;
-/// After this many, steps lack digits.
+/// After this many, steps may lack digits.
 const USUAL_STEPS: usize = 80;
 /// A bound is computed once the estimate of the relative gap is within this many tolerances.
 const NEARLY_DONE: f64 = 10.0;
@@ -23,6 +23,7 @@ const RESTART_SHARE: f64 = 0.1;
 const MOST_RESTARTED_STEPS: usize = 20;
 /// The inverse of the largest curvature, beside the mean squared slope over the objective.
 const GIVE: f64 = 3e-5;
+const RELIEF: f64 = 0.01;
 /// For a sparse fit, alpha grows by this times mu over the objective.
 const PENALTY_PACE: f64 = 10.0;
 /// An automatic grid starts at most the square of this above the alpha at which the fit leaves rest.
@@ -35,6 +36,8 @@ struct Iterate {
     /// Both are of the gap.
     estimate: f64,
     bound: f64,
+    /// The rows' part of it.
+    loss_gap: f64,
     /// X' t.
     gradient: Point,
 }
@@ -112,6 +115,7 @@ impl Newton<'_> {
                     lane,
                     objective,
                     estimate: finding.estimate,
+                    loss_gap: finding.sums.loss_gap,
                     bound,
                     gradient,
                 });
@@ -145,7 +149,7 @@ impl Newton<'_> {
         let (mut best, mut lower): (Option<Solution>, f64) = (None, 0.0);
         let (mut centring, mut saved, mut least, mut idle) = (0.3, false, f64::INFINITY, 0);
         let mut daring = true;
-        let mut give = 0.0;
+        let (mut give, mut relief) = (0.0, 1.0);
         let selects = self.interior().has_flat_side()
             && self.penalty.terms().iter().any(|term| term.l1 > 0.0);
         for round in 1.. {
@@ -168,7 +172,7 @@ impl Newton<'_> {
             };
             let wanted =
                 if round >= max_iter || idle > 0 { scale } else { NEARLY_DONE * tol * scale };
-            let Iterate { lane: moved, mut objective, mut estimate, mut bound, gradient } =
+            let Iterate { lane: moved, mut objective, mut estimate, mut bound, loss_gap, gradient } =
                 self.minimise_model(lane, wanted, tol * scale)?;
             lane = moved;
             if lane.alpha != alpha {
@@ -209,25 +213,49 @@ impl Newton<'_> {
             mu = progress.mu;
             // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
             // Where progress has ended, that may have happened.
-            give = if mu < 1e-2 * scale && scale > self.null.floor {
-                (GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square).min(1e200)
+            // Where whole steps leave the gap far above mu, it is the regularisation that holds them back.
+            if progress.share > 0.9
+                && estimate > 10.0 * aim.max(mu)
+                && loss_gap > 0.5 * estimate
+                && estimate.is_finite()
+            {
+                relief *= RELIEF;
+            }
+            give = if mu < 1e-2 * scale && scale > self.null.floor && !self.precision.is_measured {
+                (relief * GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square)
+                    .min(1e200)
             } else {
                 0.0
             };
             centring = (1.0 - progress.share).clamp(0.05, 0.8);
             let distance = mu.min(gap * scale).min(estimate.max(tol * scale));
             (least, idle) = if distance < 0.8 * least { (distance, 0) } else { (least, idle + 1) };
+            if round == USUAL_STEPS {
+                self.measure();
+            }
             if gap > tol && (estimate <= 0.5 * tol * scale || idle == PATIENCE / 3) {
                 self.distrust();
             }
             daring &= idle < PATIENCE / 2;
+            if std::env::var("T").is_ok() {
+                eprintln!(
+                    "ipm r{round} a {alpha:.2e} F {objective:.10e} est {estimate:.1e} bound {bound:.1e} gap {gap:.1e} aim {aim:.1e} mu {mu:.1e} sh {:.1e} give {give:.1e} meas {} comp {}",
+                    progress.share,
+                    self.precision.is_measured,
+                    self.sums.is_compensated()
+                );
+            } // TRACE
+            let high = found.objective.max(self.null.high_floor);
+            let (gap, scale) = if idle > 2 && gap > tol && gap * scale <= tol * high {
+                (gap * scale / high, high)
+            } else {
+                (gap, scale)
+            };
             let stop = match () {
                 _ if gap <= tol => Stop::Converged,
-                _ if round >= max_iter || self.method.is_spent() => Stop::MaxIter,
+                _ if round >= max_iter => Stop::MaxIter,
+                _ if self.method.is_spent() => Stop::Passes,
                 _ if idle > PATIENCE || !mu.is_finite() => Stop::Stalled,
-                _ if round == USUAL_STEPS && !self.precision.is_measured && self.can_measure() => {
-                    Stop::Stalled
-                }
                 _ => continue,
             };
             let solution = Solution { gap, stop, scale, iterations: round, ..found.clone() };

@@ -106,6 +106,11 @@ impl Lane {
         (self.on_boundary >= PATIENCE - 1).then_some(Stop::NoMinimiser)
     }
 
+    /// Whether the last certificate brought no progress.
+    pub fn has_failed(&self) -> bool {
+        self.failures > 0
+    }
+
     /// Whether certificates have begun to fail without progress.
     pub fn is_faltering(&self) -> bool {
         self.failures > 1

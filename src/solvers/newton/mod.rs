@@ -49,6 +49,8 @@ struct NullModel {
     loss: f64,
     /// The least denominator of a relative gap.
     floor: f64,
+    /// A higher one, which serves where progress ends before the other is met.
+    high_floor: f64,
 }
 
 /// What the Hessian in hand is good for.

@@ -24,6 +24,10 @@ const LEAST_WORKSPACE: usize = 350_000;
 const VECTORS_A_LANE: usize = 12;
 /// Newton steps on a smooth, piecewise loss before the interior-point method takes over.
 const PLAIN_STEPS: usize = 20;
+/// A gap is beside the objective, or this share of the null loss if that is more.
+const FLOOR: f64 = 1e-6;
+/// Regressions aim at these: for a smooth loss, and for one whose rounding is of first order.
+const LOW_FLOORS: [f64; 2] = [1e-18, 1e-8];
 const FIRST_BLUR: f64 = 0.1;
 const TINY_PASS_NS: f64 = 2500.0;
 
@@ -53,10 +57,11 @@ impl<'a> Newton<'a> {
         // Below this the loss is the rounding of the prediction, as when y is constant.
         let rounding = 1e-12 * (intercept.abs() + if sums.is_quadratic() { 0.0 } else { 1.0 });
         let at_kink = if kinked { 1e-9 * intercept.abs() } else { 0.0 };
-        let floor = (1e-6 * null_loss)
-            .max(curvature * rounding * rounding)
-            .max(at_kink)
-            .max(f64::MIN_POSITIVE);
+        let least = (curvature * rounding * rounding).max(at_kink).max(f64::MIN_POSITIVE);
+        // One wild target that a column explains can be nearly all of the null loss.
+        let share =
+            if sums.classifies() { FLOOR } else { LOW_FLOORS[usize::from(sums.is_piecewise())] };
+        let [floor, high_floor] = [share, FLOOR].map(|share| (share * null_loss).max(least));
 
         sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
         let (intercepts, can_recede) = (sums.intercepts().len(), sums.can_recede());
@@ -88,7 +93,13 @@ impl<'a> Newton<'a> {
             })?,
         };
         sums.check_gradient(&origin.evaluation.gradient)?;
-        let null = NullModel { intercept, loss: null_loss, floor, escapes: best.is_infinite() };
+        let null = NullModel {
+            intercept,
+            loss: null_loss,
+            floor,
+            high_floor,
+            escapes: best.is_infinite(),
+        };
         let mut solver = Self::at(origin, sums, penalty, settings, monitor, null);
         // Fitting a free level is as hard as any alpha, so it waits until a grid needs it. At a
         // kink, nothing else would make the fits above alpha_max exactly level.

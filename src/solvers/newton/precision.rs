@@ -89,10 +89,18 @@ impl Newton<'_> {
     }
 
     fn needs_compensation(&self, lanes: &[Lane]) -> bool {
-        // A line search needs digits of the objective; an interior-point method, of the gap.
-        let share = if self.is_barrier() { 1e-3 * self.settings.tol } else { 1e-18 };
+        // A line search needs digits of the objective, also from rows that have no curvature.
         let is_rounded = |lane: &Lane| {
-            self.hessian.rounding(&lane.point.coef, 0.0) > share * self.scale(lane.objective)
+            let (rounding, scale) =
+                (self.hessian.rounding(&lane.point.coef, 0.0), self.scale(lane.objective));
+            let straight = (rounding / self.hessian.total).sqrt();
+            match self.is_barrier() {
+                true => rounding.max(straight) > 1e-2 * self.settings.tol * scale,
+                false => {
+                    rounding > 1e-18 * scale
+                        || (self.sums.is_piecewise() && straight > 1e-9 * scale)
+                }
+            }
         };
         let is_needed = |root: &Root| {
             root.condition(&self.hessian) > PLAIN_CONDITION || lanes.iter().any(is_rounded)

@@ -5,7 +5,7 @@ use super::line_search::OBJECTIVE_NOISE;
 use super::{Newton, Standing};
 use crate::runtime::Result;
 use crate::solvers::model::{InnerSolution, Subproblem};
-use crate::solvers::solution::Solution;
+use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::Point;
 
 /// The relative gap to which a provisional working set is solved.
@@ -26,6 +26,11 @@ impl Newton<'_> {
 
     pub(super) fn is_spent(&self, round: usize) -> bool {
         round >= self.settings.max_iter || self.method.is_spent()
+    }
+
+    /// For a fit that `is_spent`.
+    pub(super) fn limit(&self, round: usize) -> Stop {
+        if round >= self.settings.max_iter { Stop::MaxIter } else { Stop::Passes }
     }
 
     /// The gap that the lane's last step should leave.

@@ -191,7 +191,8 @@ impl Newton<'_> {
             let objective =
                 finding.sums.loss + lane.alpha * self.set.penalty.value(&step.target.coef);
             let enough = tol * self.scale(objective.min(lane.objective));
-            let is_due = finding.estimate <= enough || is_final || self.precision.root.is_some();
+            let high = tol * objective.max(self.null.high_floor);
+            let is_due = finding.estimate <= high || is_final || self.precision.root.is_some();
             let is_open =
                 self.recession.is_none() && !finding.sums.near_boundary && objective > enough;
             // An estimate above the tolerance only measures progress.
@@ -206,7 +207,21 @@ impl Newton<'_> {
                 }
             };
             unconfirmed |= is_open && finding.estimate <= enough && gap > enough;
-            gaps.push((objective, gap));
+            if std::env::var("T").is_ok() {
+                eprintln!(
+                    "cert r{round} a {:.2e} F {objective:.10e} est {:.1e} gap {gap:.1e} lg {:.1e} cl {:.1e} dec {:.1e} nb {} meas {} comp {} k {}",
+                    lane.alpha,
+                    finding.estimate,
+                    finding.sums.loss_gap,
+                    finding.sums.clamped,
+                    step.decrease,
+                    finding.sums.near_boundary,
+                    self.precision.is_measured,
+                    self.sums.is_compensated(),
+                    self.set.columns.len()
+                );
+            } // TRACE
+            gaps.push((objective, gap, is_due));
         }
         // Only the rows can measure what a Gram matrix of all the data has lost.
         let is_lost = unconfirmed && !self.distrust() && self.sums.rows().is_none();
@@ -214,7 +229,8 @@ impl Newton<'_> {
 
         let (mut unfinished, mut overshot, mut incomplete) = (Vec::new(), false, false);
         for (k, (mut lane, step)) in lanes.drain(..).zip(steps).enumerate() {
-            let (Finding { sums, complete, .. }, (objective, gap)) = (&findings[k], gaps[k]);
+            let (Finding { sums, complete, .. }, (objective, gap, is_bound)) =
+                (&findings[k], gaps[k]);
             // The objective is rounded too coarsely to veto the last digits of an exact step.
             let taken = objective <= lane.objective + OBJECTIVE_NOISE * self.scale(lane.objective)
                 || (self.sums.is_quadratic() && gap.min(findings[k].estimate) < objective);
@@ -226,8 +242,16 @@ impl Newton<'_> {
                     (step.target, objective, Some((step.decrease, fresh)));
             }
             // The dual point 0 is always feasible, and its gap is F.
-            let scale = self.scale(lane.objective);
-            let gap = gap.min(lane.objective) / scale;
+            let (gap, mut scale) = (gap.min(lane.objective), self.scale(lane.objective));
+            let high = lane.objective.max(self.null.high_floor);
+            let is_bound = is_bound || gap == lane.objective;
+            if (is_final || lane.has_failed() && self.sums.rows().is_some())
+                && is_bound
+                && gap > tol * scale
+            {
+                scale = if gap <= tol * high || is_final { high } else { scale };
+            }
+            let gap = gap / scale;
 
             let settled = *complete && !self.set.provisional;
             let mut verdict = match () {
@@ -250,7 +274,7 @@ impl Newton<'_> {
                 verdict = None;
                 lane.forgive();
             }
-            let Some(stop) = verdict.or(is_final.then_some(Stop::MaxIter)) else {
+            let Some(stop) = verdict.or(is_final.then_some(self.limit(round))) else {
                 (overshot, incomplete) = (overshot || !taken, incomplete || !settled);
                 unfinished.push((lane, k));
                 continue;

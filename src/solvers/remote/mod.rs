@@ -4,14 +4,14 @@ mod partition;
 
 pub use partition::{Question, Request, answer};
 
-use super::Frame;
 use super::intercept::best_intercept;
 use super::sums::{
     Anchor, DualSums, Evaluation, GramDiagonal, GramRows, Move, Point, RowAccess, Sums,
 };
+use super::{Frame, Window};
 use crate::design::{BORDER, Batch, Costs};
 use crate::kernels::matrix::LARGEST_FACTOR;
-use crate::losses::Loss;
+use crate::losses::{Loss, Scale};
 use crate::runtime::{Error, Result};
 
 /// A trip through a scheduler, in nanoseconds of one core.
@@ -50,16 +50,19 @@ struct Site {
     gram: Vec<f64>,
 }
 
+#[derive(Clone)]
 pub struct Remote<'a> {
     ask: Ask<'a>,
     census: &'a Census,
-    loss: &'a dyn Loss,
+    pub loss: &'a dyn Loss,
     pub frame: Option<Frame>,
     focus: Vec<usize>,
     anchored: Site,
     candidate: Site,
     anchor: Anchor,
     compensated: bool,
+    /// Into which the partitions move their targets.
+    pub window: Option<Window>,
 }
 
 fn flat((coef, intercept): (&[f64], f64)) -> Vec<f64> {
@@ -73,7 +76,7 @@ fn point_of(flat: &[f64]) -> Point {
 
 impl<'a> Remote<'a> {
     pub fn new(ask: Ask<'a>, census: &'a Census, loss: &'a dyn Loss) -> Result<Self> {
-        let (focus, anchored, candidate, anchor, compensated) = Default::default();
+        let (focus, anchored, candidate, anchor, compensated, window) = Default::default();
         let mut remote = Self {
             ask,
             census,
@@ -113,6 +116,7 @@ impl<'a> Remote<'a> {
             site,
             anchor: self.anchor,
             compensated: self.compensated,
+            window: self.window,
             centres,
             frame,
         })?;
@@ -134,9 +138,21 @@ impl<'a> Remote<'a> {
         })
     }
 
+    fn three_sums(&self, question: Question, point: Vec<f64>) -> Result<[f64; 3]> {
+        self.send(question, vec![point], 3).map(|sums| [sums[0], sums[1], sums[2]])
+    }
+
     fn at_intercept(&self, intercept: f64) -> Result<[f64; 3]> {
-        let sums = self.send(Question::Intercept, vec![vec![intercept]], 3)?;
-        Ok([sums[0], sums[1], sums[2]])
+        self.three_sums(Question::Intercept, vec![intercept])
+    }
+
+    /// These two are as in [`super::Data`].
+    pub fn spread(&self) -> Result<[f64; 3]> {
+        self.three_sums(Question::Spread, Vec::new())
+    }
+
+    pub fn wild_sums(&self, window: Window, point: &Point) -> Result<[f64; 3]> {
+        self.three_sums(Question::Wild(window), flat(point.parts()))
     }
 
     fn n_coefficients(&self) -> usize {
@@ -181,6 +197,10 @@ impl Sums for Remote<'_> {
         self.census.precision
     }
 
+    fn classifies(&self) -> bool {
+        self.loss.scale() == Scale::Margin
+    }
+
     fn can_recede(&self) -> bool {
         self.loss.recedes(0.0)
     }
@@ -211,7 +231,9 @@ impl Sums for Remote<'_> {
     }
 
     fn null_intercept(&self) -> Result<f64> {
-        best_intercept(self.loss, self.census.target, self.census.offset, |intercept| {
+        let offset = self.census.offset.unwrap_or(0.0);
+        let target = self.window.map_or(self.census.target, |window| window.centre + offset);
+        best_intercept(self.loss, target, self.census.offset, |intercept| {
             self.at_intercept(intercept)
         })
     }
@@ -303,7 +325,7 @@ impl Sums for Remote<'_> {
     ) -> Result<(Vec<DualSums>, Batch)> {
         let points =
             moves.iter().flat_map(|step| [flat(step.start.parts()), flat(step.delta.parts())]);
-        let each = 5 + self.n_coefficients();
+        let each = 6 + self.n_coefficients();
         let sums =
             self.send(Question::Duals(watch_boundary), points.collect(), each * moves.len())?;
         let own = |own: &[f64]| DualSums {
@@ -312,10 +334,11 @@ impl Sums for Remote<'_> {
             intercept_gradient: own[2],
             near_boundary: own[3] > 0.0,
             clamped: own[4],
+            slope_square: own[5],
         };
         Ok((
             sums.chunks(each).map(own).collect(),
-            Batch::of(sums.chunks(each).map(|own| &own[5..]))?,
+            Batch::of(sums.chunks(each).map(|own| &own[6..]))?,
         ))
     }
 }

@@ -8,13 +8,15 @@ use crate::kernels::LANES;
 use crate::losses::Blur;
 use crate::runtime::{Error, Monitor, Result};
 use crate::solvers::sums::{Anchor, Move, Point, Sums};
-use crate::solvers::{Data, Frame, Multinomial, RowSums};
+use crate::solvers::{Data, Frame, Multinomial, RowSums, Window};
 
 /// Each asks for a sum over the rows.
 #[derive(Serialize, Deserialize)]
 pub enum Question {
     Moments,
     Intercept,
+    Spread,
+    Wild(Window),
     Evaluate { watched: usize, with_gram: bool },
     Gram(usize),
     Diagonal,
@@ -32,6 +34,7 @@ pub struct Request {
     pub site: Option<(Vec<usize>, Vec<f64>)>,
     pub anchor: Anchor,
     pub compensated: bool,
+    pub window: Option<Window>,
     pub centres: Vec<f64>,
     pub frame: Option<Frame>,
 }
@@ -53,13 +56,19 @@ pub fn answer(data: Data, request: &Request, monitor: &Monitor) -> Result<Vec<f6
     if !request.fits(&data) {
         return Err(Error::Invalid("it has other columns or classes than the rest".into()));
     }
-    let centres = request.centres.clone();
+    let (centres, near) =
+        (request.centres.clone(), request.window.map(|window| data.winsorised(window)));
+    let data = Data { targets: near.as_deref().unwrap_or(data.targets), ..data };
     let sums = match (&request.question, &request.frame) {
         (Question::Moments, _) => {
             column_moments(data.design, data.weights, &centres)?.into_flattened()
         }
         (Question::Intercept, _) => {
             RowSums::about(data, centres, monitor)?.at_intercept(request.points[0][0])?.to_vec()
+        }
+        (Question::Spread, _) => data.spread().to_vec(),
+        (&Question::Wild(window), _) => {
+            data.wild_sums(window, &point_of(&request.points[0]), monitor)?.to_vec()
         }
         (_, Some(frame)) => {
             respond(&mut Multinomial::new(data, frame, centres, monitor)?, request)?
@@ -119,11 +128,14 @@ fn respond(sums: &mut dyn Sums, request: &Request) -> Result<Vec<f64>> {
                     own.intercept_gradient,
                     f64::from(own.near_boundary),
                     own.clamped,
+                    own.slope_square,
                 ]);
                 out.extend(gradients.lane(lane));
             }
         }
-        Question::Moments | Question::Intercept => unreachable!("these need no focus"),
+        Question::Moments | Question::Intercept | Question::Spread | Question::Wild(_) => {
+            unreachable!("these need no focus")
+        }
     }
     Ok(out)
 }
