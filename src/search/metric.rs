@@ -10,12 +10,16 @@ use crate::losses::softmax::{self, NO_CLASS};
 use crate::runtime::{Error, Monitor, Result, filled, parallel};
 use crate::solvers::{Data, GramSums, Outputs, Solution};
 
+/// -ln(epsilon). scikit-learn's log loss clips probabilities to [epsilon, 1 - epsilon], so no row
+/// costs more than this. To rounding, it bounds the log odds too.
+const LARGEST_LOG_LOSS: f64 = 52.0 * std::f64::consts::LN_2;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Metric {
     /// Minus twice the mean loss.
     Deviance,
-    /// Minus the mean loss.
-    Loss,
+    /// Minus the mean logistic loss, of clipped probabilities.
+    LogLoss,
     Accuracy,
     RocAuc,
     SquaredError,
@@ -28,7 +32,7 @@ impl Metric {
     pub fn by_name(name: &str) -> Result<Self> {
         Ok(match name {
             "deviance" => Self::Deviance,
-            "neg_log_loss" => Self::Loss,
+            "neg_log_loss" => Self::LogLoss,
             "accuracy" => Self::Accuracy,
             "roc_auc" => Self::RocAuc,
             "neg_mean_squared_error" => Self::SquaredError,
@@ -114,6 +118,9 @@ impl<'a> HeldOut<'a> {
                     let least = 1e-10 * self.mean(|i| self.targets[i]);
                     z.iter_mut().for_each(|z| *z = z.max(least));
                 }
+                if self.metric == Metric::LogLoss {
+                    z.iter_mut().for_each(|z| *z = z.clamp(-LARGEST_LOG_LOSS, LARGEST_LOG_LOSS));
+                }
                 self.of_loss(loss.mean_value(&self.targets, &mut z, &self.weights))
             }
         }
@@ -158,11 +165,16 @@ impl<'a> HeldOut<'a> {
         }
         let loss = if matches!(self.data.outputs, Outputs::Joint(_)) {
             let mut scores = vec![[NO_CLASS; LANES]; z.len().div_ceil(LANES)];
+            let (least, most) = match self.metric {
+                Metric::LogLoss => (f64::EPSILON, LARGEST_LOG_LOSS),
+                _ => (f64::NEG_INFINITY, f64::INFINITY),
+            };
             let mut total = 0.0;
             vectorised!(simd => for (i, weight) in self.weights.iter().enumerate() {
                 scores.fill([NO_CLASS; LANES]);
                 scores.as_flattened_mut().iter_mut().zip(row(i)).for_each(|(out, z)| *out = z);
-                total += weight * softmax::probabilities(simd, &mut scores, self.targets[i] as usize).0;
+                let loss = softmax::probabilities(simd, &mut scores, self.targets[i] as usize).0;
+                total += weight * loss.clamp(least, most);
             });
             total
         } else {
