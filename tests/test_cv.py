@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 import rustglm as rg
 from rustglm._selection import choose
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn import model_selection as ms
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from support import LOSSES, cv_estimator, estimator, sample, storages
 
 ALPHAS = [0.02, 0.3, 0.1, 0.002, 0.017, 0.015]
@@ -140,13 +142,164 @@ def test_any_splitter(loss, cv):
         ("logistic", True, ms.StratifiedGroupKFold),
     ],
 )
-def test_what_a_count_means(loss, grouped, splitter):
+@pytest.mark.parametrize("random_state", [None, 7])
+def test_what_a_count_means(loss, grouped, splitter, random_state):
     X, y = sample(loss)
     groups = np.arange(80) % 11 if grouped else None
+    folds = splitter(4, shuffle=True, random_state=random_state or 0)
     by_count, by_splitter = (
-        cv_estimator(loss, alphas=ALPHAS, cv=cv).fit(X, y, groups=groups) for cv in (4, splitter(4))
+        cv_estimator(loss, alphas=ALPHAS, cv=cv, random_state=random_state).fit(X, y, groups=groups)
+        for cv in (4, folds)
     )
     np.testing.assert_array_equal(split_scores(by_count), split_scores(by_splitter))
+
+
+def held_out_rows(model, y, **keywords):
+    """Of each fold, as a scorer sees them."""
+    seen = []
+    model.set_params(alphas=[1e9], scoring=lambda _, X, y: seen.append(X[:, 0].astype(int)) or 0)
+    model.fit(np.arange(len(y), dtype=float)[:, None], y, **keywords)
+    return seen
+
+
+def test_the_folds_of_many_sorted_rows_are_mixed_and_stratified():
+    y = np.repeat([2, 0, 1], [250_000, 30_000, 7])
+    folds = held_out_rows(rg.GLMClassifierCV(), y)
+    np.testing.assert_array_equal(np.sort(np.concatenate(folds)), np.arange(len(y)))
+    for rows in folds:
+        np.testing.assert_allclose(np.bincount(y[rows]), np.bincount(y) / 5, rtol=0.01, atol=1)
+        np.testing.assert_allclose(np.bincount(rows // 10_000)[:28], 2000, rtol=0.1)
+
+
+def test_rows_sorted_by_y_choose_as_well_as_mixed_ones():
+    X, y = sample("squared", 200)
+    order = np.argsort(y)
+    mixed = rg.GLMRegressorCV(cv=ms.KFold(5)).fit(X, y).cv_results_["mean_test_score"].max()
+    found = rg.GLMRegressorCV().fit(X[order], y[order]).cv_results_["mean_test_score"].max()
+    assert found == pytest.approx(mixed, rel=0.1)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_class_with_fewer_rows_than_folds_is_spread_without_a_warning(grouped):
+    y = np.repeat([0, 1, 2], [20, 20, 2])
+    folds = held_out_rows(rg.GLMClassifierCV(), y, groups=np.arange(42) % 14 if grouped else None)
+    assert sorted(np.count_nonzero(y[rows] == 2) for rows in folds) == [0, 0, 0, 1, 1]
+
+
+def test_an_online_search_shuffles_its_folds():
+    X, y = sample("logistic")
+    model, grid = rg.OnlineSVMClassifier(), {"lbd": [0.1, 1]}
+    folds = ms.StratifiedKFold(3, shuffle=True, random_state=4)
+    np.testing.assert_allclose(
+        split_scores(rg.OnlineSearchCV(model, grid, cv=3, random_state=4).fit(X, y)),
+        split_scores(ms.GridSearchCV(model, grid, cv=folds).fit(X, y)),
+    )
+
+
+def test_repeats_do_not_shrink_the_standard_error():
+    X, y = sample("squared", 300)
+    folds = list(ms.KFold(5, shuffle=True, random_state=0).split(X))
+
+    def search(cv):
+        return rg.GLMRegressorCV(alphas=20, cv=cv, selection="1se").fit(X, y)
+
+    once, copies = search(folds), search(folds * 10)
+    errors = split_scores(once).std(axis=1, ddof=1) / np.sqrt(5)
+    np.testing.assert_allclose(copies.cv_results_["sem_test_score"], errors)
+    assert copies.alpha_ == once.alpha_
+    # The standard error of a mean of 300 squared residuals.
+    best = once.cv_results_["mean_test_score"].argmax()
+    expected = np.std((y - once.path_.predict(X)[best]) ** 2) / np.sqrt(300)
+    for cv in (
+        ms.RepeatedKFold(n_splits=5, n_repeats=20, random_state=0),
+        ms.ShuffleSplit(100, test_size=0.2, random_state=0),
+    ):
+        assert search(cv).cv_results_["sem_test_score"][best] == pytest.approx(expected, rel=0.25)
+
+
+def confident_miss(classes):
+    """The first row is far on the wrong side."""
+    y = np.arange(120) % classes
+    X = np.random.default_rng(0).normal(size=(120, 2)) + y[:, None]
+    X[0] = 1e5
+    return X, y, [(np.arange(30, 120), np.arange(30))]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_log_loss_is_clipped_as_scikit_learns(classes):
+    X, y, folds = confident_miss(classes)
+    options = dict(cv=folds, scoring="neg_log_loss")
+    for ours, model, grid in [
+        (
+            rg.GLMClassifierCV(alphas=ALPHAS, tol=1e-13, **options),
+            rg.GLMClassifier(penalty="l1", tol=1e-13),
+            {"alpha": ALPHAS},
+        ),
+        (
+            rg.OnlineSearchCV(rg.OnlineGLMClassifier(penalty="l2"), {"alpha": [0.01]}, **options),
+            rg.OnlineGLMClassifier(penalty="l2"),
+            {"alpha": [0.01]},
+        ),
+    ]:
+        theirs = ms.GridSearchCV(model, grid, refit=False, **options).fit(X, y)
+        np.testing.assert_allclose(split_scores(ours.fit(X, y)), split_scores(theirs), rtol=1e-5)
+
+
+def brier(y, probabilities, labels):
+    squares = (probabilities - (y[:, None] == labels)) ** 2
+    return squares.sum(axis=1).mean() / (2 if len(labels) == 2 else 1)
+
+
+def log_loss(y, probabilities, labels):
+    return -np.log(probabilities[y[:, None] == labels]).mean()
+
+
+@pytest.mark.parametrize(
+    ("scoring", "formula", "labels"),
+    [
+        ("neg_brier_score", brier, [1, 2]),
+        ("neg_brier_score", brier, ["a", "b", "c"]),
+        (metrics.get_scorer("neg_log_loss"), log_loss, ["no", "yes"]),
+        (metrics.get_scorer("neg_log_loss"), log_loss, [0, 1, 2]),
+    ],
+)
+def test_a_test_fold_may_lack_a_class(scoring, formula, labels):
+    labels = np.array(labels)
+    X, y = sample("squared")[0], labels[np.arange(80) % len(labels)]
+    test = np.flatnonzero(y != labels[-1])[:12]
+    train = np.setdiff1d(np.arange(80), test)
+    options = dict(cv=[(train, test)], scoring=scoring)
+    online = rg.OnlineGLMClassifier(penalty="l2", alpha=0.02)
+    for search, model in [
+        (rg.GLMClassifierCV(alphas=[0.02], **options), rg.GLMClassifier(penalty="l1", alpha=0.02)),
+        (rg.OnlineSearchCV(online, {"alpha": [0.02]}, **options), online),
+    ]:
+        expected = formula(y[test], model.fit(X[train], y[train]).predict_proba(X[test]), labels)
+        assert split_scores(search.fit(X, y)).item() == pytest.approx(-expected, rel=1e-3)
+
+
+def test_a_mean_over_classes_does_not_count_one_that_the_fold_lacks():
+    y = np.arange(60) % 3
+    X, test = np.eye(3)[y], np.array([0, 1, 3, 4])
+    model = rg.GLMClassifierCV(alphas=[0.01], cv=[(np.arange(6, 60), test)], scoring="f1_macro")
+    assert split_scores(model.fit(X, y)).item() == 1
+
+
+@pytest.mark.parametrize("cv", [ms.GroupKFold(3), 3], ids=str)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda cv: rg.GLMRegressorCV(alphas=ALPHAS, cv=cv),
+        lambda cv: rg.OnlineSearchCV(rg.OnlineGLMRegressor(), {"step": [0.01, 0.1]}, cv=cv),
+    ],
+    ids=["batch", "online"],
+)
+def test_a_pipeline_routes_groups_unasked(make, cv):
+    (X, y), groups = sample("squared"), np.arange(80) % 7
+    with config_context(enable_metadata_routing=True):
+        piped = make_pipeline(FunctionTransformer(), make(cv)).fit(X, y, groups=groups)
+    direct = make(cv).fit(X, y, groups=groups)
+    np.testing.assert_array_equal(split_scores(piped[-1]), split_scores(direct))
 
 
 def test_balanced_class_weights_are_learnt_in_each_fold():
@@ -223,7 +376,7 @@ def test_ties_go_to_the_larger_alpha():
 
 def test_the_grid_grows_while_its_last_alpha_wins():
     X, y = load_breast_cancer(return_X_y=True)
-    model = rg.GLMClassifierCV().fit(X, y)
+    model = rg.GLMClassifierCV(alpha_min_ratio=1e-4).fit(X, y)
     assert (np.diff(model.alphas_) < 0).all()
     assert model.alphas_[-1] < model.alpha_ < model.alphas_[99]
     scores = model.cv_results_["mean_test_score"]

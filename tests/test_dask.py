@@ -1,5 +1,6 @@
 """Fits on Dask collections."""
 
+import itertools
 import os
 import pickle
 import threading
@@ -12,8 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import rustglm as rg
+import sparse as pydata_sparse
 from distributed import Client, LocalCluster
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from support import run_script
 from table import MARGINS, PENALTIES, REGRESSIONS, Oracle, as_loss, draw, model_for, options_for
@@ -55,6 +58,7 @@ def test_the_optimum_is_that_in_memory(loss, classes, penalty):
         ("logistic", 3, dict(scoring="neg_log_loss", standardize=True)),
         ("modified_huber", 3, dict(scoring="accuracy", cv=KFold(3))),
         ("squared", 2, dict(scoring="r2", penalty="elasticnet", l1_ratio=[0.3, 0.9])),
+        ("logistic", 3, dict(random_state=5, alpha_min_ratio=None)),
         ("poisson", 2, dict(scoring="neg_root_mean_squared_error")),
     ],
 )
@@ -216,3 +220,144 @@ def test_a_class_that_no_column_helps_does_not_set_the_grid():
     with dask.config.set(scheduler="synchronous"):
         path = rg.glm_path(spread(X, (60, 60)), spread(y, (60, 60)), **options)
     np.testing.assert_allclose(path.alphas, rg.glm_path(X, y, **options).alphas)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_grid_of_raw_columns_is_that_in_memory(store, penalty):
+    X, y, weights, _ = draw("squared", 200)
+    X[:, 0], X[:, 1] = 1.7e9 + 3e5 * X[:, 0], np.where(np.arange(200) % 2, 0.3, 0.1 + 0.2)
+    # Constant in each partition.
+    X[:, 2] = 1e-3 * (np.arange(200) >= 107)
+    options = dict(loss="squared", penalty=penalty, alphas=3, sample_weight=weights)
+    found = rg.glm_path(spread(X).map_blocks(store), spread(y), **options).alphas
+    np.testing.assert_allclose(found, rg.glm_path(X, y, **options).alphas)
+    assert found[-1] < 1e-11 * found[0]
+
+
+def test_the_log_loss_is_clipped_and_long_shuffles_are_those_in_memory():
+    rng, n = np.random.default_rng(0), 220_000
+    y = rng.random(n) < 0.5
+    X = rng.normal(size=(n, 1)) + y[:, None]
+    X[np.argmin(y)] = 2e3
+    model = rg.GLMClassifierCV(alphas=[0.01], cv=2, scoring="neg_log_loss", tol=1e-12)
+    expected = model.fit(X, y).cv_results_
+    found = model.fit(spread(X, 70_000), spread(y, 70_000)).cv_results_
+    for key in "split0_test_score", "split1_test_score":
+        np.testing.assert_allclose(found[key], expected[key], rtol=1e-6)
+
+
+def joined(how):
+    """A frame whose rows are sent among its partitions, and the same rows in memory."""
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a", "b", "c"]).assign(key=range(600))
+    right = left[["key"]].assign(y=2 * left.a + rng.normal(size=600), w=rng.random(600))
+    whole = left.merge(right)
+    if how == "shuffle":
+        return dd.from_pandas(whole, 4).shuffle("key", ignore_index=True), whole
+    return dd.from_pandas(left, 4).merge(dd.from_pandas(right[::-1], 3, sort=False)), whole
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+@pytest.mark.parametrize("how", ["merge", "shuffle"])
+def test_the_columns_of_a_joined_frame_stay_together(how, scheduler):
+    (lazy, whole), columns = joined(how), ["a", "b", "c"]
+    expected = LinearRegression().fit(whole[columns], whole.y, whole.w)
+    with dask.config.set(scheduler=scheduler):
+        model = rg.GLMRegressor().fit(lazy[columns], lazy.y, lazy.w)
+        score = model.score(lazy[columns], lazy.y)
+        with pytest.raises(ValueError, match="X and y are shuffled separately"):
+            model.fit(lazy[columns].to_dask_array(), lazy.y.to_dask_array())
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+    assert score == pytest.approx(expected.score(whole[columns], whole.y))
+
+
+def changing(values, change, after=0):
+    """Two blocks, which pass through `change` from each one's `after`-th computation on."""
+    calls = [itertools.count(), itertools.count()]
+
+    def read(block, block_id):
+        call = next(calls[block_id[0]])
+        return block if call < after else change(block, np.random.default_rng(call))
+
+    return spread(values, len(values) // 2).map_blocks(read, meta=values[:0])
+
+
+def reorder(block, rng):
+    return rng.permutation(block)
+
+
+@pytest.mark.parametrize("after", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("X", reorder),
+        ("y", reorder),
+        ("sample_weight", reorder),
+        ("offset", reorder),
+        ("X", lambda X, rng: X + np.outer(rng.normal(size=len(X)), [0, 0.01, 0])),
+        ("y", lambda y, rng: y + rng.random()),
+    ],
+)
+def test_data_that_changes_is_a_prompt_error(name, change, after):
+    rng = np.random.default_rng(0)
+    X, (y, weights, offset) = rng.normal(size=(200, 3)), rng.random((3, 200))
+    X[:, 0] = 1.7e12 + 1e9 * X[:, 0]
+    data = dict(X=X, y=y, sample_weight=weights, offset=offset)
+    lazy = {key: spread(values, 100) for key, values in data.items()}
+    lazy[name] = changing(data[name], change, after)
+
+    def fit():
+        with pytest.raises(ValueError, match="the data changed between two rounds"):
+            rg.GLMRegressor("poisson").fit(**lazy)
+
+    assert rounds(fit) <= 3
+
+
+def test_rounding_that_differs_between_rounds_is_no_change():
+    X, y, _, _ = draw("logistic", 200)
+    lazy = changing(X, lambda block, rng: block * (1 + 1e-15 * rng.normal(size=block.shape)))
+    found, expected = (rg.GLMClassifier().fit(each, y).coef_ for each in (lazy, X))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_folds_do_not_leak_when_rows_come_in_a_new_order(loss):
+    """y is noise, so a fit of 40 columns scores well only on rows that it has seen."""
+    table = np.random.default_rng(0).normal(size=(120, 41))
+    model = model_for(loss, cv=True, penalty="l2", alphas=[0.01], tol=1e-10)
+
+    def score(table, seed=0):
+        y = table[:, 0] if loss == "squared" else table[:, 0] > 0
+        model.set_params(random_state=seed).fit(table[:, 1:], y)
+        return model.cv_results_["mean_test_score"].item()
+
+    honest = [score(table, seed) for seed in range(50)]
+    with dask.config.set(scheduler="synchronous"):
+        found = [score(changing(table, reorder), seed) for seed in range(6)]
+        assert np.mean(found) == pytest.approx(np.mean(honest), abs=3 * np.std(honest) / np.sqrt(6))
+        assert score(changing(table, reorder, after=3)) == pytest.approx(found[0])
+        model.set_params(cv=KFold(3))
+        with pytest.raises(ValueError, match="new order"):
+            score(changing(table, reorder))
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0])
+def test_blocks_of_pydata_sparse(fill):
+    X, y, _, _ = draw("squared", 200)
+    X[X < 0] = fill
+    convert = partial(pydata_sparse.COO.from_numpy, fill_value=fill)
+    lazy, targets = (spread(part).map_blocks(convert, meta=convert(part[:0])) for part in (X, y))
+    model, expected = rg.GLMRegressor().fit(lazy, targets), LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.predict(lazy).compute(), expected.predict(X), atol=1e-9)
+    assert model.score(lazy, targets) == pytest.approx(expected.score(X, y))
+
+
+@pytest.mark.parametrize("name", ["chunks", "_mask"])
+def test_a_column_may_have_the_name_of_an_arrays_attribute(name):
+    X, y, _, _ = draw("squared", 200)
+    frame = pd.DataFrame(X[:, :2], columns=[name, "x"])
+    lazy = dd.from_pandas(frame.assign(y=y), 3)
+    model = rg.GLMRegressor().fit(lazy[[name, "x"]], lazy["y"])
+    expected = LinearRegression().fit(X[:, :2], y).predict(X[:, :2])
+    np.testing.assert_allclose(model.predict(lazy[[name, "x"]]).compute(), expected, atol=1e-9)

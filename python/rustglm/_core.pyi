@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from ._checks import Floats, Indices
 from ._dask.problem import Census
+from ._grid import Alphas
 from ._matrix import Matrix
 from ._model import ModelData
 from ._online.state import Settings
-from ._penalty import Alphas, Penalty
+from ._penalty import Penalty
 from ._problem import Problem, Start
 from ._runtime import Runtime
 from .prox._base import Stage
@@ -28,6 +29,8 @@ __all__ = [
     "apply_prox",
     "available_cores",
     "check_sparse",
+    "column_densities",
+    "column_moments",
     "cross_validate",
     "draw",
     "draw_columns",
@@ -132,6 +135,8 @@ def solve(
     journal: Journal,
     runtime: Runtime,
 ) -> tuple[Floats, Floats, bool, float]: ...
+def column_densities(problem: Problem, runtime: Runtime) -> Floats: ...
+def column_moments(problem: Problem, runtime: Runtime) -> tuple[Floats, Floats]: ...
 def survey(problem: Problem, runtime: Runtime) -> tuple[Floats, float, float]: ...
 def answer(problem: Problem, request: bytes, runtime: Runtime) -> Floats: ...
 def fit_remote(

@@ -1,23 +1,21 @@
 """Estimators that choose alpha by cross-validation."""
 
 import warnings
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from . import _core
 from ._base import Classifier, LinearModel, Regressor
 from ._checks import Floats, one_of
-from ._coefficients import start_at
 from ._convergence import warn_unless_converged
 from ._glm import GLMClassifier, GLMRegressor
+from ._grid import make_grids
 from ._path import assemble_path
-from ._grid import Alphas, Places, make_grid
 from ._penalty import Penalty, make_penalty
-from ._problem import AnyProblem, Problem, Start
-from ._runtime import Progress, progress
-from ._selection import choose, next_decade, standard_errors, still_improving
+from ._problem import AnyProblem, Problem
+from ._runtime import progress
+from ._search import Search
+from ._selection import choose, standard_errors
 from ._solve import any_problem
 from ._validator import Validator
 from .losses import Loss
@@ -26,55 +24,17 @@ from .penalties import BlockPenalty
 if TYPE_CHECKING:
     from ._dask.validation import DaskValidator
 
-_MOST_EXTENSIONS = 4
 
-
-class _Search:
-    """The grids solved so far, in falling order, with their scores."""
-
-    def __init__(
-        self, validator: "Validator | DaskValidator", problem: AnyProblem, penalties: list[Penalty]
-    ) -> None:
-        self._validator, self._problem, self._penalties = validator, problem, penalties
-        self.alphas = np.empty((len(penalties), 0))
-        self.scores = np.empty((len(penalties), 0, validator.n_splits))
-        #: By call into the core, then by candidate: the path on all rows and that of each fold.
-        self.pieces: list[list[list[_core.Path]]] = []
-
-    def solve(
-        self, grids: Sequence[Alphas], size: int, starts: Sequence[list[Start]], bar: Progress
-    ) -> None:
-        piece, scores = self._validator.run(self._penalties, grids, size, starts, bar)
-        self.pieces.append(piece)
-        self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
-        self.scores = np.hstack([self.scores, np.swapaxes(scores, 1, 2)])
-
-    def extend(self, bar: Progress) -> None:
-        """Goes on for a decade, from where each path stopped."""
-        grids, problem = next_decade(self.alphas), self._problem
-        starts = [[start_at(p, len(p.alphas) - 1, problem) for p in own] for own in self.pieces[-1]]
-        self.solve(list(grids), grids.shape[1], starts, bar)
-
-    def on_all_rows(self, candidate: int) -> list[_core.Path]:
-        return [piece[candidate][0] for piece in self.pieces]
-
-    def coefs(self, candidate: int, places: Places) -> Floats:
-        """Those on all rows, with the k-th alpha's in the row `places[k]`."""
-        coefs = np.zeros((len(places), self._problem.n_coefficients))
-        solutions = ((p, k) for p in self.on_all_rows(candidate) for k in range(len(p.alphas)))
-        for place, (path, k) in zip(places, solutions, strict=True):
-            path.scatter(k, coefs[place])
-        return coefs
-
-
-def _results(ratios: Floats, alphas: Floats, scores: Floats, nonzeros: Any) -> dict[str, Any]:
+def _results(
+    ratios: Floats, alphas: Floats, scores: Floats, repeats: float, nonzeros: Any
+) -> dict[str, Any]:
     table = scores.reshape(alphas.size, -1)
     return {
         "alpha": alphas.ravel(),
         "l1_ratio": np.repeat(ratios, alphas.shape[1]),
         "mean_test_score": table.mean(axis=1),
         "std_test_score": table.std(axis=1),
-        "sem_test_score": standard_errors(table),
+        "sem_test_score": standard_errors(table, repeats),
         **{f"split{k}_test_score": column for k, column in enumerate(table.T)},
         "n_nonzero": np.ravel(nonzeros),
     }
@@ -84,6 +44,9 @@ class _GLMCV(LinearModel):
     _plain: ClassVar[type[LinearModel]]
     scoring: Any
     selection: str
+    alpha_min_ratio: float | None
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def _plain_estimator(self, penalty: Penalty, alpha: float) -> LinearModel:
         model = self._plain()
@@ -115,36 +78,24 @@ class _GLMCV(LinearModel):
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
         penalties = [make_penalty(self, ratio, problem) for ratio in ratios]
-        grids, orders = zip(*(make_grid(self, p, problem) for p in penalties), strict=True)
+        grids, places = make_grids(self, penalties, problem, exact_count=False)
         validator = self._validator(problem, X, y, groups, weighted=sample_weight is not None)
         if self.selection == "1se" and validator.n_splits < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")
-        start = self._warm_start(problem)
-        starts = [[] if start is None else [start] * (1 + validator.n_splits)] * len(grids)
-
-        search, automatic = (
-            _Search(validator, problem, penalties),
-            isinstance(grids[0], tuple),
-        )
+        settle = isinstance(grids[0], tuple) and self.alpha_min_ratio is None
+        search = Search(validator, problem, penalties, grids, settle=settle)
         with progress(self.verbose, "fit" if isinstance(problem, Problem) else "round") as bar:
-            search.solve(grids, len(orders[0]), starts, bar)
-            while short := automatic and still_improving(search.alphas, search.scores):
-                if len(search.pieces) > _MOST_EXTENSIONS:
-                    break
-                search.extend(bar)
+            search.run(self._warm_start(problem), self.n_jobs, bar)
 
-        places = np.arange(search.alphas.shape[1]) if automatic else orders[0]
+        if search.is_automatic:
+            places = np.arange(search.alphas.shape[1])
         order = np.argsort(places)
         alphas, scores = search.alphas[:, order], search.scores[:, order]
-        candidate, best, one_se = choose(alphas, scores)
+        candidate, best, one_se = choose(alphas, scores, validator.repeats, settle=settle)
         chosen = best if self.selection == "best" else one_se
         coefs = search.coefs(candidate, places)
         path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X, self.n_jobs)
-        d = problem.shape[1]
-        nonzeros = [
-            np.concatenate([piece.nonzeros(d) for piece in search.on_all_rows(k)])[order]
-            for k in range(len(penalties))
-        ]
+        nonzeros = [search.nonzeros(k)[order] for k in range(len(penalties))]
         l1_ratios = np.array([penalty.mix for penalty in penalties])
 
         self._set_model(X, problem, path.coefs[chosen].copy(), path.intercepts[chosen].tolist())
@@ -155,13 +106,13 @@ class _GLMCV(LinearModel):
         ].tolist()
         self.l1_ratio_ = float(l1_ratios[candidate])
         self.alphas_ = alphas if several else alphas[0]
-        self.cv_results_ = _results(l1_ratios, alphas, scores, nonzeros)
+        self.cv_results_ = _results(l1_ratios, alphas, scores, validator.repeats, nonzeros)
         warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)
-        if short:
+        if search.is_short():
             warnings.warn(
                 f"The score still improves at the smallest alpha, {alphas.min():.3g}, after "
-                f"the grid grew by {_MOST_EXTENSIONS} decades. If the columns differ widely in "
-                "scale, try standardize=True; otherwise lower alpha_min_ratio.",
+                f"the grid grew by {len(search.pieces) - 1} decades. Lower alpha_min_ratio, or fit "
+                "without a penalty.",
                 stacklevel=2,
             )
         return self
@@ -176,12 +127,15 @@ class GLMClassifierCV(_GLMCV, Classifier):
     Parameters
     ----------
     alphas, alpha_min_ratio
-        As in `glm_path`. While the smallest alpha of an automatic grid clearly wins, the grid
-        grows by a decade, at most four times.
+        As in `glm_path`, but where unequal scales make the default grid much deeper, it gets
+        more alphas too. An automatic grid grows while its smallest alpha clearly wins, and `fit`
+        warns if the score does not level off.
     l1_ratio : float or list, optional
         For "elasticnet" and "sparse_group". Each value gets its own automatic grid.
     cv : int, splitter or iterable of (train, test)
-        A count gives unshuffled folds, stratified for a classifier.
+        A count gives shuffled folds, stratified for a classifier.
+    random_state : int or RandomState, optional
+        Shuffles the folds of a count. None is the seed 0, so every run has the same folds.
     scoring : str or callable, optional
         Any scikit-learn scorer; by default minus the mean held-out deviance, twice the loss.
     selection : {"best", "1se"}

@@ -12,8 +12,8 @@ from . import _core, _predict
 from ._checks import Floats
 from ._coefficients import unflattened
 from ._convergence import warn_unless_converged
-from ._matrix import as_matrix
 from ._grid import Places, make_grid
+from ._matrix import as_matrix
 from ._penalty import make_penalty
 from ._problem import AnyProblem
 from ._solve import any_problem, solve_path
@@ -156,7 +156,8 @@ def glm_path(
         ridge has no such alpha, and starts at 1000 times the lasso's.
     alpha_min_ratio : float, optional
         The last alpha of an automatic grid over its first. By default 1e-4 if X has more rows
-        than columns, else 1e-2; for a ridge, a thousandth of that.
+        than columns, else 1e-2; for a ridge, a thousandth of that. The default falls by a
+        further decade for each whole factor of ten between the columns' scales.
     """
     options = SimpleNamespace(**locals())
     problem = any_problem(options, None, X, y, sample_weight, offset)

@@ -12,7 +12,7 @@ from ._penalty import Penalty
 from ._problem import Problem, Start
 from ._runtime import Progress, Runtime, thread_count
 from ._scoring import Scorer, core_metric
-from ._splits import make_splits
+from ._splits import fold_count, make_splits, repeats
 
 
 class Validator:
@@ -25,12 +25,13 @@ class Validator:
         )
         self._splits = make_splits(estimator, X, y, groups, problem)
         self.n_splits = len(self._splits)
+        self.repeats = 1.0 if fold_count(estimator.cv) else repeats(self._splits, problem)
 
     def _fold_scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
         if isinstance(self._scoring, str):
             return path.scores
         model_for = partial(self._estimator._plain_estimator, penalty)
-        return self._scoring.scores(path, self._splits[fold], fold, model_for)
+        return self._scoring.path_scores(path, self._splits[fold], fold, model_for)
 
     def run(
         self,

@@ -2,6 +2,7 @@
 //! core's memory accesses rely on.
 
 mod call;
+mod columns;
 mod composed;
 mod fit;
 mod io;
@@ -22,6 +23,8 @@ mod core {
 
     #[pymodule_export]
     use super::call::available_cores;
+    #[pymodule_export]
+    use super::columns::{column_densities, column_moments};
     #[pymodule_export]
     use super::composed::{Journal, hessian_norm, loss_values, model_gradient, model_loss, solve};
     #[pymodule_export]

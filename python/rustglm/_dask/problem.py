@@ -1,7 +1,7 @@
 """A problem whose rows are in partitions, and its paths."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._checks import Floats, floats
-from .._matrix import check_shape
+from .._folds import Counts, Folds
 from .._grid import Alphas
+from .._matrix import check_shape
 from .._penalty import Penalty
 from .._problem import Start, check_classes, coefficient_count, outputs_of, settings_of
 from .._runtime import Progress, Runtime
-from .._targets import class_factors, distinct_labels
+from .._scales import Scales, merge_scales
+from .._targets import class_factors, distinct_labels, label_targets
 from ..losses import _as_loss
 from . import workers
-from .folds import Place
-from .partitions import Partitions
+from .fingerprint import Watch, data_changed
+from .partitions import Partitions, is_stored
 from .rounds import Ask, run_together
-from .workers import Fit, Setup
+from .workers import Fit, Round, Rows, Setup
 
 #: A start from the partitions' own fits is worth its round once a pass takes this many nanoseconds.
 _LONG_PASS = 2e7
@@ -51,6 +53,16 @@ class Request(NamedTuple):
     penalty: Penalty
     alphas: Alphas
     start: Start | None
+
+
+class Division(NamedTuple):
+    """The folds of a search, over the partitions."""
+
+    folds: Folds
+    #: For each partition, the rows of each stratum in earlier ones.
+    starts: list[Counts]
+    #: As in `Round`.
+    sorts: bool
 
 
 class DaskProblem:
@@ -86,6 +98,25 @@ class DaskProblem:
         self.setup = Setup(self.loss, self.fit_intercept, self.classes)
         self._tally(surveys)
         self.total_weight = float(self._class_factors(self.totals) @ self.totals[:, 0])
+        self.scales: Scales = reduce(merge_scales, (each.scales for each in seen if each.scales))
+        weights, targets, offsets = self.totals.T
+        if self.classes is not None:
+            # A partition's survey codes only the labels that it has.
+            targets = weights * label_targets(self.classes, self.classes)
+        means = targets.sum() / weights.sum(), offsets.sum() / weights.sum()
+        self.watch = Watch(self.scales, self.shape[0], *means, stored=is_stored(X))
+
+    def total(
+        self, work: Callable[[Rows, Any], list[Any]], arguments: Any, division: Division | None
+    ) -> list[Any]:
+        """One round: the sums of `work` over the partitions, which must not have changed."""
+        folds, starts, sorts = division or (None, None, False)
+        asked = Round(work, arguments, self.setup, self.watch.probe, folds, sorts)
+        found = self.partitions.total(workers.take_part, asked, starts)
+        if not found:
+            raise data_changed()
+        self.watch.check(found[0], with_folds=division is not None)
+        return found[1:]
 
     def _tally(self, surveys: Sequence[workers.Survey | None]) -> None:
         size = 1 if self.classes is None else len(self.classes)
@@ -149,7 +180,7 @@ class DaskProblem:
     def _run(
         self,
         requests: Sequence[Request],
-        places: Sequence[Place] | None,
+        division: Division | None,
         bar: Progress,
         *,
         solves: bool,
@@ -169,7 +200,7 @@ class DaskProblem:
 
         def answer(asked: list[Any]) -> list[Any]:
             bar.add(1)
-            sums = self.partitions.total(workers.answer, (self.setup, asked), places)
+            sums = self.total(workers.answer, asked, division)
             # Arrays off the wire may be unaligned.
             return [floats(own, "the sums") for own in sums]
 
@@ -195,22 +226,17 @@ class DaskProblem:
         return [np.array(_core.grid_below(*pair)) for pair in zip(grids, starts, strict=True)]
 
     def paths(
-        self, requests: Sequence[Request], places: Sequence[Place] | None, bar: Progress
+        self, requests: Sequence[Request], division: Division | None, bar: Progress
     ) -> list[_core.Path]:
-        found = self._run(requests, places, bar, solves=True)
+        found = self._run(requests, division, bar, solves=True)
         return [
             own[0] if len(own) == 1 else _core.join_classes(own, self.shape[1]) for own in found
         ]
 
     def _local_start(self, request: Request, alpha: float) -> Start | None:
         """The mean of the partitions' own fits."""
-        shared = (
-            self.setup,
-            self._fits(request)[0][0]._replace(against=None),
-            request.penalty,
-            alpha,
-        )
-        total, weight = self.partitions.total(workers.local_fit, shared)
+        fit = self._fits(request)[0][0]._replace(against=None)
+        total, weight = self.total(workers.local_fit, (fit, request.penalty, alpha), None)
         return (total[:-1] / weight, float(total[-1] / weight)) if weight else None
 
     def path(

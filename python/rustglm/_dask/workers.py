@@ -3,6 +3,7 @@
 Arrays off the wire may be unaligned, so the core gets copies of them.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._checks import Floats, vector
+from .._folds import Counts, Folds
 from .._matrix import as_matrix
 from .._penalty import Penalty
 from .._problem import Problem
 from .._runtime import Runtime
+from .._scales import Scales, measure_scales
 from .._targets import as_column, batch_weights, class_numbers, distinct_labels, label_targets
 from ..losses import Loss, _as_loss
-from .folds import Place, fold_numbers
+from .fingerprint import Probe, fingerprint, sorted_rows
 from .partitions import Part
 
 _ONE_THREAD = Runtime(1)
@@ -48,9 +51,31 @@ class Survey(NamedTuple):
     counts: NDArray[np.intp]
     first_rows: NDArray[np.intp]
     totals: Floats
-    #: None if no row has weight.
+    #: Both are None if no row has weight.
     centres: Floats | None
+    scales: Scales | None
     costs: tuple[float, float]
+
+
+class Rows(NamedTuple):
+    """A partition that has rows, with its sample weights as they are."""
+
+    problem: Problem
+    #: Each row's class number, or zeros; and its fold, in a search.
+    numbers: Counts
+    folds: Counts | None
+
+
+class Round(NamedTuple):
+    """What every partition is asked, once all are surveyed."""
+
+    work: Callable[[Rows, Any], list[Any]]
+    arguments: Any
+    setup: Setup
+    probe: Probe
+    folds: Folds | None
+    #: Whether rows are ranked by their values, since their order is not to be relied on.
+    sorts: bool
 
 
 def _rows(part: Part, setup: Setup) -> tuple[Problem, NDArray[np.intp]]:
@@ -84,31 +109,44 @@ def survey(part: Part, setup: Setup) -> Survey | None:
     centres, *costs = _core.survey(problem, _ONE_THREAD)
     first_rows = np.array([(numbers == k).argmax() for k in range(len(labels))])
     totals = _totals(problem, numbers, len(labels))
+    weighted = totals[:, 0].any()
     return Survey(
         labels,
         np.bincount(numbers),
         first_rows,
         totals,
-        centres if totals[:, 0].any() else None,
+        centres if weighted else None,
+        measure_scales(problem, _ONE_THREAD, densities=True) if weighted else None,
         (costs[0], costs[1]),
     )
 
 
-def fold_totals(part: Part, shared: tuple[Setup, int, float], place: Place) -> list[Any]:
-    """`_totals` by fold and class; and each fold's weighted squares of y about `centre`."""
-    setup, n_folds, centre = shared
+def take_part(part: Part, asked: Round, starts: Counts | None = None) -> list[Any]:
+    """The fingerprint, and then the work's sums. `starts` is as in `Folds.of_rows`."""
     if not part.X.shape[0]:
-        return [0.0, 0.0]
-    problem, numbers = _rows(part, setup)
-    folds = fold_numbers(place, numbers)
-    classes = 1 if setup.classes is None else len(setup.classes)
+        return []
+    problem, numbers = _rows(part, asked.setup)
+    traits, folds = asked.probe.traits(problem), None
+    if asked.folds is not None:
+        order = sorted_rows(traits) if asked.sorts else slice(None)
+        folds = np.empty_like(numbers)
+        folds[order] = asked.folds.of_rows(numbers[order], starts)
+    return [fingerprint(traits, folds), *asked.work(Rows(problem, numbers, folds), asked.arguments)]
+
+
+def fold_totals(rows: Rows, arguments: tuple[int, float]) -> list[Any]:
+    """`_totals` by fold and class; and each fold's weighted squares of y about `centre`."""
+    (problem, numbers, folds), (n_folds, centre) = rows, arguments
+    assert folds is not None
+    classes = 1 if problem.classes is None else len(problem.classes)
     totals = _totals(problem, folds * classes + numbers, n_folds * classes).reshape(
         n_folds, classes, 3
     )
     return [totals, np.bincount(folds, problem.weights * (problem.targets - centre) ** 2, n_folds)]
 
 
-def _problem_of(fit: Fit, problem: Problem, numbers: NDArray[np.intp], folds: Any) -> Problem:
+def _problem_of(fit: Fit, rows: Rows) -> Problem:
+    problem, numbers, folds = rows
     weights = problem.weights * (fit.factors[numbers] if np.ptp(fit.factors) else fit.factors[0])
     problem = problem._replace(
         weights=weights if fit.fold is None else weights * (folds != fit.fold)
@@ -118,29 +156,19 @@ def _problem_of(fit: Fit, problem: Problem, numbers: NDArray[np.intp], folds: An
     return problem._replace(targets=2.0 * (numbers == fit.against) - 1, classes=np.arange(2))
 
 
-def answer(
-    part: Part, shared: tuple[Setup, list[tuple[Fit, bytes]]], place: Place | None = None
-) -> list[Any]:
+def answer(rows: Rows, requests: list[tuple[Fit, bytes]]) -> list[Any]:
     """The core's sums for each request; 0 where no row here has weight."""
-    setup, requests = shared
-    if not part.X.shape[0]:
-        return [0.0] * len(requests)
-    problem, numbers = _rows(part, setup)
-    folds = place and fold_numbers(place, numbers)
-    problems = ((_problem_of(fit, problem, numbers, folds), request) for fit, request in requests)
+    problems = ((_problem_of(fit, rows), request) for fit, request in requests)
     return [
         _core.answer(own, request, _ONE_THREAD) if own.weights.any() else 0.0
         for own, request in problems
     ]
 
 
-def local_fit(part: Part, shared: tuple[Setup, Fit, Penalty, float]) -> list[Any]:
+def local_fit(part: Rows, arguments: tuple[Fit, Penalty, float]) -> list[Any]:
     """A rough fit on a sample of these rows, times their weight; and that weight."""
-    (setup, fit, penalty, alpha), n = shared, part.X.shape[0]
-    if not n:
-        return [0.0, 0.0]
-    whole, numbers = _rows(part, setup)
-    whole = _problem_of(fit, whole, numbers, None)
+    fit, penalty, alpha = arguments
+    whole, numbers, n = _problem_of(fit, part), part.numbers, len(part.numbers)
     stride = min(n // (_ROWS_A_COEFFICIENT * whole.n_coefficients), 32)
     rows = slice(None, None, max(stride, 1))
     weights = whole.weights[rows]
@@ -167,15 +195,9 @@ def local_fit(part: Part, shared: tuple[Setup, Fit, Penalty, float]) -> list[Any
     return [weight * np.append(coefs, path.intercepts), weight]
 
 
-def scores(
-    part: Part, shared: tuple[Setup, str, list[tuple[int, Floats, list[float]]]], place: Place
-) -> list[Any]:
+def scores(part: Rows, arguments: tuple[str, list[tuple[int, Floats, list[float]]]]) -> list[Any]:
     """Each model's score on its fold's rows here, times their weight."""
-    setup, metric, models = shared
-    if not part.X.shape[0]:
-        return [0.0] * len(models)
-    problem, numbers = _rows(part, setup)
-    folds, found = fold_numbers(place, numbers), []
+    (problem, _, folds), (metric, models), found = part, arguments, []
     for fold, coefs, intercepts in models:
         rows = np.flatnonzero(folds == fold).view(np.uintp)
         weight = problem.weights[rows].sum()

@@ -60,8 +60,7 @@ class Judge:
         problem = self.problem._replace(loss=models[0]._state.settings.loss)
         metric = core_metric(self._scoring, problem)
         if metric is None or len(losses) > 1 or len(models[0]._state.learners) > 1:
-            test = self._scorer.test_data(rows)
-            return [self._scorer.score(model, test, fold, model) for model in models]
+            return self._scorer.scores(lambda *_: zip(models, models, strict=True), rows, fold)
         coefs = np.vstack([model.w for model in models])
         intercepts = [model._state.learners.intercepts[0] for model in models]
         runtime = Runtime(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy, deepcopy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
@@ -41,7 +41,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
     params : dict, or list of dicts
         Each parameter's values; with `n_iter`, a SciPy distribution will do too.
     cv : int, splitter or iterable of (train, test)
-        As in `GLMClassifierCV`.
+        As in `GLMClassifierCV`: a count gives folds that are shuffled by `random_state`.
     n_iter : int, optional
         Draws this many candidates, by `random_state`. By default the whole grid is tried.
     scoring : str or callable, optional
@@ -54,6 +54,8 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
     best_params_, best_score_, best_index_, best_estimator_, cv_results_
         As in ``GridSearchCV``, without the timings. The best estimator is fitted on all rows.
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -118,7 +120,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         for loss in {candidate._settings().loss for candidate in candidates}:
             _as_loss(loss)._check_targets(rows.targets)
         judge = Judge(self.scoring, like, X, y, sample_weight, self.n_jobs)
-        splits = split_rows(self.cv, X, y, groups, judge.problem)
+        splits = split_rows(self, X, y, groups, judge.problem)
         width, classes = rows.matrix.shape[1], like._state.classes
         size = max(1, _MOST_COEFFICIENTS // (width * len(like._state.learners) * len(splits)))
 

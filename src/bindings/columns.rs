@@ -1,0 +1,54 @@
+//! The scales of the columns, which set the depth of an automatic grid.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::call::Runtime;
+use super::problem::Problem;
+use crate::design::{Row, TileStore, tile_len};
+use crate::kernels::vectorised;
+use crate::runtime::{filled, parallel};
+use crate::solvers::Data;
+
+type Array<'py> = Bound<'py, PyArray1<f64>>;
+
+/// Each column's centre; and in pairs, its weighted sums of x - centre and of the square of that.
+#[pyfunction]
+pub fn column_moments<'py>(
+    py: Python<'py>,
+    problem: Problem,
+    runtime: Runtime,
+) -> PyResult<(Array<'py>, Array<'py>)> {
+    let view = problem.view()?;
+    let sums =
+        runtime.run(py, |_| view.with_data(|data| Data { intercept: true, ..data }.moments()))?;
+    Ok((sums.centres.into_pyarray(py), sums.moments.into_flattened().into_pyarray(py)))
+}
+
+/// For each column, the weight of the rows where it is not 0.
+#[pyfunction]
+pub fn column_densities<'py>(
+    py: Python<'py>,
+    problem: Problem,
+    runtime: Runtime,
+) -> PyResult<Array<'py>> {
+    let (view, d) = (problem.view()?, problem.matrix.shape.1);
+    let densities = runtime.run(py, |monitor| {
+        view.with_data(|Data { design, weights, .. }| {
+            let (mut out, mut store) = (filled(0.0, d)?, TileStore::default());
+            for rows in parallel::blocks(0..design.n_rows(), tile_len(design)) {
+                monitor.check()?;
+                let tile = design.tile(&rows.clone().collect::<Vec<_>>(), &mut store);
+                vectorised!(_ => for (k, &weight) in weights[rows].iter().enumerate() {
+                    let share = |x: f64| if x == 0.0 { 0.0 } else { weight };
+                    match tile.row(k, d) {
+                        Row::Dense(row) => out.iter_mut().zip(row).for_each(|(out, &x)| *out += share(x)),
+                        sparse => sparse.entries().for_each(|(j, x)| out[j] += share(x)),
+                    }
+                });
+            }
+            Ok(out)
+        })
+    })?;
+    Ok(densities.into_pyarray(py))
+}
