@@ -173,7 +173,7 @@ def construct(design, loss, classes, penalty, seed):
     subgradient = penalty_and_subgradient(penalty, w, groups)[1]
     basis, triangle = np.linalg.qr(X - X.mean(axis=0) - (X - X.mean(axis=0)).mean(axis=0))
     slopes = -basis @ np.linalg.solve(triangle.T, subgradient.T)
-    strength = 0.05 / (np.abs(slopes).max() or 1)
+    strength = 0.005 / (np.abs(slopes).max() or 1)
     y, offset, weights = np.hstack(copies(loss, z, strength * slopes))
     assert weights.min() > 0
 

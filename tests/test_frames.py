@@ -4,6 +4,7 @@ import datetime
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -152,6 +153,9 @@ def test_every_argument_with_rows_is_checked_for_order():
         ("sample_weight", lambda: batch.score(table, y, weights)),
         ("sample_weight", lambda: online.partial_fit(table, y, sample_weight=weights)),
         ("y", lambda: online.score(table, Y)),
+        ("y", lambda: rg.online_learning_curve(online, X, Y, table, Y)),
+        ("groups", lambda: rg.GLMRegressorCV().fit(table, y, groups=counts)),
+        ("groups", lambda: rg.OnlineSearchCV(online, {"step": [1]}).fit(table, y, groups=counts)),
         ("y", lambda: rg.OnlineGLMClassifier().fit(X, Y > 0).score(table, Y > 0)),
         ("y", lambda: lm.PoissonRegression().fit(X, counts).loglik(table, counts)),
     ]:
@@ -198,6 +202,11 @@ def test_names_outlive_a_save(penalty, option, named, placed, tmp_path):
     model = rg.GLMRegressor(penalty=penalty, alpha=0.3, **{option: named}).fit(X, Y)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(rg.load(tmp_path / "model").fit(X, Y).coef_, model.coef_)
+
+
+def test_options_go_by_name_on_dask():
+    table, y = dd.from_pandas(X, 2), dd.from_pandas(Y, 2)
+    assert (FITS["one"](table, y, penalty_factor={"w": np.inf}) == 0).tolist() == [0, 0, 1, 0]
 
 
 def test_numbers_are_names_too():

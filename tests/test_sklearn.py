@@ -98,4 +98,6 @@ def test_a_search_tunes_a_loss_and_leaves_the_given_one_alone():
     loss, grid = rg.losses.Quantile(), {"loss__quantile": [0.02, 0.4]}
     search = GridSearchCV(rg.GLMRegressor(loss), grid, cv=2).fit(X, y)
     assert (search.best_estimator_.loss, loss.quantile) == (rg.losses.Quantile(0.4), 0.5)
+    online = rg.OnlineSearchCV(rg.OnlineGLMRegressor(loss, n_epochs=20), grid, cv=2).fit(X, y)
+    assert online.best_estimator_.loss == rg.losses.Quantile(0.4)
     assert rg.GLMRegressor().set_params(loss__quantile=0.4, loss=loss).loss.quantile == 0.4

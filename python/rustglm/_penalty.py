@@ -75,7 +75,7 @@ def refuse_single_columns(lengths: NDArray[Any], names: Sequence[Any], option: s
 
 def _column_keys(problem: AnyProblem) -> Sequence[Hashable]:
     """Columns without names go by their numbers."""
-    return getattr(problem, "columns", None) or range(problem.shape[1])
+    return problem.columns or range(problem.shape[1])
 
 
 def _group_codes(groups: Any, keys: Sequence[Hashable]) -> NDArray[np.intp]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._checks import Indices, is_integer, naming, refuse_dask
 from ._folds import fold_generator, make_folds
+from ._frames import check_aligned
 from ._problem import Problem
 from ._targets import class_numbers, class_weights, refuse_missing_labels
 
@@ -68,6 +69,7 @@ def _group_folds(count: int, random_state: Any, groups: Any, problem: Problem) -
 def _pairs(options: Any, X: Any, y: Any, groups: Any, problem: Problem) -> Iterable[Any]:
     cv, n = options.cv, len(problem.targets)
     refuse_dask(groups, "groups")
+    check_aligned(X, groups=groups)
     if groups is not None and np.shape(groups) != (n,):
         raise ValueError(f"groups must have shape ({n},); got {np.shape(groups)}")
     if (count := fold_count(cv)) is not None:

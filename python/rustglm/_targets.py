@@ -127,7 +127,7 @@ def class_weights(
 
 
 def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
-    """From each class's total sample weight. Every class must end with some weight."""
+    """From each class's total sample weight. Two classes must end with some weight."""
     if class_weight is None:
         factors = np.ones(len(classes))
     elif isinstance(class_weight, str) and class_weight == "balanced":
@@ -140,8 +140,6 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> F
         factors = np.array([number(class_weight.get(c, 1), f"class_weight[{c!r}]") for c in labels])
     else:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}")
-    for label, total in zip(classes, totals * factors, strict=True):
-        if total == 0:
-            rule = "only one class has weight" if len(classes) == 2 else "each class needs weight"
-            raise ValueError(f"{rule}: class {label} has none")
+    if np.count_nonzero(weighted := totals * factors) < 2:
+        raise ValueError(f"only one class has weight: class {classes[weighted.argmin()]} has none")
     return factors

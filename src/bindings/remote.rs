@@ -16,20 +16,21 @@ use crate::solvers::remote::{self, Remote, Request};
 
 type Array<'py> = Bound<'py, PyArray1<f64>>;
 
-/// A partition's centres, and the costs of a pass and of an entry of its Gram matrix.
+/// A partition's centres, the costs of a pass and of an entry of its Gram matrix, and its precision.
 #[pyfunction]
 pub fn survey<'py>(
     py: Python<'py>,
     problem: Problem,
     runtime: Runtime,
-) -> PyResult<(Array<'py>, f64, f64)> {
+) -> PyResult<(Array<'py>, f64, f64, f64)> {
     let view = problem.view()?;
-    let (centres, costs) = runtime.run(py, |_| {
+    let (centres, costs, precision) = runtime.run(py, |_| {
         view.with_data(|data| {
-            data.check_weightless_rows().map(|()| (data.centres(), data.design.costs()))
+            data.check_weightless_rows()
+                .map(|()| (data.centres(), data.design.costs(), data.design.precision()))
         })
     })?;
-    Ok((centres.into_pyarray(py), costs.pass, costs.gram_entry))
+    Ok((centres.into_pyarray(py), costs.pass, costs.gram_entry, precision))
 }
 
 #[pyfunction]
@@ -53,6 +54,7 @@ pub struct Census {
     n_partitions: usize,
     pass_cost: f64,
     gram_entry_cost: f64,
+    precision: f64,
     centres: Vec<f64>,
     fit_intercept: bool,
     target: f64,
@@ -101,7 +103,7 @@ pub fn fit_remote(
         n_partitions,
         pass,
         gram_entry,
-        precision: 16.0 * f64::EPSILON,
+        precision: census.precision,
         centres,
         intercept,
         target,

@@ -109,8 +109,7 @@ impl Job<'_> {
         work: impl FnOnce(&mut dyn Sums, &Frame, &Joint) -> Result<T>,
     ) -> Result<T> {
         let frame = Frame::of(&data, classes)?;
-        let joint =
-            spec.joint(data.design.n_columns(), classes, data.intercept, grid, || data.moments())?;
+        let joint = spec.joint(&frame, data.intercept, grid, || data.moments())?;
         work(&mut Multinomial::new(data, &frame, data.centres(), self.monitor)?, &frame, &joint)
     }
 

@@ -42,8 +42,7 @@ impl Job<'_> {
             }
             return self.solve(sums, &*penalty, grid, start, &mut |_, _| self.monitor.advance(1));
         };
-        let joint =
-            spec.joint(d, census.frequencies.len(), census.intercept, grid, || sums.moments())?;
+        let joint = spec.joint(&frame, census.intercept, grid, || sums.moments())?;
         match solves {
             true => self.joint_path(sums, (&frame, &joint), grid, start, &mut |_, _| ()),
             false => self.alphas_of(sums, &*joint.penalty, Grid::Start).map(unsolved),

@@ -7,7 +7,7 @@ use super::classes::Joint;
 use crate::prox::norms::{Level, Norm};
 use crate::prox::{Block, Composite, ElasticNet, Penalty, Term};
 use crate::runtime::{Error, Result};
-use crate::solvers::GramDiagonal;
+use crate::solvers::{Frame, GramDiagonal};
 
 /// One norm, on each of some disjoint blocks of columns.
 #[derive(Clone)]
@@ -69,10 +69,11 @@ impl PenaltySpec<'_> {
     }
 
     /// The net on the columns outside the blocks, with the blocks of classes that start at `firsts`.
+    /// Beside each is whether it is fitted.
     fn with_blocks(
         &self,
         net: ElasticNet,
-        firsts: &[usize],
+        firsts: &[(usize, bool)],
         scale: impl Fn(usize) -> f64,
     ) -> Result<Box<dyn Penalty>> {
         let mut blocks = Vec::new();
@@ -84,11 +85,14 @@ impl PenaltySpec<'_> {
                 if columns.is_empty() {
                     continue;
                 }
-                for firsts in firsts.chunks(if spec.joins_classes { firsts.len() } else { 1 }) {
-                    let members = firsts
-                        .iter()
-                        .flat_map(|first| columns.iter().map(move |j| (first + j, *j)));
-                    let (members, scales) = members.map(|(member, j)| (member, scale(j))).unzip();
+                let shared = firsts.chunks(if spec.joins_classes { firsts.len() } else { 1 });
+                for firsts in shared.filter(|firsts| firsts.iter().any(|first| first.1)) {
+                    let members =
+                        firsts.iter().flat_map(|&own| columns.iter().map(move |&j| (own, j)));
+                    let scaled = |((first, fitted), j): ((usize, bool), usize)| {
+                        (first + j, f64::from(fitted) * scale(j))
+                    };
+                    let (members, scales) = members.map(scaled).unzip();
                     blocks.push(Block { norm: spec.norm.clone(), members, scales, weight });
                 }
             }
@@ -111,23 +115,23 @@ impl PenaltySpec<'_> {
         let coefficient = |j: usize| (self.column(j).0, scale(j), self.column(j).1);
         self.with_blocks(
             ElasticNet::new(len, self.l1_ratio.unwrap_or(0.0), coefficient),
-            &[0],
+            &[(0, true)],
             &scale,
         )
     }
 
-    /// For a multinomial. In a free column, only the differences between classes matter, so the
-    /// first class is held at 0.
+    /// For a multinomial. In a free column, only the differences between classes matter, so one
+    /// class is held at 0.
     pub fn joint(
         &self,
-        len: usize,
-        classes: usize,
+        frame: &Frame,
         intercept: bool,
         grid: Grid,
         moments: impl FnOnce() -> Result<GramDiagonal>,
     ) -> Result<Joint> {
         let scale = self.scales(intercept, moments)?;
-        let mut own = self.clone();
+        let (len, present, reference) = (frame.means.len(), frame.present(), frame.reference());
+        let (classes, mut own) = (present.len(), self.clone());
         if !self.is_penalised(grid) {
             own.l1_ratio = None;
             own.blocks.retain(|spec| spec.norm.level() == Level::Zero);
@@ -141,12 +145,15 @@ impl PenaltySpec<'_> {
             .flat_map(|block| block.0)
             .for_each(|&j| is_free[j] = false);
         let coefficient = |index: usize| match (index / (len + 1), index % (len + 1)) {
-            (0, j) if is_free[j] => (f64::INFINITY, 1.0, unbounded),
+            (class, j) if !present[class] || (class == reference && is_free[j]) => {
+                (f64::INFINITY, 1.0, unbounded)
+            }
             (_, j) if j == len => (if intercept { 0.0 } else { f64::INFINITY }, 1.0, unbounded),
             (_, j) => (own.column(j).0, scale(j), own.column(j).1),
         };
         let net = ElasticNet::new(classes * (len + 1), own.l1_ratio.unwrap_or(0.0), coefficient);
-        let firsts: Vec<usize> = (0..classes).map(|class| class * (len + 1)).collect();
+        let firsts: Vec<_> =
+            (0..classes).map(|class| (class * (len + 1), present[class])).collect();
         Ok(Joint {
             penalty: own.with_blocks(net, &firsts, &scale)?,
             free: (0..=len).filter(|&j| is_free[j]).collect(),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._checks import Floats, floats
 from .._folds import Counts, Folds
+from .._frames import column_keys
 from .._grid import Alphas
 from .._matrix import check_shape
 from .._penalty import Penalty
@@ -35,6 +36,7 @@ class Census(NamedTuple):
     n_partitions: int
     pass_cost: float
     gram_entry_cost: float
+    precision: float
     centres: list[float]
     fit_intercept: bool
     target: float
@@ -81,6 +83,7 @@ class DaskProblem:
         if y is None:
             raise ValueError("fitting requires y to be passed, but the target y is None")
         self._class_weight = getattr(options, "class_weight", None)
+        self.columns = column_keys(X)
         self.partitions = Partitions(X, y, sample_weight, offset)
         surveys = self.partitions.each(workers.survey, Setup(self.loss, self.fit_intercept))
         seen = [survey for survey in surveys if survey]
@@ -140,6 +143,7 @@ class DaskProblem:
             raise ValueError("sample_weight must contain at least one non-zero weight")
         self.class_order, self._centres = np.argsort(first_rows), centres.tolist()
         joint = self.outputs[0] if self.outputs[1] else 1
+        self._precision = max(survey.precision for survey in surveys if survey)
         self._costs = costs[0] * -(-joint // 8), costs[1]
 
     def _class_factors(self, totals: Floats) -> Floats:
@@ -163,7 +167,7 @@ class DaskProblem:
                 else 2 * shares[1 if against is None else against] - 1
             )
             offset = offsets.sum() if self.needs_offset else None
-            sizes = self.shape[0], len(self.partitions), *self._costs
+            sizes = self.shape[0], len(self.partitions), *self._costs, self._precision
             means = target, offset, shares.tolist() * joint
             return Fit(request.fold, against, factors), Census(
                 *sizes,

@@ -55,6 +55,8 @@ class Survey(NamedTuple):
     centres: Floats | None
     scales: Scales | None
     costs: tuple[float, float]
+    #: The relative rounding of its entries.
+    precision: float
 
 
 class Rows(NamedTuple):
@@ -106,7 +108,7 @@ def survey(part: Part, setup: Setup) -> Survey | None:
     classifies = _as_loss(setup.loss).classifies
     labels = distinct_labels(as_column(part.y, n), several=True) if classifies else np.zeros(1)
     problem, numbers = _rows(part, setup._replace(classes=labels if classifies else None))
-    centres, *costs = _core.survey(problem, _ONE_THREAD)
+    centres, *costs, precision = _core.survey(problem, _ONE_THREAD)
     first_rows = np.array([(numbers == k).argmax() for k in range(len(labels))])
     totals = _totals(problem, numbers, len(labels))
     weighted = totals[:, 0].any()
@@ -118,6 +120,7 @@ def survey(part: Part, setup: Setup) -> Survey | None:
         centres if weighted else None,
         measure_scales(problem, _ONE_THREAD, densities=True) if weighted else None,
         (costs[0], costs[1]),
+        precision,
     )
 
 

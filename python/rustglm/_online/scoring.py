@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Indices, vector
+from .._frames import check_aligned
 from .._matrix import as_matrix
 from .._problem import Problem
 from .._runtime import Runtime, thread_count
@@ -29,6 +30,7 @@ class Judge:
     ) -> None:
         matrix, state = as_matrix(X), like._state
         like._check_columns(X, matrix)
+        check_aligned(X, y=y, sample_weight=sample_weight)
         n = matrix.shape[0]
         y, weights = as_column(y, n), sample_weights(sample_weight, n)
         if state.classes is None:

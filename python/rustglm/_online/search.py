@@ -84,12 +84,12 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
             settings = list(ParameterSampler(self.params, n_iter, random_state=self.random_state))
         if not settings:
             raise ValueError("params gives no candidate")
-        unknown = set().union(*settings) - vars(base).keys()
+        unknown = {name.partition("__")[0] for name in set().union(*settings)} - vars(base).keys()
         if unknown:
             raise ValueError(f"params has {sorted(unknown)}, which {base!r} does not take")
         candidates = [copy(base) for _ in settings]
         for candidate, setting in zip(candidates, settings, strict=True):
-            candidate._store_parameters(setting)
+            candidate.set_params(**setting)
         return settings, candidates
 
     def _choose(self, settings: list[dict[str, Any]], scores: Floats) -> tuple[int, dict[str, Any]]:

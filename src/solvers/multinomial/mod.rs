@@ -13,6 +13,9 @@ use crate::design::{Batch, Centring, Costs, Design};
 use crate::kernels::{Buffer, LANES, compensated};
 use crate::runtime::{Monitor, Result};
 
+/// A class without weight has no best intercept. It keeps this log-frequency, and no coefficients.
+const ABSENT_CLASS: f64 = -23.0;
+
 /// From where a multinomial's intercepts are measured. Both are 0 without intercepts.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Frame {
@@ -23,10 +26,12 @@ pub struct Frame {
 impl Frame {
     /// `means` is `None` without intercepts.
     pub fn new(means: Option<Vec<f64>>, frequencies: &[f64], n_columns: usize) -> Self {
-        let log_frequencies = frequencies
-            .iter()
-            .map(|share| if means.is_some() { share.ln() } else { 0.0 })
-            .collect();
+        let log = |&share: &f64| match share {
+            _ if means.is_none() => 0.0,
+            0.0 => ABSENT_CLASS,
+            _ => share.ln(),
+        };
+        let log_frequencies = frequencies.iter().map(log).collect();
         Self { means: means.unwrap_or_else(|| vec![0.0; n_columns]), log_frequencies }
     }
 
@@ -38,6 +43,16 @@ impl Frame {
             .for_each(|(&y, weight)| frequencies[y as usize] += weight);
         let means = data.intercept.then(|| data.moments().map(|sums| sums.means())).transpose()?;
         Ok(Self::new(means, &frequencies, data.design.n_columns()))
+    }
+
+    /// Whether each class is fitted. Without intercepts all are.
+    pub fn present(&self) -> Vec<bool> {
+        self.log_frequencies.iter().map(|&log| log != ABSENT_CLASS).collect()
+    }
+
+    /// The class that is held at 0 where only differences matter.
+    pub fn reference(&self) -> usize {
+        self.present().iter().position(|&present| present).unwrap_or(0)
     }
 
     pub fn n_coefficients(&self) -> usize {
@@ -76,10 +91,10 @@ impl Frame {
         }
     }
 
-    /// A model in the solver's terms, with the first class at 0 in the `free` columns.
+    /// A model in the solver's terms, with the reference class at 0 in the `free` columns.
     pub fn enter(&self, mut point: Point, free: &[usize]) -> Point {
         self.shift(&mut point.coef, -1.0);
-        self.relevel(&mut point.coef, free, |column| column[0]);
+        self.relevel(&mut point.coef, free, |column| column[self.reference()]);
         point
     }
 

@@ -64,7 +64,7 @@ impl<'a> Newton<'a> {
         let [floor, high_floor] = [share, FLOOR].map(|share| (share * null_loss).max(least));
 
         sums.focus(&(0..terms.len()).collect::<Vec<_>>())?;
-        let (intercepts, can_recede) = (sums.intercepts().len(), sums.can_recede());
+        let (intercepts, can_recede) = (sums.intercepts(), sums.can_recede());
         let mut origin_at = |point: Point| {
             let evaluation = sums.evaluate(&[&point], 0)?.remove(0);
             Ok(Origin { alpha: f64::INFINITY, point, evaluation })
@@ -79,7 +79,8 @@ impl<'a> Newton<'a> {
             warm_origin = better.then_some((origin, alpha));
         }
         // Whether there is a minimiser is decided at rest, which a warm start cannot skip.
-        let escapes = terms.iter().filter(|term| term.can_escape()).count() > intercepts
+        let escapes = (0..terms.len())
+            .any(|j| terms[j].can_escape() && intercepts.binary_search(&j).is_err())
             || penalty.has_free_level()
             || best.is_infinite();
         let must_rest =

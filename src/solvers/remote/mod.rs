@@ -87,6 +87,7 @@ impl<'a> Remote<'a> {
             candidate,
             anchor,
             compensated,
+            window,
         };
         if !census.frequencies.is_empty() {
             let sums = || remote.moments().map(|sums| sums.means());
