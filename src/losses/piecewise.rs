@@ -68,8 +68,9 @@ impl Loss for Piecewise {
         self.scale
     }
 
+    /// Where no row is positive, any low score is best; one far down loses to every other class.
     fn link(&self, mean: f64) -> f64 {
-        mean
+        if self.scale == Scale::Margin && mean < -1.0 + 1e-12 { -1e6 } else { mean }
     }
 
     fn mean(&self, z: f64) -> f64 {

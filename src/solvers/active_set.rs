@@ -154,6 +154,12 @@ impl<'a> ActiveSet<'a> {
         );
     }
 
+    /// The curvature that rounding alone could give a combination of directions of these sizes.
+    fn noise(&self, shares: &[f64], sizes: &[f64]) -> f64 {
+        let rounding = if self.root.is_some() { PASS_ROUNDING / 4.0 } else { GRAM_ROUNDING };
+        (rounding * total_length(shares, sizes)).powi(2)
+    }
+
     /// Of the Hessian of the loss and the penalty, along the directions. Also returns their sizes.
     fn factorise(&self, directions: &[Direction]) -> Result<(Basis, Vec<f64>)> {
         let (count, len) = (directions.len(), self.v.len());
@@ -187,10 +193,9 @@ impl<'a> ActiveSet<'a> {
             add_scaled(&mut product, 1.0, &own);
             (along(directions, &product), curvature + dot(&own, &step))
         };
-        let rounding = if self.root.is_some() { PASS_ROUNDING / 4.0 } else { GRAM_ROUNDING };
         let gauge = Gauge {
             products: &|group| Ok(group.iter().map(product).collect()),
-            noise: &|shares| (rounding * total_length(shares, &sizes)).powi(2),
+            noise: &|shares| self.noise(shares, &sizes),
             finds_null: true,
         };
         let row = |a: usize| &matrix[a * count..][..count];
@@ -245,9 +250,10 @@ impl<'a> ActiveSet<'a> {
             let slope = dot(&shares, &slopes);
             shares.iter_mut().for_each(|share| *share *= -slope.signum());
             let step = self.expand(directions, &shares);
-            let Some((part, (share, kink))) =
-                self.first_kink(&step).filter(|_| slope.abs() > 1e-9 * size)
-            else {
+            // The kink must come before any curvature that rounding hides could turn the slope.
+            let noise = self.noise(&shares, sizes);
+            let is_due = |first: &(usize, Kink)| slope.abs() > (1e-9 * size).max(first.1.0 * noise);
+            let Some((part, (share, kink))) = self.first_kink(&step).filter(is_due) else {
                 continue;
             };
             let product =

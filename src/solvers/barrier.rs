@@ -127,8 +127,14 @@ pub struct Progress {
 }
 
 impl<'a> Barrier<'a> {
-    /// Starts in the middle of each side, around the predictions z. Also returns its mu.
-    pub fn new(data: Data<'a>, pieces: &dyn Pieces, z: Vec<f64>) -> Result<(Self, f64)> {
+    /// Starts in the middle of each side, around the predictions z, with multipliers of `inflation`
+    /// times the mean residual. Also returns its mu.
+    pub fn new(
+        data: Data<'a>,
+        pieces: &dyn Pieces,
+        z: Vec<f64>,
+        inflation: f64,
+    ) -> Result<(Self, f64)> {
         let (n, walled) = (z.len(), pieces.is_walled());
         let (mut sides, mut mu) = (Vec::new(), 0.0);
         let origin =
@@ -138,6 +144,7 @@ impl<'a> Barrier<'a> {
             .into_iter()
             .find(|size| size.is_normal())
             .unwrap_or(1.0);
+        let spread = spread * inflation;
         for side in pieces.sides() {
             let mut states = filled(State::default(), n.div_ceil(LANES))?;
             let bounded = side.lower.is_finite();

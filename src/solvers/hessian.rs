@@ -218,9 +218,9 @@ impl Hessian {
     }
 
     /// The sum of D times the squared rounding of the predictions at a point, roughly.
-    pub fn rounding(&self, coef: &[f64], intercept: f64) -> f64 {
+    pub fn rounding(&self, coef: &[f64]) -> f64 {
         let terms = coef.iter().zip(&self.squares).map(|(w, square)| w * (w * square));
-        f64::EPSILON.powi(2) * (terms.sum::<f64>() + self.total * intercept * intercept)
+        f64::EPSILON.powi(2) * terms.sum::<f64>()
     }
 
     /// g - m g_b.

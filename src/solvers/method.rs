@@ -13,7 +13,7 @@ use super::root::Root;
 use super::sums::Sums;
 use crate::kernels::LANES;
 use crate::kernels::cholesky::NOISE_CURVATURE;
-use crate::kernels::matrix::LARGEST_FACTOR;
+use crate::kernels::matrix::{LARGEST_FACTOR, LAST_RESORT_FACTOR};
 use crate::runtime::{Monitor, Result, parallel};
 
 /// The passes that an iterative solver takes for one alpha on well-conditioned data.
@@ -109,6 +109,11 @@ impl Method {
         (builds * self.matrix_cost(sums) - in_hand) / sums.costs().pass
     }
 
+    /// Without a penalty, or with blocks, dependent columns take many factorisations.
+    fn largest_factor(&self) -> usize {
+        if self.work.unpenalised || self.work.coupled { LARGEST_FACTOR } else { LAST_RESORT_FACTOR }
+    }
+
     fn can_afford_matrix(&self, sums: &dyn Sums) -> bool {
         let size = self.work.columns;
         // Sweeps over sparse columns get far before they need a matrix larger than X.
@@ -116,7 +121,8 @@ impl Method {
         let usual = if swept { sums.n_rows().min(bulky_size(sums)) } else { sums.n_rows() };
         let most = (self.roomy_size + self.work.known / 16).max(usual).max(self.forced_size);
         // Blocks need only products with the matrix.
-        (size <= LARGEST_FACTOR || self.work.coupled && size <= self.roomy_size) && size <= most
+        let largest = LARGEST_FACTOR.max(self.forced_size.min(self.largest_factor()));
+        (size <= largest || self.work.coupled && size <= self.roomy_size) && size <= most
     }
 
     pub fn choose(&mut self, work: Workload, sums: &dyn Sums) {
@@ -154,7 +160,7 @@ impl Method {
     fn passes_left(&self, sums: &dyn Sums) -> usize {
         let allowance = match self.can_afford_matrix(sums) {
             true => self.matrix_passes(sums).max(2.0 * TYPICAL_PASSES),
-            false if self.work.columns <= LARGEST_FACTOR => {
+            false if self.work.columns <= self.largest_factor() => {
                 // A lasso that nearly interpolates has a set just beyond the rows.
                 let modest = self.work.columns <= 3 * sums.n_rows() / 2;
                 let wait = if modest { HOPELESS_PASSES / 10.0 } else { HOPELESS_PASSES };

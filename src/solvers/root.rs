@@ -49,10 +49,17 @@ fn measured(
     hessian.with_gram(&sizes, &|_| 0.0, |gram| Basis::new(gram, members, TRUSTED_CURVATURE, &gauge))
 }
 
+/// The coordinates that stand for none of these null directions.
+fn others(null: &[(usize, Vec<f64>)], len: usize) -> Vec<usize> {
+    let mut kept = vec![true; len];
+    null.iter().for_each(|null| kept[null.0] = false);
+    (0..len).filter(|&j| kept[j]).collect()
+}
+
 /// The linear dependences among the columns of the working set and the intercept.
 #[derive(Default)]
 pub struct NullSpace {
-    /// Each is 1 at the coordinate beside it, and 0 at those of the others.
+    /// Each is 1 at the coordinate beside it, and 0 at those of all before it.
     pub directions: Vec<(usize, Vec<f64>)>,
     orthonormal: OnceLock<Vec<Vec<f64>>>,
 }
@@ -60,9 +67,14 @@ pub struct NullSpace {
 impl NullSpace {
     /// `hessian` is that of least squares.
     pub fn new(hessian: &Hessian, sums: &dyn Sums) -> Result<Self> {
-        let (all, rounding) = (Vec::from_iter(0..hessian.len()), sums.precision());
-        let mut directions = Vec::new();
-        for mut null in measured(hessian, sums, &all, (rounding, true))?.null {
+        let (mut directions, rounding, len) = (Vec::new(), sums.precision(), hessian.len());
+        for positions in sums.symmetries() {
+            let mut direction = vec![0.0; len];
+            positions.iter().for_each(|&k| direction[k] = 1.0);
+            directions.push((positions[0], direction));
+        }
+        let members = others(&directions, len);
+        for mut null in measured(hessian, sums, &members, (rounding, true))?.null {
             drop_noise(&mut null.direction, &hessian.squares, rounding.max(1e-13));
             null.direction[null.coordinate] = 1.0;
             directions.push((null.coordinate, null.direction));
@@ -78,12 +90,9 @@ pub struct Root {
 }
 
 impl Root {
-    /// A direction is taken to have at least `least` times the length of its columns.
-    pub fn new(hessian: &Hessian, sums: &dyn Sums, null: NullSpace, least: f64) -> Result<Self> {
-        let mut kept = vec![true; hessian.len()];
-        null.directions.iter().for_each(|null| kept[null.0] = false);
-        let members: Vec<usize> = (0..kept.len()).filter(|&j| kept[j]).collect();
-        Ok(Self { basis: measured(hessian, sums, &members, (least, false))?, null })
+    pub fn new(hessian: &Hessian, sums: &dyn Sums, null: NullSpace) -> Result<Self> {
+        let members = others(&null.directions, hessian.len());
+        Ok(Self { basis: measured(hessian, sums, &members, (PASS_ROUNDING, false))?, null })
     }
 
     /// The largest ratio of a direction's columns to its length, beyond what Cholesky resolves.
@@ -97,7 +106,7 @@ impl Root {
 
     /// Makes a gradient flat along the null directions, as it is but for rounding.
     pub fn flatten(&self, gradient: &mut [f64]) {
-        for (own, direction) in &self.null.directions {
+        for (own, direction) in self.null.directions.iter().rev() {
             gradient[*own] = 0.0;
             gradient[*own] = -dot(direction, gradient);
         }
@@ -106,8 +115,11 @@ impl Root {
     /// H x.
     pub fn product(&self, x: &[f64]) -> Product {
         let mut reduced = x.to_vec();
-        for (own, direction) in self.null.directions.iter().filter(|null| x[null.0] != 0.0) {
-            add_scaled(&mut reduced, -x[*own], direction);
+        for (own, direction) in &self.null.directions {
+            let share = reduced[*own];
+            if share != 0.0 {
+                add_scaled(&mut reduced, -share, direction);
+            }
         }
         let (mut product, curvature) = self.basis.product(&reduced);
         self.flatten(&mut product);

@@ -13,7 +13,7 @@ use crate::design::{
     Batch, Block, Centring, Costs, Dense, Design, GramRequest, Sweep, column_moments, gram, predict,
 };
 use crate::kernels::{
-    LANES, compensated, load, load_padded, splat, store, store_partial, vectorised,
+    LANES, add_scaled, compensated, load, load_padded, splat, store, store_partial, vectorised,
 };
 use crate::losses::Scale;
 use crate::runtime::{Monitor, Result, filled};
@@ -278,7 +278,7 @@ impl Sums for RowSums<'_> {
     }
 
     fn anchor(&mut self, anchor: Anchor) {
-        let Anchor::Loss(blur) = anchor else {
+        let Anchor::Loss { blur, damping } = anchor else {
             let len = self.anchored.len();
             return self.anchored.copy_from_slice(&self.data.weights[..len]);
         };
@@ -292,6 +292,8 @@ impl Sums for RowSums<'_> {
                 pieces.blur(data.targets, &mut anchored, blur);
             }
             weigh(data.weights, 1, [&mut anchored], &mut [[0.0; LANES]]);
+        } else if damping > 0.0 && !anchored.is_empty() {
+            add_scaled(&mut anchored, damping, data.weights);
         }
         self.anchored = anchored;
     }
@@ -366,9 +368,13 @@ impl Sums for RowSums<'_> {
                     near_boundary[k % lanes] |= dual / slope < 0.5 && data.loss.recedes(targets[k]);
                 }
             }
-            if self.purifies && data.loss.scale() == Scale::Margin {
-                let rows = z.iter_mut().zip(targets.iter().zip(&*end));
-                rows.filter(|(t, (y, z))| *y * *z - 1.0 > t.abs()).for_each(|row| *row.0 = 0.0);
+            if self.purifies && self.classifies() {
+                slope.copy_from_slice(end);
+                data.loss.derivatives(targets, slope, gap, u);
+                for k in (0..z.len()).filter(|&k| u[k] == 0.0) {
+                    let is_clear = (targets[k] * end[k] - 1.0).abs() > (z[k] - slope[k]).abs();
+                    z[k] = if is_clear { slope[k] } else { z[k] };
+                }
             }
             slope.copy_from_slice(z);
             if self.barrier.is_none() {
@@ -443,14 +449,18 @@ impl Interior for RowSums<'_> {
             .is_some_and(|pieces| pieces.sides().iter().any(|side| side.upper == 0.0))
     }
 
-    fn begin(&mut self, point: &Point) -> Result<f64> {
+    fn begin(&mut self, point: &Point, inflation: f64) -> Result<f64> {
         let inputs =
             Inputs::new([point.parts()].into_iter(), &self.places, self.design().n_columns())?;
         let mut z = filled(0.0, self.n_rows())?;
         predict(self.design(), None, &inputs.coefs, &mut z, self.monitor)?;
         add_intercepts(&mut z, 1, &inputs.intercepts, self.data.offsets);
-        let (barrier, mu) =
-            Barrier::new(self.data, self.data.loss.pieces().expect("the loss is piecewise"), z)?;
+        let (barrier, mu) = Barrier::new(
+            self.data,
+            self.data.loss.pieces().expect("the loss is piecewise"),
+            z,
+            inflation,
+        )?;
         self.barrier = Some(barrier);
         Ok(mu)
     }

@@ -95,8 +95,8 @@ pub enum Anchor {
     /// The weights alone, as in least squares.
     #[default]
     Weights,
-    /// The loss at the candidate.
-    Loss(Blur),
+    /// The loss at the candidate. A smooth one gets the `damping` added to each row's l''.
+    Loss { blur: Blur, damping: f64 },
 }
 
 /// Points and results cover the columns in focus, in their order, unless stated otherwise. Each
@@ -140,6 +140,11 @@ pub trait Sums: Send + Sync {
 
     /// With those, the mean that has been taken from each column in focus.
     fn removed_means(&self) -> Vec<f64> {
+        Vec::new()
+    }
+
+    /// Sets of positions in focus whose coefficients change no prediction when they move together.
+    fn symmetries(&self) -> Vec<Vec<usize>> {
         Vec::new()
     }
 
@@ -218,9 +223,9 @@ pub trait Interior {
 
     /// Starts around this point, and returns the first mu. From then on, slopes and curvatures are
     /// those of the barrier's quadratic model, while losses and gaps stay true.
-    fn begin(&mut self, point: &Point) -> Result<f64>;
+    fn begin(&mut self, point: &Point, inflation: f64) -> Result<f64>;
 
-    /// Whether dual points give no slope at all to the rows that are clearly on a flat side.
+    /// Whether dual points give the loss's own slope to the rows that are clearly on a straight piece.
     fn purify(&mut self, purifies: bool);
 
     /// See [`super::barrier::Barrier`] for the rest.

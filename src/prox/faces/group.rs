@@ -118,7 +118,9 @@ impl Face for GroupFace {
     }
 
     fn narrow(&mut self, v: &[f64], step: &[f64]) -> bool {
-        let passes = !self.is_quadratic() && dot(v, v) + dot(v, step) <= 0.0;
+        // An entry that has just been released must move first, or the ray would bind it again.
+        let is_settled = self.l1 == 0.0 || self.support().all(|j| v[j] != 0.0);
+        let passes = !self.is_quadratic() && is_settled && dot(v, v) + dot(v, step) <= 0.0;
         if passes {
             self.follow(v);
         }

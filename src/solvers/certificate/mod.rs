@@ -23,13 +23,18 @@ use crate::prox::Penalty;
 use crate::prox::norms::Level;
 use crate::runtime::{Result, reserved};
 
-/// A correction costs this many times its quadratic model, which a smooth loss follows closely.
-const SMOOTH_MARGIN: f64 = 4.0;
-/// The slopes of a piecewise loss have little room, so a correction must be far smaller than the gap.
-const PIECEWISE_MARGIN: f64 = 1e6;
-/// A residual that comes from clamping t cannot be corrected, since that would undo the clamp. This
-/// lets it pass only at the level of rounding.
-const CLAMPED_MARGIN: f64 = 1e22;
+/// How many times its quadratic model a correction is taken to cost.
+struct Margins {
+    /// A smooth loss follows its model closely. The slopes of a piecewise one have little room, so a
+    /// correction must be far smaller than the gap.
+    plain: f64,
+    /// A residual that comes from clamping t cannot be corrected, since that would undo the clamp. It
+    /// passes only where it is as small as one entry 1e13 times its column's others would make it.
+    clamped: f64,
+}
+
+const SMOOTH: Margins = Margins { plain: 4.0, clamped: 1e14 };
+const PIECEWISE: Margins = Margins { plain: 1e6, clamped: 1e22 };
 
 /// A primal point on the working set, with the sums of its dual point.
 pub struct DualPoint<'a> {
@@ -139,11 +144,11 @@ impl<'a> Certifier<'a> {
     /// The loss's side of the gap, after a correction whose model costs `cost`. The intercept has one
     /// of its own, which centring the gradient has made already.
     fn loss_gap(&self, point: &DualPoint, cost: f64) -> f64 {
-        let margin = if self.sums.is_piecewise() { PIECEWISE_MARGIN } else { SMOOTH_MARGIN };
+        let margin = if self.sums.is_piecewise() { PIECEWISE } else { SMOOTH };
         let intercept = self.hessian.intercept_step(point.sums.intercept_gradient).1;
         let clamped = point.sums.clamped;
-        let correction = margin * (cost + intercept)
-            + CLAMPED_MARGIN * cost.min(clamped)
+        let correction = margin.plain * (cost + intercept)
+            + margin.clamped * cost.min(clamped)
             + intercept.min(clamped) / NOISE_CURVATURE;
         if std::env::var("T").is_ok() {
             eprintln!(

@@ -27,6 +27,8 @@ const NEWTON_STEPS: f64 = 10.0;
 /// The active-set method binds one kink a step, and semismooth Newton many. Up to this many columns,
 /// the first still takes fewer steps.
 const LARGEST_ACTIVE_SET: usize = 256;
+/// After a solve that needed it, this many more use it before gradient steps are tried again.
+const EXACT_SOLVES: usize = 30;
 /// Gradient steps between two looks at their cost.
 const STINT: usize = 12;
 /// Cycles of sweeps, after which gradient steps with momentum are the better bet.
@@ -114,6 +116,8 @@ pub struct Coupled {
     curvature: f64,
     /// Nanoseconds of gradient steps for each of this block's alphas.
     spent: f64,
+    /// How many more solves go straight to the active-set method.
+    exact_solves: usize,
 }
 
 impl Coupled {
@@ -174,8 +178,12 @@ impl Coupled {
         let mut runs: Vec<Momentum> =
             models.iter().map(|model| Momentum::new(model, self.curvature)).collect();
 
-        let (mut passes, mut needs_newton) = (0, false);
-        if let Some(sweeps) = Sweeps::new(&models, &products)? {
+        let is_small = !hessian.matrix().is_empty()
+            && hessian.len() <= crate::knob("AS", LARGEST_ACTIVE_SET as f64) as usize;
+        // The start is on the last solution's face, which gradient steps would leave.
+        let skips = is_small && self.exact_solves > 0;
+        let (mut passes, mut needs_newton) = (0, skips);
+        if !skips && let Some(sweeps) = Sweeps::new(&models, &products)? {
             needs_newton = self.sweep(sweeps, &mut runs, &products, monitor)?;
         }
         while passes < most_passes && !needs_newton {
@@ -205,17 +213,20 @@ impl Coupled {
                 if !unsolved {
                     return Ok(model.solution(&point));
                 }
-                let exact = match hessian.matrix().len() {
-                    size if size == 0 || hessian.len() > LARGEST_ACTIVE_SET => None,
-                    _ => active_set::minimise(
-                        model.problem,
-                        None,
-                        &model.coefficients(&point),
-                        monitor,
-                    )?,
-                };
+                let from =
+                    if skips { model.problem.start.to_vec() } else { model.coefficients(&point) };
+                let exact = is_small
+                    .then(|| active_set::minimise(model.problem, None, &from, monitor))
+                    .transpose()?
+                    .flatten();
                 exact.map_or_else(|| semismooth::minimise(model, point, &products, monitor), Ok)
             })?;
+        self.exact_solves = if skips {
+            self.exact_solves - 1
+        } else {
+            crate::knob("EX", EXACT_SOLVES as f64) as usize * usize::from(needs_newton)
+        };
+        solutions.iter_mut().for_each(|solution| solution.passes = 0);
         solutions[0].passes = passes;
         Ok(solutions)
     }

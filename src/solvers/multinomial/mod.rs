@@ -64,6 +64,15 @@ impl Frame {
         self.means.get(index % (self.means.len() + 1)).copied().unwrap_or(0.0)
     }
 
+    /// For each column whose coefficients are all among `focus`, where they stand in it.
+    pub fn symmetries(&self, focus: &[usize]) -> Vec<Vec<usize>> {
+        let width = self.means.len() + 1;
+        let mut by_column = vec![Vec::new(); width];
+        focus.iter().enumerate().for_each(|(k, index)| by_column[index % width].push(k));
+        by_column.retain(|own| own.len() == self.log_frequencies.len());
+        by_column
+    }
+
     /// The loss at zero coefficients.
     pub fn null_loss(&self) -> f64 {
         match self.log_frequencies.iter().all(|&log| log == 0.0) {
@@ -121,6 +130,7 @@ pub struct Multinomial<'a> {
     frame: &'a Frame,
     monitor: &'a Monitor<'a>,
     centres: Vec<f64>,
+    focus: Vec<usize>,
     places: Vec<Place>,
     /// The columns of the matrix that passes read, and that matrix unless it is X.
     columns: Vec<usize>,
@@ -146,6 +156,7 @@ impl<'a> Multinomial<'a> {
             frame,
             monitor,
             centres,
+            focus: Vec::new(),
             places: Vec::new(),
             columns: Vec::new(),
             narrowed: None,
@@ -212,8 +223,11 @@ impl Sums for Multinomial<'_> {
     }
 
     fn removed_means(&self) -> Vec<f64> {
-        let mean = |place: &Place| place.column.map_or(0.0, |k| self.frame.means[self.columns[k]]);
-        self.places.iter().map(mean).collect()
+        self.focus.iter().map(|&index| self.frame.mean_of(index)).collect()
+    }
+
+    fn symmetries(&self) -> Vec<Vec<usize>> {
+        self.frame.symmetries(&self.focus)
     }
 
     fn intercepts(&self) -> Vec<usize> {
@@ -248,7 +262,8 @@ impl Sums for Multinomial<'_> {
             class: index / (d + 1),
             column: self.columns.binary_search(&(index % (d + 1))).ok(),
         };
-        self.places = coefficients.iter().map(place).collect();
+        (self.places, self.focus) =
+            (coefficients.iter().map(place).collect(), coefficients.to_vec());
         Ok(())
     }
 
@@ -280,13 +295,12 @@ impl Sums for Multinomial<'_> {
     }
 
     fn anchor(&mut self, anchor: Anchor) {
+        // Damping mixes each row's probabilities with even ones.
         let (classes, width) = (self.classes(), self.depth() * LANES);
-        match anchor {
-            Anchor::Loss(_) => self.anchored.copy_from_slice(&self.candidate),
-            Anchor::Weights => {
-                let rows = self.anchored.chunks_exact_mut(width);
-                rows.for_each(|row| row[..classes].fill((classes as f64).recip()));
-            }
+        let even = if let Anchor::Loss { damping, .. } = anchor { damping.min(1.0) } else { 1.0 };
+        self.anchored.copy_from_slice(&self.candidate);
+        for row in self.anchored.chunks_exact_mut(width).filter(|_| even > 0.0) {
+            row[..classes].iter_mut().for_each(|p| *p = (1.0 - even) * *p + even / classes as f64);
         }
     }
 

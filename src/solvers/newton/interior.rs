@@ -1,9 +1,9 @@
 //! Piecewise losses, as a sequence of weighted least-squares problems; see
 //! [`crate::solvers::barrier`]. Each keeps the penalty as it is, so zeros are exact.
 
+use super::examine::Finding;
 use super::lane::Lane;
 use super::line_search::OBJECTIVE_NOISE;
-use super::verdict::Finding;
 use super::{Newton, Origin, Settings, Standing};
 use crate::runtime::Result;
 use crate::solvers::barrier::Aim;
@@ -23,6 +23,10 @@ const RESTART_SHARE: f64 = 0.1;
 const MOST_RESTARTED_STEPS: usize = 20;
 /// The inverse of the largest curvature, beside the mean squared slope over the objective.
 const GIVE: f64 = 3e-5;
+/// Steps are short unless the first multipliers dominate the last, and nearly separable classes have
+/// huge margins. A fit that needs roots starts that much further out again.
+const MARGIN_INFLATION: f64 = 100.0;
+/// What is left of `GIVE` after a step that it has held back.
 const RELIEF: f64 = 0.01;
 /// For a sparse fit, alpha grows by this times mu over the objective.
 const PENALTY_PACE: f64 = 10.0;
@@ -138,7 +142,16 @@ impl Newton<'_> {
                 self.interior().restore();
                 mu
             }
-            None => self.interior().begin(&lane.point)?,
+            None => {
+                let own = if self.interior().has_flat_side() && self.sums.classifies() {
+                    MARGIN_INFLATION
+                } else {
+                    1.0
+                };
+                let inflation =
+                    own * if self.precision.is_measured { MARGIN_INFLATION } else { 1.0 };
+                self.interior().begin(&lane.point, inflation)?
+            }
         };
         let mut scale = [lane.objective, mu]
             .into_iter()
@@ -153,7 +166,7 @@ impl Newton<'_> {
         let selects = self.interior().has_flat_side()
             && self.penalty.terms().iter().any(|term| term.l1 > 0.0);
         for round in 1.. {
-            if round == 1 || !saved && mu >= RESTART_SHARE * scale {
+            if round == 1 || !saved && mu >= crate::knob("RS", RESTART_SHARE) * scale {
                 self.interior().save();
                 self.restart_mu = Some(mu);
             } else {
@@ -230,10 +243,12 @@ impl Newton<'_> {
             centring = (1.0 - progress.share).clamp(0.05, 0.8);
             let distance = mu.min(gap * scale).min(estimate.max(tol * scale));
             (least, idle) = if distance < 0.8 * least { (distance, 0) } else { (least, idle + 1) };
+            let own_gap =
+                if self.precision.is_measured && !self.rough { 2.0 * loss_gap } else { estimate };
             if round == USUAL_STEPS {
                 self.measure();
             }
-            if gap > tol && (estimate <= 0.5 * tol * scale || idle == PATIENCE / 3) {
+            if gap > tol && (own_gap <= 0.5 * tol * scale || idle == PATIENCE / 3) {
                 self.distrust();
             }
             daring &= idle < PATIENCE / 2;

@@ -88,11 +88,8 @@ impl Lane {
         self.observed_rate(decrease).map_or(0.1, |rate| (growth * rate).min(1.0))
     }
 
-    /// Judges a certificate whose working set was complete. `None` means go on.
-    pub fn judge(&mut self, gap: f64, tol: f64) -> Option<Stop> {
-        if gap <= tol {
-            return Some(Stop::Converged);
-        }
+    /// Judges a failed certificate whose working set was complete. `None` means go on.
+    pub fn judge_failure(&mut self, gap: f64) -> Option<Stop> {
         self.failures = if gap < 0.7 * self.best_gap { 0 } else { self.failures + 1 };
         (self.best_gap, self.on_boundary) = (self.best_gap.min(gap), 0);
         self.caution *= 0.1;
@@ -111,9 +108,9 @@ impl Lane {
         self.failures > 0
     }
 
-    /// Whether certificates have begun to fail without progress.
-    pub fn is_faltering(&self) -> bool {
-        self.failures > 1
+    /// Whether so many have brought none that more digits are due. Those are dear without a matrix.
+    pub fn is_faltering(&self, has_matrix: bool) -> bool {
+        self.failures > if has_matrix { 1 } else { PATIENCE }
     }
 
     /// Starts the count of failures anew.

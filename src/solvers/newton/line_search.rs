@@ -10,6 +10,13 @@ use crate::solvers::sums::Point;
 pub(super) const OBJECTIVE_NOISE: f64 = 1e-10;
 
 impl Newton<'_> {
+    /// How much of a change in the lane's objective may be rounding.
+    pub(super) fn noise(&self, lane: &Lane) -> f64 {
+        let scale = self.scale(lane.objective);
+        let rounding = if self.precision.root.is_some() { self.rounding(&lane.point) } else { 0.0 };
+        OBJECTIVE_NOISE * scale + (rounding * scale).sqrt()
+    }
+
     /// Moves each lane along its step. `watched` is the lane from which to take the next Hessian,
     /// and `fresh` tells whether the steps had a new one.
     pub(super) fn search(
@@ -43,7 +50,7 @@ impl Newton<'_> {
             for (k, share) in shares.iter_mut().enumerate().filter(|(_, share)| **share > 0.0) {
                 let (rise, promised) =
                     (objectives[k] - lanes[k].objective, *share * steps[k].decrease);
-                if rise <= OBJECTIVE_NOISE * self.scale(lanes[k].objective) - 1e-4 * promised {
+                if rise <= self.noise(&lanes[k]) - 1e-4 * promised {
                     continue;
                 }
                 settled = false;
@@ -69,6 +76,7 @@ impl Newton<'_> {
             if steps[0].decrease > 0.0 {
                 self.adapt_blur(shares[0]);
             }
+            self.adapt_damping(&shares, steps);
             return Ok(());
         }
     }

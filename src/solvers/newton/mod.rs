@@ -4,6 +4,7 @@
 //! every pass over the data, which then costs little more than it would for one.
 //! Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
 
+mod examine;
 mod interior;
 mod lane;
 mod line_search;
@@ -85,6 +86,8 @@ pub struct Newton<'a> {
     rest_alpha: f64,
     /// For a piecewise loss; see [`crate::losses::Blur`].
     blur: f64,
+    /// For a smooth one, after steps that were too long: Levenberg and Marquardt's, on the predictions.
+    damping: f64,
     /// Whether the model is too far from the loss for its last digits to matter.
     rough: bool,
     /// Once the interior-point method has begun, the mu from which it starts an alpha.

@@ -5,9 +5,11 @@ use super::{Newton, NullModel, Origin, Precision, Settings, Standing};
 use crate::kernels::LANES;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result};
+use crate::solvers::hessian::Hessian;
 use crate::solvers::method::Method;
+use crate::solvers::root::PASS_ROUNDING;
 use crate::solvers::solution::{Solution, Stop};
-use crate::solvers::sums::{Point, Sums};
+use crate::solvers::sums::{Anchor, Evaluation, Point, Sums};
 use crate::solvers::working_set::{Growth, WorkingSet, select};
 
 /// The alphas of a block lie within this ratio, so that one Hessian suits them all.
@@ -149,6 +151,7 @@ impl<'a> Newton<'a> {
             at_rest: None,
             rest_alpha: f64::INFINITY,
             blur: FIRST_BLUR,
+            damping: 0.0,
             rough: false,
             restart_mu: None,
             bounds_steps: false,
@@ -169,7 +172,9 @@ impl<'a> Newton<'a> {
             terms.iter().all(|term| term.rest() == 0.0 && (term.is_penalised() || term.is_fixed()));
         self.at_rest = Some(
             if at_zero
-                && !(self.null.escapes || self.sums.is_piecewise() || self.penalty.has_free_level())
+                && !self.null.escapes
+                && (self.origin.evaluation.loss == 0.0
+                    || !(self.sums.is_piecewise() || self.penalty.has_free_level()))
             {
                 Solution::at_intercept(
                     self.origin.point.intercept,
@@ -192,10 +197,30 @@ impl<'a> Newton<'a> {
         Ok(())
     }
 
+    /// Whether the gradient at rest is all rounding, as in a balanced design.
+    fn is_balanced(&mut self) -> Result<bool> {
+        self.sums.focus(&(0..self.penalty.terms().len()).collect::<Vec<_>>())?;
+        self.sums.anchor(Anchor::Weights);
+        let mut unit = match self.sums.rows() {
+            Some(rows) => Hessian::from_diagonal(rows.diagonal()?, self.sums)?,
+            None => Hessian::from_gram(self.sums.gram(0)?, self.sums)?,
+        };
+        unit.calibrate(self.sums, 1.0);
+        let Evaluation { loss, gradient, curvature } = &self.origin.evaluation;
+        let rounding = (PASS_ROUNDING * PASS_ROUNDING) * loss * curvature;
+        let entries = gradient.coef.iter().zip(&unit.squares);
+        let is_balanced =
+            entries.into_iter().all(|(g, square)| g * g < rounding * square || *g == 0.0);
+        Ok(is_balanced)
+    }
+
     /// Where an automatic grid starts. Ask straight after a cold start.
     pub fn grid_start(&mut self) -> Result<f64> {
         if self.at_rest.is_none() {
             self.come_to_rest()?;
+        }
+        if self.is_balanced()? {
+            return Ok(0.0);
         }
         let start = self.penalty.grid_start(&self.origin.evaluation.gradient.coef);
         if !self.has_kink() || start != self.rest_alpha {
@@ -245,6 +270,7 @@ impl<'a> Newton<'a> {
             (std::mem::replace(&mut retired, spent)..spent)
                 .for_each(|k| retire(k, &mut solutions[k]));
         }
+        self.narrow_recession(&mut solutions)?;
         (retired..solutions.len()).for_each(|k| retire(k, &mut solutions[k]));
         Ok(solutions)
     }

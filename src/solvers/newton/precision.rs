@@ -9,21 +9,20 @@ use super::{Newton, Standing};
 use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
-use crate::solvers::root::{NullSpace, PASS_ROUNDING, Root};
+use crate::solvers::root::{NullSpace, Root};
 use crate::solvers::sums::{Anchor, Evaluation, Point};
 
 /// A plain pass leaves a direction's slope off by eps times this condition number, or more.
-const PLAIN_CONDITION: f64 = 1e8;
+const PLAIN_CONDITION: f64 = 1e11;
 /// Beyond this condition number, rows may have lost their curvature to a start far out.
 const SATURATED_CONDITION: f64 = 1e6;
-/// Along a known recession, this much of a direction's columns keeps steps from running on.
-const RECEDING_LENGTH: f64 = 1e-6;
 /// After a bound has failed, the inner solvers assume this much less curvature.
 const DISTRUST: f64 = 1e-10;
 
 pub(super) struct Precision {
     /// Whether each Hessian gets a root.
     pub is_measured: bool,
+    wants_compensation: bool,
     pub root: Option<Root>,
     /// That of the working set, between two roots.
     pub null: Option<NullSpace>,
@@ -33,7 +32,7 @@ pub(super) struct Precision {
 
 impl Precision {
     pub fn new() -> Self {
-        Self { is_measured: false, root: None, null: None, trust: 1.0 }
+        Self { is_measured: false, wants_compensation: false, root: None, null: None, trust: 1.0 }
     }
 
     /// The Hessian is about to change.
@@ -57,14 +56,25 @@ impl Newton<'_> {
         is_new
     }
 
-    /// After an estimate of the gap that the bound did not confirm. Tells whether anything changed.
-    pub(super) fn distrust(&mut self) -> bool {
-        if self.precision.trust == DISTRUST {
-            return self.measure();
+    pub(super) fn can_sharpen(&self) -> bool {
+        self.can_measure() && !(self.precision.is_measured && self.sums.is_compensated())
+    }
+
+    /// Takes the next step towards more digits, and tells whether there was one.
+    pub(super) fn sharpen(&mut self) -> bool {
+        let is_possible = self.can_sharpen();
+        self.precision.wants_compensation |= is_possible && !self.measure();
+        is_possible
+    }
+
+    /// After an estimate of the gap that the bound did not confirm.
+    pub(super) fn distrust(&mut self) {
+        if self.precision.trust == DISTRUST && !self.precision.is_measured {
+            self.measure();
+        } else {
+            self.precision.trust = DISTRUST;
+            self.hessian.calibrate(self.sums, DISTRUST);
         }
-        self.precision.trust = DISTRUST;
-        self.hessian.calibrate(self.sums, DISTRUST);
-        true
     }
 
     /// For a Hessian that is new, and so from the candidate.
@@ -83,27 +93,27 @@ impl Newton<'_> {
                 null
             }
         };
-        let least = if self.recession.is_some() { RECEDING_LENGTH } else { PASS_ROUNDING };
-        self.precision.root = Some(Root::new(&self.hessian, self.sums, null, least)?);
+        self.precision.root = Some(Root::new(&self.hessian, self.sums, null)?);
         Ok(())
     }
 
     fn needs_compensation(&self, lanes: &[Lane]) -> bool {
         // A line search needs digits of the objective, also from rows that have no curvature.
         let is_rounded = |lane: &Lane| {
-            let (rounding, scale) =
-                (self.hessian.rounding(&lane.point.coef, 0.0), self.scale(lane.objective));
+            let (rounding, scale) = (self.rounding(&lane.point), self.scale(lane.objective));
             let straight = (rounding / self.hessian.total).sqrt();
             match self.is_barrier() {
                 true => rounding.max(straight) > 1e-2 * self.settings.tol * scale,
                 false => {
-                    rounding > 1e-18 * scale
+                    rounding > 1e-8 * self.settings.tol * scale
                         || (self.sums.is_piecewise() && straight > 1e-9 * scale)
                 }
             }
         };
         let is_needed = |root: &Root| {
-            root.condition(&self.hessian) > PLAIN_CONDITION || lanes.iter().any(is_rounded)
+            self.precision.wants_compensation
+                || root.condition(&self.hessian) > PLAIN_CONDITION
+                || lanes.iter().any(is_rounded)
         };
         !self.sums.is_compensated() && self.precision.root.as_ref().is_some_and(is_needed)
     }

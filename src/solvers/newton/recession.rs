@@ -6,12 +6,16 @@
 
 use super::{Newton, Standing};
 use crate::kernels::add_scaled;
+use crate::prox::ElasticNet;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
+use crate::solvers::solution::{Solution, Stop};
 use crate::solvers::sums::Anchor;
 
 /// A step along a recession moves some predictions by 1, and the others by far less than this.
 const LEAST_MOVE: f64 = 1e-4;
+/// Each costs a small fit.
+const MOST_NARROWED: usize = 3;
 
 impl Newton<'_> {
     /// Whether some coefficient but the intercepts can run to infinity at no cost.
@@ -23,6 +27,33 @@ impl Newton<'_> {
     /// Whether this is the fit that decides if there is a minimiser.
     pub(super) fn may_recede(&self, alpha: f64) -> bool {
         alpha == 0.0 && self.sums.can_recede() && (self.null.escapes || self.has_escape(alpha))
+    }
+
+    /// Where all rows are separable, a step moves every column. This looks for a few that are enough.
+    pub(super) fn narrow_recession(&mut self, solutions: &mut [Solution]) -> Result<()> {
+        let floor = self.null.high_floor;
+        let is_complete =
+            |found: &Solution| found.stop == Stop::NoMinimiser && found.objective < floor;
+        let terms = self.penalty.terms();
+        let Some(first) = solutions.iter_mut().find(|found| is_complete(found)) else {
+            return Ok(());
+        };
+        if !(self.penalty.blocks().is_empty() && self.sums.removed_means().is_empty()) {
+            return Ok(());
+        }
+        first.recession.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        for count in 1..first.recession.len().min(MOST_NARROWED + 1) {
+            let few = ElasticNet::new(terms.len(), 0.0, |j| {
+                let is_free = first.recession[..count].iter().any(|own| own.0 == j);
+                (if is_free { 0.0 } else { f64::INFINITY }, 1.0, [terms[j].lower, terms[j].upper])
+            });
+            let solver = Newton::new(self.sums, &few, None, self.settings, self.monitor)?;
+            if let Some(found) = solver.at_rest.filter(is_complete) {
+                first.recession = found.recession;
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The coefficients that matter in a step along a recession; see [`crate::solvers::Solution`].

@@ -2,16 +2,24 @@
 
 use super::lane::{Lane, SLOW_RATE, Step};
 use super::{Newton, Standing};
+use crate::design::Batch;
 use crate::losses::Blur;
 use crate::runtime::Result;
 use crate::solvers::hessian::Hessian;
 use crate::solvers::method::Workload;
-use crate::solvers::sums::Anchor;
-use crate::solvers::working_set::WorkingSet;
+use crate::solvers::sums::{Anchor, Point};
+use crate::solvers::working_set::{WorkingSet, select};
 
 /// A Hessian that costs more rounds than this is extended to new columns, not built anew.
 const DEAR_HESSIAN_ROUNDS: f64 = 4.0;
 
+/// Along a known recession, this share of the null loss keeps the steps from running on.
+const RECEDING_DAMPING: f64 = 1e-10;
+/// This share of the least objective keeps a root finite, and moves no certificate.
+const LEAST_DAMPING: f64 = 1e-18;
+/// A step that gains d before it meets curvature moves predictions by about 20. A damping of d over this
+/// would move them by 5.
+const DAMPED_MOVE: f64 = 50.0;
 /// A blur this narrow moves no certificate.
 const LEAST_BLUR: f64 = 1e-7;
 
@@ -74,6 +82,47 @@ impl Newton<'_> {
         Ok(())
     }
 
+    /// Admits the most urgent columns. Each lane comes with its place in `gradients`.
+    pub(super) fn grow(&mut self, lanes: &mut [(Lane, usize)], gradients: &Batch) -> Result<()> {
+        let len = self.penalty.terms().len();
+        let (mut needed, mut urges) = (vec![false; len], vec![0.0f64; len]);
+        for (lane, k) in lanes.iter() {
+            self.set
+                .columns
+                .iter()
+                .zip(&lane.point.coef)
+                .for_each(|(&j, &w)| needed[j] |= w != 0.0);
+            urges
+                .iter_mut()
+                .zip(self.entry_strengths(gradients, *k))
+                .for_each(|(urge, strength)| *urge = urge.max(strength / lane.alpha));
+        }
+        // Where more columns must move together than were admitted, the support stops growing.
+        let support = needed.iter().filter(|&&needed| needed).count();
+        let stuck = self.support.replace(support).is_some_and(|last| support <= last);
+        if stuck && self.set.provisional && !self.penalty.blocks().is_empty() {
+            self.set.columns.iter().for_each(|&j| needed[j] = true);
+        }
+        let alpha = lanes[0].0.alpha;
+        let (mut chosen, provisional) = select(self.penalty, alpha, needed, &urges, self.growth);
+        // Near the end the set only grows, so that it cannot cycle.
+        if !self.set.provisional {
+            self.set.columns.iter().for_each(|&j| chosen[j] = true);
+        }
+        let former = self.set.columns.clone();
+        self.refocus(chosen, provisional, alpha, lanes.len())?;
+        let mut full = Point { coef: urges, intercept: 0.0 };
+        for (lane, k) in lanes {
+            full.coef.fill(0.0);
+            former.iter().zip(&lane.point.coef).for_each(|(&j, &w)| full.coef[j] = w);
+            lane.point.coef = self.set.narrow(&full).coef;
+            lane.evaluation.gradient =
+                self.dual_gradient(gradients, *k, lane.evaluation.gradient.intercept);
+            lane.last_step = None;
+        }
+        Ok(())
+    }
+
     fn discard_hessian(&mut self) {
         self.hessian = Hessian::default();
         self.precision.drop_root();
@@ -115,7 +164,12 @@ impl Newton<'_> {
     }
 
     pub(super) fn anchor(&self, tails: bool) -> Anchor {
-        Anchor::Loss(Blur { width: self.blur, tails })
+        let least = match (&self.recession, self.precision.is_measured) {
+            (Some(_), _) => RECEDING_DAMPING * self.null.loss,
+            (None, true) => LEAST_DAMPING * self.null.floor,
+            (None, false) => 0.0,
+        };
+        Anchor::Loss { blur: Blur { width: self.blur, tails }, damping: self.damping.max(least) }
     }
 
     fn new_hessian(&mut self) -> Result<Hessian> {
@@ -140,6 +194,27 @@ impl Newton<'_> {
             1.0 => (self.blur * 0.2).max(LEAST_BLUR),
             _ => (self.blur.max(1e-2) / share.max(1e-6)).min(1e100),
         };
+    }
+
+    /// After steps of which these shares were taken. Only a direction in which rows have lost their
+    /// curvature makes one ten times too long.
+    pub(super) fn adapt_damping(&mut self, shares: &[f64], steps: &[Step]) {
+        let cut =
+            shares.iter().zip(steps).filter(|(share, step)| **share < 0.1 && step.decrease > 0.0);
+        let wanted =
+            cut.map(|(share, step)| share * step.decrease / DAMPED_MOVE).fold(0.0, f64::max);
+        self.damping = match wanted > 0.0 && self.sums.can_recede() {
+            true => wanted.max(3.0 * self.damping),
+            false if shares.iter().any(|&share| share < 1.0) => self.damping,
+            false => self.ease_damping(),
+        };
+    }
+
+    /// What is left after a whole step.
+    pub(super) fn ease_damping(&self) -> f64 {
+        Some(0.03 * self.damping)
+            .filter(|&left| left > LEAST_DAMPING * self.null.floor)
+            .unwrap_or(0.0)
     }
 
     /// Whether a new Hessian would save more rounds than it costs.

@@ -218,6 +218,10 @@ impl Sums for Remote<'_> {
         self.frame.iter().flat_map(|frame| self.focus.iter().map(|&j| frame.mean_of(j))).collect()
     }
 
+    fn symmetries(&self) -> Vec<Vec<usize>> {
+        self.frame.as_ref().map_or(Vec::new(), |frame| frame.symmetries(&self.focus))
+    }
+
     fn is_quadratic(&self) -> bool {
         self.loss.is_quadratic()
     }
@@ -291,7 +295,7 @@ impl Sums for Remote<'_> {
 
     fn anchor(&mut self, anchor: Anchor) {
         (self.anchored, self.anchor) = (self.candidate.clone(), anchor);
-        if matches!(anchor, Anchor::Weights) && !self.is_quadratic() {
+        if !matches!(anchor, Anchor::Loss { damping: 0.0, .. }) && !self.is_quadratic() {
             self.anchored.gram.clear();
         }
     }

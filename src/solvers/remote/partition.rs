@@ -101,7 +101,7 @@ fn respond(sums: &mut dyn Sums, request: &Request) -> Result<Vec<f64>> {
                 );
             }
             if with_gram {
-                sums.anchor(Anchor::Loss(Blur::default()));
+                sums.anchor(Anchor::Loss { blur: Blur::default(), damping: 0.0 });
                 out.extend(sums.gram(0)?.rows);
             }
         }
