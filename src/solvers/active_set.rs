@@ -246,12 +246,17 @@ impl<'a> ActiveSet<'a> {
         for null in &basis.null {
             let mut shares = null.direction.clone();
             drop_noise(&mut shares, sizes, if self.root.is_some() { 1e-13 } else { 1e-9 });
+            // Dummies and classes depend on each other in whole numbers, and then exactly.
+            let whole: Vec<f64> = shares.iter().map(|share| share.round()).collect();
+            let is_exact =
+                self.root.is_some() && self.product(&self.expand(directions, &whole)).1 == 0.0;
+            let noise = if is_exact { 0.0 } else { self.noise(&shares, sizes) };
+            shares = if is_exact { whole } else { shares };
             let size: f64 = shares.iter().zip(&slopes).map(|(a, b)| (a * b).abs()).sum();
             let slope = dot(&shares, &slopes);
             shares.iter_mut().for_each(|share| *share *= -slope.signum());
             let step = self.expand(directions, &shares);
             // The kink must come before any curvature that rounding hides could turn the slope.
-            let noise = self.noise(&shares, sizes);
             let is_due = |first: &(usize, Kink)| slope.abs() > (1e-9 * size).max(first.1.0 * noise);
             let Some((part, (share, kink))) = self.first_kink(&step).filter(is_due) else {
                 continue;

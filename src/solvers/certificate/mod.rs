@@ -158,9 +158,8 @@ impl<'a> Certifier<'a> {
         } // TRACE
         // Each part is a squared distance between the two points.
         let curved = point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt();
-        // Where the loss is straight, the rows' roundings count in full, but mostly cancel.
-        let straight = point.rounding / self.hessian.total * point.sums.slope_square
-            / self.sums.n_rows() as f64;
+        // Where the loss is straight, rounding is of first order.
+        let straight = point.rounding / self.hessian.total * point.sums.slope_square;
         curved * curved + if self.sums.is_piecewise() { straight.sqrt() } else { 0.0 }
     }
 

@@ -9,7 +9,7 @@ use crate::runtime::Result;
 use crate::solvers::barrier::Aim;
 use crate::solvers::certificate::Certifier;
 use crate::solvers::solution::{Solution, Stop};
-use crate::solvers::sums::{Evaluation, Interior, Point};
+use crate::solvers::sums::{DualSums, Evaluation, Interior, Point};
 
 /// Steps in a row that may bring no progress.
 const PATIENCE: usize = 15;
@@ -40,8 +40,7 @@ struct Iterate {
     /// Both are of the gap.
     estimate: f64,
     bound: f64,
-    /// The rows' part of it.
-    loss_gap: f64,
+    sums: DualSums,
     /// X' t.
     gradient: Point,
 }
@@ -119,7 +118,7 @@ impl Newton<'_> {
                     lane,
                     objective,
                     estimate: finding.estimate,
-                    loss_gap: finding.sums.loss_gap,
+                    sums: finding.sums,
                     bound,
                     gradient,
                 });
@@ -185,18 +184,19 @@ impl Newton<'_> {
             };
             let wanted =
                 if round >= max_iter || idle > 0 { scale } else { NEARLY_DONE * tol * scale };
-            let Iterate { lane: moved, mut objective, mut estimate, mut bound, loss_gap, gradient } =
+            let Iterate { lane: moved, mut objective, mut estimate, mut bound, sums, gradient } =
                 self.minimise_model(lane, wanted, tol * scale)?;
             lane = moved;
+            let DualSums { loss_gap, slope_square, .. } = sums;
             if lane.alpha != alpha {
                 objective -= (lane.alpha - alpha) * self.set.penalty.value(&lane.point.coef);
                 (estimate, bound) = (f64::INFINITY, f64::INFINITY);
             }
-            if objective < best.as_ref().map_or(f64::INFINITY, |best| best.objective)
-                || best.is_none()
-            {
-                // A NaN becomes infinite.
-                let objective = objective.min(f64::INFINITY);
+            // Rounding may have lowered the objective. A NaN becomes infinite.
+            let rounding = self.rounding(&lane.point) / self.hessian.total * slope_square;
+            let upper = (objective + rounding.sqrt()).min(f64::INFINITY);
+            if best.as_ref().is_none_or(|best| upper < best.objective) {
+                let objective = upper;
                 best = Some(Solution {
                     objective,
                     ..Solution::at_intercept(0.0, 1.0).moved_to(&lane.point, &self.set.columns)
@@ -224,8 +224,6 @@ impl Newton<'_> {
 
             let progress = self.interior().advance();
             mu = progress.mu;
-            // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
-            // Where progress has ended, that may have happened.
             // Where whole steps leave the gap far above mu, it is the regularisation that holds them back.
             if progress.share > 0.9
                 && estimate > 10.0 * aim.max(mu)
@@ -234,6 +232,8 @@ impl Newton<'_> {
             {
                 relief *= RELIEF;
             }
+            // A fit that interpolates has tiny slopes, whose digits a huge curvature would drown.
+            // Where progress has ended, that may have happened.
             give = if mu < 1e-2 * scale && scale > self.null.floor && !self.precision.is_measured {
                 (relief * GIVE * 3f64.powi(idle.min(6) as i32) * scale / progress.slope_square)
                     .min(1e200)
@@ -243,12 +243,15 @@ impl Newton<'_> {
             centring = (1.0 - progress.share).clamp(0.05, 0.8);
             let distance = mu.min(gap * scale).min(estimate.max(tol * scale));
             (least, idle) = if distance < 0.8 * least { (distance, 0) } else { (least, idle + 1) };
-            let own_gap =
-                if self.precision.is_measured && !self.rough { 2.0 * loss_gap } else { estimate };
             if round == USUAL_STEPS {
                 self.measure();
             }
-            if gap > tol && (own_gap <= 0.5 * tol * scale || idle == PATIENCE / 3) {
+            // The rows' part of the gap is met, but not the bound.
+            let is_held =
+                self.precision.is_measured && !self.rough && loss_gap <= 0.25 * tol * scale;
+            if gap > tol && (is_held || idle == PATIENCE / 3 && !self.rough) {
+                self.sharpen();
+            } else if gap > tol && estimate <= 0.5 * tol * scale {
                 self.distrust();
             }
             daring &= idle < PATIENCE / 2;

@@ -152,7 +152,7 @@ impl Newton<'_> {
         };
         let at_noise = fresh
             && step.decrease <= OBJECTIVE_NOISE * self.scale(lane.objective)
-            && observed.is_some_and(|rate| rate > SLOW_RATE);
+            && observed.is_none_or(|rate| rate > SLOW_RATE);
         (step.precise && rate * step.decrease <= self.aim(lane)) || at_noise
     }
 

@@ -82,7 +82,9 @@ impl Newton<'_> {
         } else if bound <= tol * scale {
             Some(Stop::Converged)
         } else {
-            settled.then(|| lane.judge_failure(gap.distance)).flatten()
+            let is_gaining =
+                self.precision.is_measured && lane.last_step.is_some() && gain > 1e-3 * tol * scale;
+            (settled && !is_gaining).then(|| lane.judge_failure(gap.distance)).flatten()
         };
         let is_open = self.recession.is_none() && !finding.sums.near_boundary;
         (stop, if is_open { bound / scale } else { f64::INFINITY }, scale)
@@ -179,10 +181,10 @@ impl Newton<'_> {
             };
             solutions[lane.index] = Some(report.moved_to(&lane.point, &self.set.columns));
             if lane.index + 1 == solutions.len() {
-                let gradient = match taken {
-                    true => Point { coef: gradients.lane(k).collect(), intercept },
-                    false => self.set.widen(&lane.evaluation.gradient, len),
-                };
+                let mut gradient =
+                    Point { coef: gradients.lane(k).collect(), ..lane.evaluation.gradient };
+                let own = self.set.columns.iter().zip(&lane.evaluation.gradient.coef);
+                own.for_each(|(&j, &entry)| gradient.coef[j] = entry);
                 let evaluation = Evaluation { gradient, ..lane.evaluation };
                 self.origin = Origin {
                     alpha: lane.alpha,
