@@ -30,10 +30,6 @@ pub mod simulation;
 #[cfg(feature = "python")]
 mod bindings;
 
-pub fn knob(n: &str, d: f64) -> f64 {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-} // TRACE
-
 /// Property tests draw the same cases on every run.
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {

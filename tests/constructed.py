@@ -1,7 +1,7 @@
 """Problems on ill-conditioned columns whose minimiser is known by construction.
 
-Coefficients are chosen first. Each row of X then comes several times, with targets on either side of
-its prediction, under the weights that make the loss's gradient cancel a subgradient of the penalty.
+Coefficients are chosen first. Each row of X then comes several times, with targets on either side
+of its prediction. Their weights make the loss's gradient cancel a subgradient of the penalty.
 """
 
 from fractions import Fraction

@@ -15,7 +15,9 @@ import pytest
 import rustglm as rg
 import sparse as pydata_sparse
 from distributed import Client, LocalCluster
+from raw_tables import levels, line, times
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from support import run_script
@@ -361,3 +363,36 @@ def test_a_column_may_have_the_name_of_an_arrays_attribute(name):
     model = rg.GLMRegressor().fit(lazy[[name, "x"]], lazy["y"])
     expected = LinearRegression().fit(X[:, :2], y).predict(X[:, :2])
     np.testing.assert_allclose(model.predict(lazy[[name, "x"]]).compute(), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("longest", [2, 2000])
+def test_the_duration_between_two_times_is_found(longest):
+    X, duration, y = times(longest)
+    model = rg.GLMRegressor().fit(spread(X), spread(y))
+    apart = LinearRegression().fit(np.c_[duration, (X[:, 0] - X[:, 0].mean()) / 1e10], y)
+    assert model.converged_
+    assert model.coef_[1] == pytest.approx(apart.coef_[0], rel=1e-3)
+
+
+def test_a_code_for_a_missing_target_leaves_the_coefficients():
+    X, y = line(200)
+    y[0] = 20
+    near = rg.GLMRegressor("huber", tol=1e-12).fit(X, y)
+    y[0] = 9.97e36
+    model = rg.GLMRegressor("huber").fit(spread(X), spread(y))
+    np.testing.assert_allclose(model.coef_, near.coef_, atol=1e-4)
+
+
+def test_rank_is_judged_by_the_stored_precision():
+    rng = np.random.default_rng(0)
+    X = rng.dirichlet([1, 1, 1], 200)
+    y = X @ [1, 2, 3] + 0.1 * rng.normal(size=200)
+    model = rg.GLMRegressor().fit(spread(X.astype("f4")), spread(y))
+    np.testing.assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_, atol=1e-3)
+
+
+def test_a_separated_fit_names_the_column():
+    X, labels, _ = levels()
+    frame = dd.from_pandas(X.assign(y=labels), 3)
+    with pytest.warns(ConvergenceWarning, match="no minimiser.* by column 'c';"):
+        rg.GLMClassifier(penalty="none").fit(frame.drop(columns="y"), frame.y)

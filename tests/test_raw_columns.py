@@ -1,10 +1,10 @@
 """Right answers at the defaults, on columns and targets as people have them."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import rustglm as rg
 from constructed import predictions
+from raw_tables import levels, line, times
 from rustglm import losses as L
 from scipy import sparse
 from scipy.optimize import linprog
@@ -13,21 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import QuantileRegressor
 from support import storages
 from table import Oracle, model_for
-
-
-def times(longest=2000):
-    """A start and an end in Unix milliseconds, the duration, and a y that it explains."""
-    rng = np.random.default_rng(0)
-    start = np.round(1.7e12 + rng.uniform(0, 3e10, 200))
-    duration = np.round(rng.uniform(0, longest, 200))
-    y = duration / duration.std() + 0.3 * rng.normal(size=200)
-    return np.c_[start, start + duration], duration, y
-
-
-def line(n=300):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, 3))
-    return X, X @ [1, 2, 3] + 0.1 * rng.normal(size=n)
 
 
 def residuals(model, X, y):
@@ -156,13 +141,6 @@ def test_a_column_that_varies_by_rounding_is_constant(loss, options, store):
     np.testing.assert_allclose(model.coef_, [alone.coef_[0], 0], atol=1e-6)
 
 
-def levels(classes=2, n=240):
-    """Level "c" has only the class 1, and the count 0."""
-    rng = np.random.default_rng(0)
-    X = pd.get_dummies(pd.Series(list("abcd") * (n // 4)), dtype=float).assign(age=rng.normal(50, 9, n))
-    return X, np.where(X.c, 1, rng.integers(0, classes, n)), np.where(X.c, 0, rng.poisson(2, n))
-
-
 @pytest.mark.parametrize("drop", [[], ["a"]])
 def test_a_separated_fit_names_the_column_every_time(drop):
     X, labels, counts = levels()
@@ -213,7 +191,9 @@ def test_the_hinge_has_a_minimum_though_a_level_has_one_class(drop):
     model = rg.GLMClassifier("hinge", "none").fit(X, labels)
     rows, (n, d) = signs[:, None] * np.c_[X, np.ones(len(X))], X.shape
     bounds = [(None, None)] * (d + 1) + [(0, None)] * n
-    least = linprog([0] * (d + 1) + [1] * n, -np.c_[rows, np.eye(n)], -np.ones(n), bounds=bounds).fun
+    least = linprog(
+        [0] * (d + 1) + [1] * n, -np.c_[rows, np.eye(n)], -np.ones(n), bounds=bounds
+    ).fun
     assert model.converged_
     assert np.maximum(0, 1 - signs * model.decision_function(X)).sum() == pytest.approx(least)
 
@@ -254,7 +234,7 @@ def test_total_variation_passes_over_a_column_that_is_constant_in_a_fold():
     assert search.fit(np.c_[X, np.arange(60) == 0], y).score(np.c_[X, np.zeros(60)], y) > 0.99
 
 
-def test_a_sparse_median_regression_with_thousands_of_columns():
+def test_a_sparse_median_regression_is_that_of_a_linear_program():
     rng = np.random.default_rng(0)
     X = sparse.random(1500, 400, 0.01, "csr", random_state=rng)
     y = X @ rng.standard_normal(400) + rng.standard_normal(1500)

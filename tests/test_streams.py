@@ -10,7 +10,7 @@ import pytest
 import rustglm as rg
 from scipy import sparse, stats
 from sklearn import model_selection as ms
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import dump_svmlight_file, load_iris
 from support import sample, storages
 
@@ -103,7 +103,10 @@ def test_only_a_stream_of_files_widens_a_model(model, tmp_path):
 def test_a_search_has_grid_search_cvs_results(model, grid, scoring, data, store):
     X, y = store(data[0]), data[1]
     ours = rg.OnlineSearchCV(model, grid, cv=3, scoring=scoring).fit(X, y)
-    theirs = ms.GridSearchCV(model, grid, cv=3, scoring=scoring).fit(X, y)
+    folds = (ms.StratifiedKFold if is_classifier(model) else ms.KFold)(
+        3, shuffle=True, random_state=0
+    )
+    theirs = ms.GridSearchCV(model, grid, cv=folds, scoring=scoring).fit(X, y)
     for key in "split1_test_score", "mean_test_score", "std_test_score", "rank_test_score":
         np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-12)
     assert ours.best_params_ == theirs.best_params_
@@ -114,7 +117,10 @@ def test_a_search_has_grid_search_cvs_results(model, grid, scoring, data, store)
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_random_search_draws_what_scikit_learn_draws(n_jobs):
-    model, options = rg.OnlineSVMClassifier(), dict(cv=3, n_iter=30, random_state=1)
+    model, options = (
+        rg.OnlineSVMClassifier(),
+        dict(cv=ms.StratifiedKFold(3), n_iter=30, random_state=1),
+    )
     space = {"lbd": stats.uniform(0.01, 5), "average": [False, True]}
     ours = rg.OnlineSearchCV(model, space, n_jobs=n_jobs, **options).fit(X, Y)
     theirs = ms.RandomizedSearchCV(model, space, **options).fit(X, Y)

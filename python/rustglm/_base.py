@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _predict, losses, penalties
 from ._checks import Floats, flag, is_dask, refuse_dask
 from ._coefficients import flattened
-from ._frames import check_aligned, labelled_as_dict, validate_columns
+from ._frames import check_aligned, validate_columns
 from ._matrix import as_matrix
 from ._problem import AnyProblem, Start
 from ._storage import Saveable
@@ -85,12 +85,6 @@ class LinearModel(Estimator):
     __metadata_request__fit: ClassVar = {"offset": True}
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
-
-    def _stored_state(self) -> dict[str, Any]:
-        # A Series is saved as an array, which would lose the names that it goes by.
-        state = super()._stored_state()
-        options = state.keys() & {"penalty_factor", "bounds", "feature_groups"}
-        return state | {name: labelled_as_dict(state[name]) for name in options}
 
     def _warm_start(self, problem: AnyProblem) -> Start | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):

@@ -131,15 +131,6 @@ def check_aligned(X: Any, **per_row: Any) -> None:
             )
 
 
-def labelled_as_dict(option: Any) -> Any:
-    """A labelled Series as a dict, also on each side of a pair. Anything else is as it was."""
-    if type(option) in (tuple, list) and len(option) == 2:
-        return type(option)(map(labelled_as_dict, option))
-    if _is_instance(option, "pandas", "Series") and option.index.is_unique:
-        return option if _has_default_index(option) else option.to_dict()
-    return option
-
-
 def is_keyed(option: Any) -> bool:
     return isinstance(option, Mapping) or _is_instance(option, "pandas", "Series")
 

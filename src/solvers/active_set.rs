@@ -392,13 +392,6 @@ pub fn minimise(
 ) -> Result<Option<InnerSolution>> {
     let Some(mut set) = ActiveSet::new(problem, root, from) else { return Ok(None) };
     let passes = set.minimise(200 + 10 * from.len(), monitor)?;
-    if std::env::var("T").is_ok() {
-        eprintln!(
-            "   active {passes} dec {:.1e} root {:?}",
-            set.decrease,
-            root.map(|r| (r.basis.weak.len(), r.null.directions.len()))
-        );
-    } // TRACE
     set.change_faces(|face, v, _| face.widen(v));
     let mut target = set.coefficients(&set.v);
     target.iter_mut().zip(problem.terms).for_each(|(w, term)| *w = term.clamp(*w));

@@ -150,12 +150,6 @@ impl<'a> Certifier<'a> {
         let correction = margin.plain * (cost + intercept)
             + margin.clamped * cost.min(clamped)
             + intercept.min(clamped) / NOISE_CURVATURE;
-        if std::env::var("T").is_ok() {
-            eprintln!(
-                "   lg {:.1e} cost {cost:.1e} icpt {intercept:.1e} round {:.1e}",
-                point.sums.loss_gap, point.rounding
-            );
-        } // TRACE
         // Each part is a squared distance between the two points.
         let curved = point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt();
         // Where the loss is straight, rounding is of first order.

@@ -27,6 +27,8 @@ const NEWTON_STEPS: f64 = 10.0;
 /// The active-set method binds one kink a step, and semismooth Newton many. Up to this many columns,
 /// the first still takes fewer steps.
 const LARGEST_ACTIVE_SET: usize = 256;
+/// A group has one kink for all its columns.
+const LARGEST_GROUP_ACTIVE_SET: usize = 600;
 /// After a solve that needed it, this many more use it before gradient steps are tried again.
 const EXACT_SOLVES: usize = 30;
 /// Gradient steps between two looks at their cost.
@@ -178,8 +180,10 @@ impl Coupled {
         let mut runs: Vec<Momentum> =
             models.iter().map(|model| Momentum::new(model, self.curvature)).collect();
 
-        let is_small = !hessian.matrix().is_empty()
-            && hessian.len() <= crate::knob("AS", LARGEST_ACTIVE_SET as f64) as usize;
+        let blocks = problems[0].penalty.blocks();
+        let are_groups = blocks.iter().all(|block| block.norm.as_group(1).is_some());
+        let largest = if are_groups { LARGEST_GROUP_ACTIVE_SET } else { LARGEST_ACTIVE_SET };
+        let is_small = !hessian.matrix().is_empty() && hessian.len() <= largest;
         // The start is on the last solution's face, which gradient steps would leave.
         let skips = is_small && self.exact_solves > 0;
         let (mut passes, mut needs_newton) = (0, skips);
@@ -221,11 +225,8 @@ impl Coupled {
                     .flatten();
                 exact.map_or_else(|| semismooth::minimise(model, point, &products, monitor), Ok)
             })?;
-        self.exact_solves = if skips {
-            self.exact_solves - 1
-        } else {
-            crate::knob("EX", EXACT_SOLVES as f64) as usize * usize::from(needs_newton)
-        };
+        self.exact_solves =
+            if skips { self.exact_solves - 1 } else { EXACT_SOLVES * usize::from(needs_newton) };
         solutions.iter_mut().for_each(|solution| solution.passes = 0);
         solutions[0].passes = passes;
         Ok(solutions)

@@ -165,7 +165,7 @@ impl Newton<'_> {
         let selects = self.interior().has_flat_side()
             && self.penalty.terms().iter().any(|term| term.l1 > 0.0);
         for round in 1.. {
-            if round == 1 || !saved && mu >= crate::knob("RS", RESTART_SHARE) * scale {
+            if round == 1 || !saved && mu >= RESTART_SHARE * scale {
                 self.interior().save();
                 self.restart_mu = Some(mu);
             } else {
@@ -255,14 +255,6 @@ impl Newton<'_> {
                 self.distrust();
             }
             daring &= idle < PATIENCE / 2;
-            if std::env::var("T").is_ok() {
-                eprintln!(
-                    "ipm r{round} a {alpha:.2e} F {objective:.10e} est {estimate:.1e} bound {bound:.1e} gap {gap:.1e} aim {aim:.1e} mu {mu:.1e} sh {:.1e} give {give:.1e} meas {} comp {}",
-                    progress.share,
-                    self.precision.is_measured,
-                    self.sums.is_compensated()
-                );
-            } // TRACE
             let high = found.objective.max(self.null.high_floor);
             let (gap, scale) = if idle > 2 && gap > tol && gap * scale <= tol * high {
                 (gap * scale / high, high)

@@ -140,21 +140,6 @@ impl Newton<'_> {
             }
             let (mut stop, gap, scale) =
                 self.judge(&mut lane, step.decrease, finding, gaps[k], is_final);
-            if std::env::var("T").is_ok() {
-                eprintln!(
-                    "cert r{round} a {:.2e} F {objective:.10e} est {:.1e} gap {bound:.1e} lg {:.1e} cl {:.1e} dec {:.1e} nb {} meas {} comp {} k {} damp {:.0e}",
-                    lane.alpha,
-                    finding.estimate,
-                    finding.sums.loss_gap,
-                    finding.sums.clamped,
-                    step.decrease,
-                    finding.sums.near_boundary,
-                    self.precision.is_measured,
-                    self.sums.is_compensated(),
-                    self.set.columns.len(),
-                    self.damping
-                );
-            } // TRACE
             if stop == Some(Stop::Stalled) && self.can_sharpen() {
                 stop = None;
             }
