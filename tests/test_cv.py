@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rustglm as rg
-from rustglm._selection import choose
+from rustglm._selection.choice import choose
 from sklearn import config_context, metrics
 from sklearn import model_selection as ms
 from sklearn.datasets import load_breast_cancer

@@ -5,8 +5,9 @@ from types import ModuleType
 
 from . import io, losses, penalties, prox
 from ._core import __version__
-from ._cv import GLMClassifierCV, GLMRegressorCV
-from ._glm import GLMClassifier, GLMRegressor
+from ._estimators.cv import GLMClassifierCV, GLMRegressorCV
+from ._estimators.glm import GLMClassifier, GLMRegressor
+from ._estimators.path import GLMPath, glm_path
 from ._online.curve import LearningCurve, online_learning_curve
 from ._online.estimators import (
     OnlineGLMClassifier,
@@ -15,7 +16,6 @@ from ._online.estimators import (
     OnlineSVMClassifier,
 )
 from ._online.search import OnlineSearchCV
-from ._path import GLMPath, glm_path
 from ._storage import load
 
 __all__ = [

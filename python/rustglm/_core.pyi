@@ -5,15 +5,15 @@ from typing import Literal, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._checks import Floats, Indices
-from ._dask.problem import Census
-from ._grid import Alphas
-from ._matrix import Matrix
-from ._model import ModelData
+from ._backends.dask.problem import Census
+from ._input.checks import Floats, Indices
+from ._input.matrices import Matrix
 from ._online.state import Settings
-from ._penalty import Penalty
-from ._problem import Problem, Start
-from ._runtime import Runtime
+from ._spec.grid import Alphas
+from ._spec.penalty import Penalty
+from ._spec.problem import Problem, Start
+from ._spec.runtime import Runtime
+from ._tick.model import ModelData
 from .prox._base import Stage
 from .simulation._draw import Law, Output
 from .solver._base import Options

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from . import _core
-from ._checks import Floats, count, flag
-from ._matrix import MOST_COLUMNS
-from ._runtime import Runtime, thread_count
+from ._input.checks import Floats, count, flag
+from ._input.matrices import MOST_COLUMNS
+from ._spec.runtime import Runtime, thread_count
 
 __all__ = ["SvmlightStream", "read_svmlight", "stream_svmlight"]
 

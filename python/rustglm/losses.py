@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ._checks import Floats, fraction, non_negative, number, one_of, refuse_where
+from ._input.checks import Floats, fraction, non_negative, number, one_of, refuse_where
 from ._storage import Stored
 
 __all__ = [

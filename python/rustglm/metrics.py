@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from ._checks import finite_values, number
+from ._input.checks import finite_values, number
 
 __all__ = ["support_fdp", "support_recall"]
 

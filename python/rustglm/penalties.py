@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtri
 
-from ._checks import Floats, fraction
+from ._input.checks import Floats, fraction
 from ._storage import Stored
 
 __all__ = ["TV", "Binarsity", "BlockPenalty", "Group", "Slope", "SparseGroup"]

@@ -12,13 +12,13 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator
-from .._checks import Floats, Indices, count, flag
-from .._frames import check_aligned, validate_columns
-from .._matrix import Matrix, as_matrix
-from .._predict import linear_predictions
-from .._runtime import progress
-from .._targets import as_column, find_classes, sample_weights
+from .._backends.predict import linear_predictions
+from .._estimators.base import Estimator
+from .._input.checks import Floats, Indices, count, flag
+from .._input.frames import check_aligned, validate_columns
+from .._input.matrices import Matrix, as_matrix
+from .._input.targets import as_column, find_classes, sample_weights
+from .._spec.runtime import progress
 from .locks import lock_of
 from .state import OnlineState, Settings
 from .stream import Checkpoint, train_on_stream

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from .. import _core
-from .._checks import Floats, count, is_integer
-from .._runtime import Runtime, thread_count
+from .._input.checks import Floats, count, is_integer
+from .._spec.runtime import Runtime, thread_count
 from .base import require_online
 from .scoring import Judge
 

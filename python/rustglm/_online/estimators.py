@@ -8,10 +8,10 @@ from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .. import _predict
-from .._checks import Floats, flag, number, one_of
-from .._frames import check_aligned
-from .._penalty import L1_RATIOS
+from .._backends import predict as _predict
+from .._input.checks import Floats, flag, number, one_of
+from .._input.frames import check_aligned
+from .._spec.penalty import L1_RATIOS
 from ..losses import Loss, _as_loss, _is_logistic, _needs_non_negative
 from .base import OnlineModel
 from .state import Settings

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._checks import Indices, vector
-from .._frames import check_aligned
-from .._matrix import as_matrix
-from .._problem import Problem
-from .._runtime import Runtime, thread_count
-from .._scoring import Scorer, core_metric
-from .._targets import as_column, sample_weights
+from .._input.checks import Indices, vector
+from .._input.frames import check_aligned
+from .._input.matrices import as_matrix
+from .._input.targets import as_column, sample_weights
+from .._selection.scoring import Scorer, core_metric
+from .._spec.problem import Problem
+from .._spec.runtime import Runtime, thread_count
 from .base import OnlineModel
 
 

@@ -10,10 +10,10 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator
-from .._checks import Floats, count
-from .._runtime import progress
-from .._splits import split_rows
+from .._estimators.base import Estimator
+from .._input.checks import Floats, count
+from .._selection.splits import split_rows
+from .._spec.runtime import progress
 from ..losses import _as_loss
 from .base import OnlineModel, require_online
 from .scoring import Judge

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, refuse_where, vector
+from .._input.checks import Floats, refuse_where, vector
+from .._input.targets import refuse_missing_labels
 from .._storage import Stored
-from .._targets import refuse_missing_labels
 from ..losses import Loss, _as_loss
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import count
-from .._frames import check_aligned
-from .._matrix import Matrix, as_matrix
-from .._runtime import Progress
+from .._input.checks import count
+from .._input.frames import check_aligned
+from .._input.matrices import Matrix, as_matrix
+from .._input.targets import as_column
+from .._spec.runtime import Progress
 from .._storage import load, remove_partial_files
-from .._targets import as_column
 from ..io import SvmlightStream
 from .training import train_batch
 

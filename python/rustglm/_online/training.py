@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, Indices
-from .._matrix import Matrix
-from .._runtime import Runtime, thread_count
-from .._targets import batch_weights
+from .._input.checks import Floats, Indices
+from .._input.matrices import Matrix
+from .._input.targets import batch_weights
+from .._spec.runtime import Runtime, thread_count
 
 if TYPE_CHECKING:
     from .base import OnlineModel

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .._checks import count
-from .._matrix import MOST_COLUMNS
+from .._input.checks import count
+from .._input.matrices import MOST_COLUMNS
 from ._cache import Cache
 from ._formats import UnreadableError, read, with_width
 

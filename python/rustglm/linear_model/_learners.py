@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from .._base import Classifier, Regressor
-from .._checks import Floats, non_negative, one_of, vector
-from .._frames import check_aligned
-from .._learner import Learner, strength
-from .._penalty import Penalty, make_blocks, refuse_single_columns
-from .._predict import lazy_on_dask
+from .._backends.predict import lazy_on_dask
+from .._estimators.base import Classifier, Regressor
+from .._input.checks import Floats, non_negative, one_of, vector
+from .._input.frames import check_aligned
+from .._spec.penalty import Penalty, make_blocks, refuse_single_columns
 from ..penalties import TV, Binarsity
 from ..prox import Prox, ProxBinarsity, ProxTV
 from ..prox._coupled import checked_blocks
+from ._base import Learner, strength
 
 
 class _GLMLearner(Learner):

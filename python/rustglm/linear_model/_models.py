@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, xlogy
 
 from .. import _core, losses
-from .._checks import Floats, non_negative, one_of, vector
-from .._model import Model, SmoothModel, runtime_for
+from .._input.checks import Floats, non_negative, one_of, vector
+from .._tick.model import Model, SmoothModel, runtime_for
 
 
 class ModelLinReg(SmoothModel):

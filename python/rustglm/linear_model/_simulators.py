@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._checks import (
+from .._backends.predict import linear_predictions
+from .._input.checks import (
     Floats,
     check_seed,
     count,
@@ -21,9 +22,8 @@ from .._checks import (
     refuse_where,
     vector,
 )
-from .._described import Described, timestamp
-from .._matrix import MOST_ROWS, as_matrix
-from .._predict import linear_predictions
+from .._input.matrices import MOST_ROWS, as_matrix
+from .._tick.described import Described, timestamp
 from ..simulation import features_normal_cov_toeplitz, features_normal_cov_uniform
 from ..simulation._draw import Law, Output, draw
 from ..simulation._features import correlation

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._checks import one_of
+from .._input.checks import one_of
 from .._online.curve import LearningCurve
 from ._axes import add_legend, axes_or_new
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._checks import one_of
+from .._input.checks import one_of
 from ..solver import History
 from ._axes import add_legend
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from .._checks import finite_values
-from .._model import Model
+from .._input.checks import finite_values
+from .._tick.model import Model
 from ..losses import _as_loss
 from ._axes import add_legend, axes_or_new
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats, is_integer, vector
-from .._cv import _GLMCV
-from .._path import GLMPath
+from .._estimators.cv import _GLMCV
+from .._estimators.path import GLMPath
+from .._input.checks import Floats, is_integer, vector
 from ._axes import add_legend, axes_or_new
 
 if TYPE_CHECKING:

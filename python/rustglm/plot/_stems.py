@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._checks import finite_values, flag, one_of, refuse_where, vector
+from .._input.checks import finite_values, flag, one_of, refuse_where, vector
 
 
 def stems(

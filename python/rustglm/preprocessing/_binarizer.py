@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats, count, flag, one_of
-from .._described import Described
-from .._frames import validate_columns
+from .._input.checks import Floats, count, flag, one_of
+from .._input.frames import validate_columns
+from .._tick.described import Described
 from ._blocks import Bins, Categories, as_numbers
 from ._columns import Column, as_table, column_keys, columns, holds_codes
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats, finite_values, floats
-from .._frames import column_name
+from .._input.checks import Floats, finite_values, floats
+from .._input.frames import column_name
 from ._columns import Column, is_numeric
 
 Codes = NDArray[np.intp]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .. import _frames
-from .._checks import is_masked, refuse_times
+from .._input import frames
+from .._input.checks import is_masked, refuse_times
 
 Column = NDArray[Any]
 
@@ -31,7 +31,7 @@ def _is_missing(value: Any) -> bool:
 def _checked(values: Any, key: Hashable) -> Column:
     # One gather from a row-major table saves several strided passes.
     column = np.ascontiguousarray(values)
-    refuse_times(column, _frames.column_name(key))
+    refuse_times(column, frames.column_name(key))
     if column.dtype.kind == "c" or column.ndim != 1:
         raise ValueError(f"column {key!r} of X must hold real numbers or strings: {column.dtype}")
     if is_numeric(column):
@@ -55,7 +55,7 @@ def as_table(X: Any) -> Any:
         raise TypeError("X must be an array or a data frame; sparse input is not supported")
     if is_masked(X):
         raise ValueError("X has masked entries; fill them in or drop their rows")
-    if not _frames.is_frame(X):
+    if not frames.is_frame(X):
         # NumPy would turn the numbers in a list into strings, if it has any string.
         mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
         return check_array(X, dtype=object if mixed else None, ensure_all_finite=False)
@@ -65,7 +65,7 @@ def as_table(X: Any) -> Any:
 
 
 def column_keys(table: Any) -> list[Hashable]:
-    return _frames.column_keys(table) or [str(index) for index in range(table.shape[1])]
+    return frames.column_keys(table) or [str(index) for index in range(table.shape[1])]
 
 
 def holds_codes(table: Any, key: Hashable, column: Column) -> bool:
@@ -73,7 +73,7 @@ def holds_codes(table: Any, key: Hashable, column: Column) -> bool:
 
     An array of strings has turned its numbers into text too, so there only a leading zero tells.
     """
-    if _frames.is_frame(table) and _frames.is_categorical(table[key]):
+    if frames.is_frame(table) and _frames.is_categorical(table[key]):
         return True
     if is_numeric(column):
         return False

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, floats, number
-from .._described import Described
+from .._input.checks import Floats, floats, number
+from .._tick.described import Described
 
 
 class _Ball(Described):

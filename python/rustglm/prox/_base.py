@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import (
+from .._input.checks import (
     Floats,
     check_out,
     flag,
@@ -19,7 +19,7 @@ from .._checks import (
     number,
     vector,
 )
-from .._described import Checked
+from .._tick.described import Checked
 
 
 class Stage(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _core
-from .._checks import Floats, Indices, count, floats, fraction, optional
+from .._input.checks import Floats, Indices, count, floats, fraction, optional
 from ..penalties import TV, Binarsity, BlockPenalty, Group, Slope
 from ._base import Prox
 from ._separable import _Range, _Scaled

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, ClassVar
 
-from .._checks import Floats, finite_values, non_negative, number
+from .._input.checks import Floats, finite_values, non_negative, number
 from ._base import Prox
 
 _Range = tuple[int, int] | None

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
-from .._base import Regressor
-from .._checks import Floats, flag, fraction, one_of, positive
-from .._glm import GLMRegressor
-from .._learner import Learner, strength
-from .._matrix import Matrix, as_matrix
-from .._model import ModelData
-from .._penalty import Penalty, make_blocks
-from .._problem import Problem
+from .._estimators.base import Regressor
+from .._estimators.glm import GLMRegressor
+from .._input.checks import Floats, flag, fraction, one_of, positive
+from .._input.matrices import Matrix, as_matrix
+from .._spec.penalty import Penalty, make_blocks
+from .._spec.problem import Problem
+from .._tick.model import ModelData
+from ..linear_model._base import Learner, strength
 from ..penalties import Slope
 from ..prox import Prox, ProxMulti, ProxSlope
 from ..solver import Solver

@@ -1,8 +1,8 @@
 """Models that outliers sway little. r is the residual z - y, and m the margin y z."""
 
 from .. import losses
-from .._checks import positive
-from .._model import Model, SmoothModel
+from .._input.checks import positive
+from .._tick.model import Model, SmoothModel
 
 
 class _WithThreshold(Model):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._checks import finite_values
+from .._input.checks import finite_values
 
 _NORMAL_QUARTILE = float(ndtri(0.75))
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, fixed_seed, float_type
-from .._runtime import Runtime, thread_count
+from .._input.checks import Floats, fixed_seed, float_type
+from .._spec.runtime import Runtime, thread_count
 
 Output = NDArray[np.floating[Any]]
 

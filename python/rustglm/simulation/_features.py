@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .. import _core
-from .._checks import count, fixed_seed, float_type, number
-from .._matrix import MOST_COLUMNS, MOST_ROWS
+from .._input.checks import count, fixed_seed, float_type, number
+from .._input.matrices import MOST_COLUMNS, MOST_ROWS
 from ._draw import Law, Output, draw, runtime_for, stream_key
 
 

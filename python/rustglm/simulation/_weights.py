@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_seed, count, float_type, is_integer, number
-from .._matrix import MOST_COLUMNS
+from .._input.checks import check_seed, count, float_type, is_integer, number
+from .._input.matrices import MOST_COLUMNS
 from ._draw import Law, Output, draw
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
-from .._checks import Floats, count, float_type, number, optional, positive, vector
-from .._described import Checked, timestamp
-from .._model import Model, ModelData, runtime_for
+from .._input.checks import Floats, count, float_type, number, optional, positive, vector
+from .._tick.described import Checked, timestamp
+from .._tick.model import Model, ModelData, runtime_for
 from ..prox._base import Prox, Stage
 from ..prox._multi import exact_stages
 from ._history import History

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from .._checks import flag, fraction, number
-from .._model import ModelData
+from .._input.checks import flag, fraction, number
+from .._tick.model import ModelData
 from ..prox import Prox, ProxL2Sq, ProxZero
 from ..prox._base import Stage
 from ..prox._multi import checked_proxs, exact_stages

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Floats, finite_values
-from .._described import Described
+from .._input.checks import Floats, finite_values
 from .._storage import Stored
+from .._tick.described import Described
 
 
 class History(Described, Stored):

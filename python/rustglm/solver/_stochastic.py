@@ -9,8 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._checks import Floats, check_seed, count, fixed_seed, one_of, optional, positive, vector
-from .._model import ModelData, thread_option
+from .._input.checks import (
+    Floats,
+    check_seed,
+    count,
+    fixed_seed,
+    one_of,
+    optional,
+    positive,
+    vector,
+)
+from .._tick.model import ModelData, thread_option
 from ..prox._base import Stage
 from ._base import Run, Solver, _count
 

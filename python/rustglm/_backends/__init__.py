@@ -1,0 +1,1 @@
+"""Where a problem is solved and a model is applied: in memory or on Dask."""

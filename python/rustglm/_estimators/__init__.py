@@ -1,0 +1,1 @@
+"""The batch estimators and `glm_path`."""

@@ -1,0 +1,201 @@
+"""What plain and cross-validated estimators share: fitted state, predictions and scores."""
+
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .. import losses, penalties
+from .._backends import predict as _predict
+from .._input.checks import Floats, flag, is_dask, refuse_dask
+from .._input.frames import check_aligned, validate_columns
+from .._input.matrices import as_matrix
+from .._spec.coefficients import flattened
+from .._spec.problem import AnyProblem, Start
+from .._storage import Saveable
+from ..losses import Loss, _is_logistic, _needs_non_negative
+from ..penalties import BlockPenalty
+
+#: The options whose objects have parameters of their own, with the names that stand for objects.
+_NESTED: dict[str, dict[str, Any]] = {"loss": losses._BY_NAME, "penalty": penalties._BY_NAME}
+
+
+def _parameters_of(value: Any) -> dict[str, Any]:
+    return asdict(value) if isinstance(value, Loss | BlockPenalty) else {}
+
+
+def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
+    """Losses and penalties are immutable and may be shared, so a change makes a new one."""
+    found = _NESTED[option].get(value) if isinstance(value, str) else value
+    own = _parameters_of(found)
+    if unknown := sorted(changes.keys() - own.keys()):
+        raise ValueError(
+            f"Invalid parameter {unknown[0]!r} for {option}={value!r}, which has {list(own)}"
+        )
+    changed = replace(cast(Any, found), **changes)
+    return value if changed == value else changed
+
+
+class Estimator(Saveable, BaseEstimator):
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Takes the `locals()` of a constructor."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments; with `deep`, also such as ``loss__power``."""
+        params: dict[str, Any] = super().get_params(deep)
+        for option in _NESTED if deep else ():
+            own = _parameters_of(params.get(option))
+            params |= {f"{option}__{name}": value for name, value in own.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. ``loss__power=1.3`` replaces the loss by one with that power."""
+        for option in _NESTED.keys() & self.get_params(deep=False).keys():
+            keys = [key for key in params if key.startswith(f"{option}__")]
+            if changes := {key.partition("__")[2]: params.pop(key) for key in keys}:
+                value = params.get(option, getattr(self, option))
+                params[option] = _with_parameters(value, option, changes)
+        super().set_params(**params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearModel(Estimator):
+    _classifies: ClassVar[bool]
+    loss: str | Loss
+    n_jobs: int | None
+    verbose: bool
+    warm_start: bool
+    l1_ratio: Any
+    penalty: Any
+
+    #: Stands in for a missing `offset` argument, for scorers that cannot pass one.
+    _bound_offset: Floats | None = None
+
+    __metadata_request__fit: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+
+    def _warm_start(self, problem: AnyProblem) -> Start | None:
+        if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
+            return None
+        (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.shape[1]
+        if width != n_features:
+            raise ValueError(
+                f"X has {n_features} features, but warm_start continues a fit with {width}"
+            )
+        if outputs != problem.outputs[0]:
+            raise ValueError(
+                "y has another number of classes than the fit that warm_start continues"
+            )
+        return flattened(self.coef_, getattr(self, "intercept_", 0.0))
+
+    def _set_model(self, X: Any, problem: AnyProblem, coef: Floats, intercept: Any) -> None:
+        """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
+        validate_columns(self, X._meta if is_dask(X) else X, reset=True)
+        self.n_features_in_ = coef.shape[-1]
+        self._fitted_loss = problem.loss
+        self._needs_offset = problem.needs_offset
+        self.coef_: Floats = coef
+        self.intercept_: Any = intercept
+        if problem.classes is not None:
+            self.classes_ = problem.classes
+            self.coef_, self.intercept_ = np.atleast_2d(coef), np.array(intercept, ndmin=1)
+
+    def _linear_prediction(self, X: Any, offset: Any) -> Floats:
+        check_is_fitted(self)
+        matrix = as_matrix(X)
+        validate_columns(self, X, reset=False)
+        check_aligned(X, offset=offset)
+        z = _predict.class_scores(
+            matrix,
+            np.atleast_2d(self.coef_),
+            self.intercept_,
+            self._bound_offset if offset is None else offset,
+            needs_offset=self._needs_offset,
+            n_jobs=self.n_jobs,
+        )
+        return z[:, 0] if z.shape[1] == 1 else z
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        if is_dask(X):
+            from .._backends.dask.predict import score
+
+            return score(self, X, y, sample_weight, offset)
+        refuse_dask(y, "y")
+        refuse_dask(sample_weight, "sample_weight")
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        model: Any = self
+        return float(metric(y, model.predict(X, offset), sample_weight=sample_weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+
+class Classifier(ClassifierMixin, LinearModel):
+    _classifies = True
+    _multi_class: ClassVar[bool] = True
+
+    __metadata_request__decision_function: ClassVar = {"offset": True}
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
+    __metadata_request__predict_log_proba: ClassVar = {"offset": True}
+
+    @_predict.lazy_on_dask()
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """The score of `classes_[1]`; with more than two classes, a column for each."""
+        return self._linear_prediction(X, offset)
+
+    @_predict.lazy_on_dask()
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The class of the highest score; the first in a tie."""
+        return _predict.labels(self._linear_prediction(X, offset), self.classes_)
+
+    @available_if(_is_logistic)
+    @_predict.lazy_on_dask()
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The probability of each class, in the order of `classes_`."""
+        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_)
+
+    @available_if(_is_logistic)
+    @_predict.lazy_on_dask()
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The logarithm of `predict_proba`, finite even where that is 0."""
+        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy."""
+        return self._score(_predict.accuracy, X, y, sample_weight, offset)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._multi_class
+        return tags
+
+
+class Regressor(RegressorMixin, LinearModel):
+    _classifies = False
+
+    @_predict.lazy_on_dask()
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The mean of y."""
+        return _predict.means(self._linear_prediction(X, offset), self._fitted_loss)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The coefficient of determination, R2."""
+        return self._score(_predict.r2, X, y, sample_weight, offset)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = _needs_non_negative(self.loss)
+        return tags

@@ -1,0 +1,192 @@
+"""Estimators for one value of alpha."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _core
+from .._backends.dispatch import any_problem, solve_path
+from .._input.checks import Floats, number
+from .._spec.coefficients import unflattened
+from .._spec.penalty import Penalty, make_penalty
+from .._spec.problem import AnyProblem, Start
+from ..losses import Loss
+from ..penalties import BlockPenalty
+from .base import Classifier, LinearModel, Regressor
+from .convergence import warn_unless_converged
+
+
+def fit_one(
+    options: Any, problem: AnyProblem, penalty: Penalty, alpha: float, start: Start | None
+) -> tuple[_core.Path, Floats, Any]:
+    """The core's report, the coefficients and the intercept."""
+    path, coefs = solve_path(options, problem, penalty, np.array([alpha]), np.arange(1), start)
+    return path, *unflattened(problem, coefs[0], path.intercepts[0])
+
+
+class _GLM(LinearModel):
+    alpha: float | None
+
+    def _alpha(self, problem: AnyProblem) -> float:
+        if self.alpha is not None:
+            alpha = number(self.alpha, "alpha")
+            if self.penalty == "none" and alpha != 0:
+                raise ValueError("alpha has no effect with penalty='none'; leave it as None")
+            return alpha
+        if self.penalty != "none" and problem.classes is not None:
+            return 1 / problem.total_weight
+        if self.penalty not in ("none", "l2"):
+            raise ValueError(
+                f"penalty={self.penalty!r} needs an alpha; GLMRegressorCV chooses one by "
+                "cross-validation"
+            )
+        return 0.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fits the model. After an error, an earlier fit is as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            A weight of 3 counts as three copies of the row.
+        offset : array of shape (n_samples,), optional
+            Added to the linear prediction, such as the log of the exposure. Predictions then
+            need one too.
+        """
+        problem = any_problem(self, self._classifies, X, y, sample_weight, offset)
+        penalty = make_penalty(self, self.l1_ratio, problem)
+        path, coef, intercept = fit_one(
+            self, problem, penalty, self._alpha(problem), self._warm_start(problem)
+        )
+        self._set_model(X, problem, coef, intercept)
+        self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
+        self.converged_ = self.gap_ <= problem.tol
+        warn_unless_converged([path], problem)
+        return self
+
+
+class GLMClassifier(_GLM, Classifier):
+    """A linear classifier that minimises ``mean loss + alpha * penalty``, with a certificate.
+
+    With no arguments it solves the problem of scikit-learn's ``LogisticRegression()``.
+
+    Parameters
+    ----------
+    loss : str, or an object from `rustglm.losses`
+        "logistic", which is multinomial for more than two classes; or "hinge", "quadratic_hinge",
+        "smoothed_hinge" or "modified_huber", which fit each class against the rest.
+    penalty : str, or an object from `rustglm.penalties`
+        "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
+        "slope" or "binarsity". The intercept is never penalised.
+    alpha : float, optional
+        The penalty's strength; by default 1 over the total weight of the rows.
+    l1_ratio : float, optional
+        The share of L1 in "elasticnet" and "sparse_group"; by default 0.5.
+    penalty_factor : array of shape (n_features,), optional
+        Multiplies each coefficient's term. 0 leaves it unpenalised; infinity holds it at zero.
+    feature_groups : array of shape (n_features,), optional
+        Each column's group, for "group", "sparse_group" and "binarsity". A multinomial's groups
+        span all classes, and by default each has one column.
+    bounds : (lower, upper), optional
+        Each is None, a number or an array of shape (n_features,), on the scale of `coef_`.
+    fit_intercept : bool
+    standardize : bool
+        Penalises each coefficient times its column's weighted deviation (its root mean square,
+        without an intercept). X is not copied, and `coef_` is on its scale.
+    class_weight : "balanced" or dict, optional
+        Multiplies the sample weights. "balanced" gives every class the same total.
+    solver : {"auto"}
+    tol : float
+        The largest `gap_` that counts as converged.
+    max_iter : int
+        The most Newton steps; for a loss with a kink, the most smooth problems.
+    warm_start : bool
+        Starts from the last fit's coefficients.
+    random_state : int or RandomState, optional
+        The "auto" solver draws no random numbers.
+    n_jobs : int, optional
+        Threads; by default all usable cores, or ``OMP_NUM_THREADS``. It never changes the result.
+    verbose : bool
+        Shows a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray
+    gap_ : float
+        A bound on how far the objective is above its minimum, relative to its value.
+    converged_ : bool
+        Whether ``gap_ <= tol``. If not, `fit` warns and gives the cause.
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "logistic",
+        penalty: str | BlockPenalty = "l2",
+        alpha: float | None = None,
+        *,
+        l1_ratio: float | None = None,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class GLMRegressor(_GLM, Regressor):
+    """A regression model that minimises ``mean loss + alpha * penalty``, with a certificate.
+
+    With no arguments it solves the problem of scikit-learn's ``LinearRegression()``. The options
+    not listed here are those of `GLMClassifier`.
+
+    Parameters
+    ----------
+    loss : str, or an object from `rustglm.losses`
+        "squared" (half the squared residual), "poisson", "gamma", "tweedie", "huber", "absolute",
+        "quantile" or "epsilon_insensitive".
+    alpha : float, optional
+        The penalty's strength. It is 0 by default under "l2"; the other penalties need a value.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    gap_, converged_, n_iter_
+        As in `GLMClassifier`.
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared",
+        penalty: str | BlockPenalty = "l2",
+        alpha: float | None = None,
+        *,
+        l1_ratio: float | None = None,
+        penalty_factor: Any = None,
+        feature_groups: Any = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store_parameters(locals())

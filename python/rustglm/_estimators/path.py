@@ -1,0 +1,172 @@
+"""Regularisation paths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+
+from .. import _core
+from .._backends import predict as _predict
+from .._backends.dispatch import any_problem, solve_path
+from .._input.checks import Floats
+from .._input.frames import check_aligned, column_names, validate_columns
+from .._input.matrices import as_matrix
+from .._spec.coefficients import unflattened
+from .._spec.grid import Places, make_grid
+from .._spec.penalty import make_penalty
+from .._spec.problem import AnyProblem
+from .._storage import Saveable
+from ..losses import Loss, _is_logistic
+from ..penalties import BlockPenalty
+from .convergence import warn_unless_converged
+
+
+def _check_names(X: Any, fitted: NDArray[np.object_] | None) -> None:
+    """Where both have names, with the error that an estimator gives."""
+    if fitted is not None and column_names(X) is not None:
+        estimator = BaseEstimator()
+        estimator.feature_names_in_ = fitted
+        validate_columns(estimator, X, reset=False)
+
+
+@dataclass(frozen=True, eq=False)
+class GLMPath(Saveable):
+    """One model for each alpha. Every array, and every prediction, has the alphas first.
+
+    Attributes
+    ----------
+    alphas, intercepts, gaps, converged, n_iter : ndarray of shape (n_alphas,)
+    coefs : ndarray of shape (n_alphas, n_features)
+        With more than two classes, `coefs` and `intercepts` have an axis for them, second.
+    classes : ndarray, or None for a regression
+    feature_names : ndarray of shape (n_features,), or None if X had none
+    loss : str or Loss
+    """
+
+    loss: str | Loss
+    alphas: Floats = field(repr=False)
+    coefs: Floats = field(repr=False)
+    intercepts: Floats = field(repr=False)
+    gaps: Floats = field(repr=False)
+    converged: NDArray[np.bool_] = field(repr=False)
+    n_iter: NDArray[np.int64] = field(repr=False)
+    classes: NDArray[Any] | None
+    feature_names: NDArray[np.object_] | None = field(repr=False)
+    needs_offset: bool = field(repr=False)
+    n_jobs: int | None = field(repr=False)
+
+    @_predict.lazy_on_dask(axis=1)
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
+        _check_names(X, self.feature_names)
+        check_aligned(X, offset=offset)
+        z = _predict.class_scores(
+            as_matrix(X),
+            self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1]),
+            self.intercepts,
+            offset,
+            needs_offset=self.needs_offset,
+            n_jobs=self.n_jobs,
+        )
+        return z[..., 0] if z.shape[-1] == 1 else z
+
+    @_predict.lazy_on_dask(axis=1)
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The classes or the means, of shape (n_alphas, n_samples)."""
+        z = self.decision_function(X, offset)
+        return (
+            _predict.means(z, self.loss)
+            if self.classes is None
+            else _predict.labels(z, self.classes)
+        )
+
+    @_predict.lazy_on_dask(axis=1)
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The classes' probabilities, of shape (n_alphas, n_samples, n_classes)."""
+        if self.classes is None or not _is_logistic(self):
+            raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
+        return _predict.probabilities(self.decision_function(X, offset), self.classes)
+
+
+def assemble_path(
+    pieces: Sequence[_core.Path],
+    places: Places,
+    coefs: Floats,
+    problem: AnyProblem,
+    X: Any,
+    n_jobs: int | None,
+) -> GLMPath:
+    """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
+    order = np.argsort(places)
+    alphas, intercepts, gaps, n_iter = (
+        np.concatenate([getattr(piece, name) for piece in pieces])[order]
+        for name in ("alphas", "intercepts", "gaps", "iterations")
+    )
+    coefs, intercepts = unflattened(problem, coefs, intercepts)
+    return GLMPath(
+        loss=problem.loss,
+        alphas=alphas,
+        coefs=coefs,
+        intercepts=intercepts,
+        gaps=gaps,
+        converged=gaps <= problem.tol,
+        n_iter=n_iter,
+        classes=problem.classes,
+        feature_names=column_names(X),
+        needs_offset=problem.needs_offset,
+        n_jobs=n_jobs,
+    )
+
+
+def glm_path(
+    X: Any,
+    y: Any,
+    *,
+    loss: str | Loss,
+    penalty: str | BlockPenalty = "l1",
+    alphas: Any = 100,
+    alpha_min_ratio: float | None = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    l1_ratio: float | None = None,
+    penalty_factor: Any = None,
+    feature_groups: Any = None,
+    bounds: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    class_weight: Any = None,
+    solver: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int = 200,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> GLMPath:
+    """Fits one model for each alpha, each to a certified optimum.
+
+    The options not listed here are those of `GLMClassifier` and its `fit`.
+
+    Parameters
+    ----------
+    loss : str, or an object from `rustglm.losses`
+        Any of `GLMClassifier` or `GLMRegressor`.
+    alphas : int or array
+        The values, which are all solved and come back in this order; or a count, for a grid that
+        falls geometrically from the smallest alpha that zeroes every penalised coefficient. A
+        ridge has no such alpha, and starts at 1000 times the lasso's.
+    alpha_min_ratio : float, optional
+        The last alpha of an automatic grid over its first. By default 1e-4 if X has more rows
+        than columns, else 1e-2; for a ridge, a thousandth of that. The default falls by a
+        further decade for each whole factor of ten between the columns' scales.
+    """
+    options = SimpleNamespace(**locals())
+    problem = any_problem(options, None, X, y, sample_weight, offset)
+    checked_penalty = make_penalty(options, l1_ratio, problem)
+    grid, places = make_grid(options, checked_penalty, problem)
+    solved, coefs = solve_path(options, problem, checked_penalty, grid, places, None)
+    warn_unless_converged([solved], problem)
+    return assemble_path([solved], places, coefs, problem, X, n_jobs)

@@ -1,0 +1,1 @@
+"""Checks of arguments and data. No other package validates data."""

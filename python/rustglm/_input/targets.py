@@ -1,0 +1,145 @@
+"""Targets, class labels and the weights of rows."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from .checks import Floats, is_masked, non_negative, number, refuse_dask, refuse_where, vector
+
+
+def as_labels(values: Any) -> NDArray[Any]:
+    """An array in which a missing label is still missing."""
+    array = np.asarray(values)
+    # scikit-learn cannot read a StringDType, and as objects its missing entries show.
+    if array.dtype.kind == "T":
+        return array.astype(object)
+    # Among strings in a list, NumPy spells out a NaN.
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        objects = np.asarray(values, object)
+        if any(map(_is_missing, set(objects.flat))):
+            return objects
+    return array
+
+
+def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
+    """`warn` is for a y of shape (n, 1), as in scikit-learn's `fit`."""
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    refuse_dask(y, "y")
+    if is_masked(y):
+        raise ValueError("y has masked entries; drop their rows")
+    column = as_labels(y)
+    if column.ndim != 1 or column.dtype.kind == "c":
+        column = column_or_1d(column, warn=warn)
+    if len(column) != length:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {length} and {len(column)}"
+        )
+    return column
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas.NA compares as neither True nor False.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
+def refuse_missing_labels(y: NDArray[Any], name: str = "y") -> None:
+    if y.dtype.kind == "f":
+        refuse_where(~np.isfinite(y), y, name, "must not contain NaN or infinity")
+    elif y.dtype.kind in "OMm":
+        refuse_where(np.fromiter(map(_is_missing, y), bool), y, name, "must have no missing label")
+
+
+def distinct_labels(y: NDArray[Any], *, several: bool) -> NDArray[Any]:
+    refuse_missing_labels(y)
+    # Two comparisons find two classes, where np.unique would sort all rows.
+    differs = y != y[0]
+    other = int(differs.argmax())
+    more = (differs & (y != y[other])).any()
+    try:
+        classes = np.unique(y if more else y[[0, other]])
+    except TypeError:
+        raise ValueError("y mixes label types, such as numbers and strings") from None
+    if classes.dtype == object and all(isinstance(label, Real) for label in classes):
+        classes = np.array(classes.tolist())
+    if more and classes.dtype.kind == "f" and (classes % 1).any():
+        raise ValueError("Unknown label type: y is continuous, and a classifier needs classes")
+    if more and not several:
+        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes")
+    return classes
+
+
+def label_targets(y: NDArray[Any], classes: NDArray[Any]) -> Floats:
+    """y as -1 and +1 or, with more than two of the sorted classes, as their numbers."""
+    if len(classes) > 2:
+        return np.searchsorted(classes, y).astype(np.float64)
+    signs: NDArray[np.int8] = (y == classes[-1]).view(np.int8) * np.int8(2) - np.int8(1)
+    return signs.astype(np.float64)
+
+
+def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
+    """An online classifier's classes, from its first rows unless they are `given`."""
+    if given is not None and (np.ndim(given) != 1 or len(set(given)) < 2):
+        raise ValueError(f"classes must list at least two labels; got {given!r}")
+    if given is not None:
+        refuse_missing_labels(given := as_labels(given), "classes")
+    classes = distinct_labels(y if given is None else given, several=several)
+    if len(classes) > 1:
+        return classes
+    if classes.dtype.kind in "if" and abs(classes[0]) == 1:
+        return np.array([-1, 1], classes.dtype)
+    raise ValueError(f"y has only one class, {y[0]}; give classes= to partial_fit or fit_stream")
+
+
+def batch_weights(sample_weight: Any, length: int) -> Floats:
+    """Those of some of the rows, which may all be 0."""
+    given = 1.0 if sample_weight is None else sample_weight
+    return non_negative(vector(given, "sample_weight", length), "sample_weight")
+
+
+def sample_weights(sample_weight: Any, length: int) -> Floats:
+    if sample_weight is None:
+        return np.broadcast_to(1.0, length)
+    weights = batch_weights(sample_weight, length)
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == 0:
+        raise ValueError("sample_weight must contain at least one non-zero weight")
+    if total == np.inf:
+        raise ValueError("the sum of sample_weight overflows float64")
+    return weights
+
+
+def class_numbers(targets: Floats) -> NDArray[np.intp]:
+    return np.maximum(targets, 0).astype(np.intp)
+
+
+def class_weights(
+    class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
+) -> Floats:
+    """The factor of each class, for these rows."""
+    totals = np.bincount(class_numbers(targets), weights, minlength=len(classes))
+    return class_factors(class_weight, classes, np.asarray(totals, float))
+
+
+def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+    """From each class's total sample weight. Two classes must end with some weight."""
+    if class_weight is None:
+        factors = np.ones(len(classes))
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        factors = totals.sum() / len(classes) / np.where(totals > 0, totals, 1.0)
+    elif isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        unknown = [label for label in class_weight if label not in labels]
+        if unknown and not all(label in class_weight for label in labels):
+            raise ValueError(f"class_weight has {unknown}, but the classes are {labels}")
+        factors = np.array([number(class_weight.get(c, 1), f"class_weight[{c!r}]") for c in labels])
+    else:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}")
+    if np.count_nonzero(weighted := totals * factors) < 2:
+        raise ValueError(f"only one class has weight: class {classes[weighted.argmin()]} has none")
+    return factors

@@ -1,0 +1,201 @@
+"""Penalty options and grids of alphas, checked and put in the core's terms."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.checks import (
+    Floats,
+    Indices,
+    flag,
+    non_negative,
+    number,
+    one_of,
+    refuse_where,
+    vector,
+)
+from .._input.frames import by_column, is_keyed
+from .._input.targets import as_labels, refuse_missing_labels
+from ..penalties import _BY_NAME, Binarsity, BlockPenalty
+from .problem import AnyProblem
+
+#: Each penalty's share of L1; the elastic net's is the default of `l1_ratio`.
+L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
+
+
+class Blocks(NamedTuple):
+    """One norm, on each of some blocks of columns."""
+
+    norm: str
+    parameters: Floats
+    #: Block after block.
+    columns: Indices
+    lengths: Indices
+    weights: Floats
+    joins_classes: bool = False
+
+
+class Penalty(NamedTuple):
+    #: Of the elastic net on the columns that are in no block; None leaves them unpenalised.
+    l1_ratio: float | None
+    factors: Floats | None = None
+    bounds: tuple[Floats, Floats] | None = None
+    standardize: bool = False
+    blocks: tuple[Blocks, ...] = ()
+    #: The `l1_ratio` to report.
+    mix: float = 0.0
+
+
+def make_blocks(
+    kind: BlockPenalty,
+    columns: Any,
+    lengths: Any,
+    weights: Any = 1.0,
+    mix: float = 0,
+    outputs: int = 1,
+) -> Blocks:
+    columns, lengths = (np.asarray(part, np.uintp) for part in (columns, lengths))
+    core = kind._core(int(lengths.max(initial=1)), mix, outputs)
+    return Blocks(
+        *core, columns, lengths, np.full(len(lengths), weights, float), kind.joins_classes
+    )
+
+
+def refuse_single_columns(lengths: NDArray[Any], names: Sequence[Any], option: str) -> None:
+    """Under "binarsity" a group sums to 0, which would drop a lone column unseen."""
+    if (single := lengths == 1).any():
+        raise ValueError(
+            f"{option} puts column {names[single.argmax()]!r} in a group of its own, where "
+            "penalty='binarsity' would hold its coefficient at 0; give it a 0/1 column for each "
+            "of its values, or drop it"
+        )
+
+
+def _column_keys(problem: AnyProblem) -> Sequence[Hashable]:
+    """Columns without names go by their numbers."""
+    return problem.columns or range(problem.shape[1])
+
+
+def _group_codes(groups: Any, keys: Sequence[Hashable]) -> NDArray[np.intp]:
+    """A column that a dict or Series leaves out is a group of its own."""
+    if not is_keyed(groups):
+        return _label_codes(groups, len(keys))
+    alone = object()
+    labels = by_column(groups, "feature_groups", keys, alone)
+    named = np.array([label is not alone for label in labels], bool)
+    codes = np.empty(len(labels), np.intp)
+    n_alone = int((~named).sum())
+    given = _label_codes([label for label in labels if label is not alone], len(keys) - n_alone)
+    codes[named], codes[~named] = given + n_alone, np.arange(n_alone)
+    return codes
+
+
+def _label_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
+    try:
+        labels = as_labels(labels)
+    except ValueError:
+        labels = np.empty((0, 0))
+    if labels.shape != (n_features,):
+        raise ValueError(f"feature_groups must have one label for each of the {n_features} columns")
+    refuse_missing_labels(labels, "feature_groups")
+    try:
+        return np.unique(labels, return_inverse=True)[1]
+    except TypeError:
+        raise ValueError("feature_groups mixes label types, such as numbers and strings") from None
+
+
+def _blocks(
+    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: AnyProblem
+) -> Blocks:
+    d, (classes, joint) = problem.shape[1], problem.outputs
+    outputs = classes if joint and kind.joins_classes else 1
+    if "feature_groups" not in kind.options:
+        return make_blocks(kind, np.arange(d), [d])
+    if labels is None and outputs == 1:
+        raise ValueError(f"penalty={kind.name!r} needs feature_groups, a label for each column")
+    keys = _column_keys(problem)
+    codes = np.arange(d) if labels is None else _group_codes(labels, keys)
+    if isinstance(kind, Binarsity):
+        refuse_single_columns(np.bincount(codes)[codes], keys, "feature_groups")
+    weights = np.ones(codes.max() + 1)
+    if factors is not None:
+        weights[codes] = factors
+        refuse_where(
+            weights[codes] != factors, factors, "penalty_factor", "must not vary in a group"
+        )
+    # A group of factor 0 or infinity is left to the columns' own terms.
+    kept, columns = (weights > 0) & (weights < np.inf), np.argsort(codes, kind="stable")
+    columns = columns[kept[codes[columns]]]
+    return make_blocks(kind, columns, np.bincount(codes)[kept], weights[kept], mix, outputs)
+
+
+def _pair(bounds: Any, name: str) -> Any:
+    if not (
+        isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2
+    ):
+        raise ValueError(f"{name} must be a pair (lower, upper); got {bounds!r}")
+    return bounds
+
+
+def _side(side: Any, name: str, keys: Sequence[Hashable], default: float) -> Floats:
+    side = by_column(side, name, keys, default)
+    if isinstance(side, list):
+        side = [default if limit is None else limit for limit in side]
+    return vector(default if side is None else side, name, len(keys), infinite=True)
+
+
+def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
+    if is_keyed(bounds):
+        pairs = [
+            _pair(pair, "each entry of bounds")
+            for pair in by_column(bounds, "bounds", keys, (None, None))
+        ]
+        bounds = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    lower = _side(_pair(bounds, "bounds")[0], "bounds[0]", keys, -np.inf)
+    upper = _side(bounds[1], "bounds[1]", keys, np.inf)
+    empty = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+    refuse_where(empty, lower, "bounds[0]", "must leave a finite value up to bounds[1]")
+    return lower, upper
+
+
+def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
+    """The name, the object if it has blocks, and the options that it honours."""
+    if not (isinstance(penalty, BlockPenalty) and hasattr(penalty, "name")):
+        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME])
+        if name in L1_RATIOS:
+            own = {"none": (), "elasticnet": ("penalty_factor", "l1_ratio")}
+            return name, None, ("bounds", "standardize", *own.get(name, ("penalty_factor",)))
+        penalty = _BY_NAME[name]
+    return penalty.name, penalty, penalty.options
+
+
+def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
+    """`options` has the estimators' penalty options as attributes."""
+    name, kind, honoured = _kind(options.penalty)
+    keys, standardize = _column_keys(problem), flag(options.standardize, "standardize")
+    given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
+    for option, value in (
+        given | {"l1_ratio": l1_ratio, "standardize": standardize or None}
+    ).items():
+        if value is not None and option not in honoured:
+            fault = "has no effect" if kind is None else "cannot be honoured"
+            default = False if option == "standardize" else None
+            raise ValueError(f"{option} {fault} with penalty={name!r}; leave it as {default}")
+
+    bounds = None if options.bounds is None else _bounds(options.bounds, keys)
+    factors = None
+    if options.penalty_factor is not None:
+        factors = by_column(options.penalty_factor, "penalty_factor", keys, 1.0)
+        factors = vector(factors, "penalty_factor", len(keys), infinite=True)
+        non_negative(factors, "penalty_factor")
+        if bounds is not None:
+            clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))
+            refuse_where(clash, factors, "penalty_factor", "must be finite where bounds exclude 0")
+    ratio = L1_RATIOS.get("elasticnet" if "l1_ratio" in honoured else name)
+    ratio = ratio if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
+    if kind is None:
+        return Penalty(ratio, factors, bounds, standardize, mix=ratio or 0.0)
+    blocks = _blocks(kind, options.feature_groups, factors, ratio or 0.0, problem)
+    return Penalty(None, factors, None, standardize, (blocks,), ratio or 0.0)

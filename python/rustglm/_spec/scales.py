@@ -1,0 +1,65 @@
+"""The scales of the columns and of y. Those of parts of the rows can be merged."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._input.checks import Floats
+from .._input.matrices import Matrix
+from .problem import Problem
+from .runtime import Runtime
+
+
+class Scales(NamedTuple):
+    """Under the sample weights. Each array has an entry for each column, and a last one for y."""
+
+    weight: float
+    means: Floats
+    variances: Floats
+    #: The share of the weight that is on rows where the column is not 0.
+    densities: Floats
+    #: The machine epsilon of the type that X is stored in.
+    epsilon: float
+
+    @property
+    def deviations(self) -> Floats:
+        """0 for a column that is constant but for rounding."""
+        # In float64 there is room for the error of a long sum, such as of shares that add up to 1.
+        noise = max(4 * self.epsilon, 1e-13) * np.abs(self.means)
+        noise[-1] = 0
+        deviations = np.sqrt(self.variances)
+        return np.where(deviations > noise, deviations, 0.0)
+
+
+def measure_scales(problem: Problem, runtime: Runtime, *, densities: bool) -> Scales:
+    """One pass over X, and one for the densities, which are otherwise 1. Some row has weight."""
+    weight = float(problem.sample_weights.sum())
+    of_columns = problem._replace(weights=problem.sample_weights / weight)
+    targets = problem.targets[:, np.newaxis]
+    of_targets = of_columns._replace(matrix=Matrix(targets, (len(targets), 1)))
+    found = [_core.column_moments(each, runtime) for each in (of_columns, of_targets)]
+    centres, sums = map(np.concatenate, zip(*found, strict=True))
+    shifts, squares = sums.reshape(-1, 2).T
+    shares = np.ones(len(centres))
+    if densities:
+        shares[:-1] = _core.column_densities(of_columns, runtime)
+    with np.errstate(all="ignore"):
+        variances = np.maximum(squares - shifts**2, 0)
+    epsilon = float(np.finfo(problem.matrix.values.dtype).eps)
+    return Scales(weight, centres + shifts, variances, shares, epsilon)
+
+
+def merge_scales(first: Scales, second: Scales) -> Scales:
+    """Chan, Golub and LeVeque's update, which keeps the variance's digits beside a large mean."""
+    weight = first.weight + second.weight
+    a, b = first.weight / weight, second.weight / weight
+    with np.errstate(all="ignore"):
+        shift = second.means - first.means
+        return Scales(
+            weight,
+            first.means + b * shift,
+            a * first.variances + b * second.variances + a * b * shift**2,
+            a * first.densities + b * second.densities,
+            max(first.epsilon, second.epsilon),
+        )

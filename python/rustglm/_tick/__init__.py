@@ -1,0 +1,1 @@
+"""What tick's classes share."""
