@@ -2,7 +2,7 @@
 
 python tasks.py quickstart        the example
 python tasks.py test [ARGS]       all Rust and Python tests; ARGS go to pytest
-python tasks.py lint              rustfmt, clippy, ruff, mypy and the stub check
+python tasks.py lint              rustfmt, clippy, ruff, mypy, and the stub and import checks
 python tasks.py wheel [--sources] builds a wheel into dist, and tries it with the oldest
                                   dependencies that have wheels for this Python;
                                   --sources tries the sdist and git too
@@ -61,6 +61,7 @@ def lint():
     run(python, "-m", "ruff", "check")
     run(python, "-m", "mypy")
     run(python, "-m", "mypy.stubtest", "--mypy-config-file", "pyproject.toml", "rustglm._core")
+    run(python.with_name("lint-imports"), "--no-cache", PYTHONPATH=str(ROOT / "python"))
 
 
 def try_install(*requirements):

@@ -36,7 +36,7 @@ def spread(values, chunks=CHUNKS):
 @pytest.mark.parametrize(("loss", "classes"), SMOOTH, ids=str)
 def test_the_optimum_is_that_in_memory(loss, classes, penalty):
     X, y, weights, groups = draw(loss, 200, classes=classes)
-    y += 3 * (as_loss(loss)._core[0] == "poisson_identity")
+    y += 3 * as_loss(loss)._constrains_domain
     # Sorted, so that some partitions have one class.
     order = np.argsort(y)
     X, y, offset = X[order] + 1, y[order], None if classes > 2 else np.linspace(0, 0.3, 200)

@@ -147,11 +147,36 @@ def test_one_progress_bar_runs_to_the_end(capsys):
         (lambda: rg.GLMRegressorCV(alphas=7, cv=3, verbose=True).fit(X, y), 28),
         (lambda: rg.glm_path(X, y, loss="squared", verbose=True), 100),
         (lambda: rg.GLMRegressor(verbose=True).fit(X, y), 1),
+        (lambda: rg.GLMRegressor(verbose=1).fit(X, y), 1),
     ]:
         call()
         shown = capsys.readouterr().err
         assert shown.count("\n") == 1
         assert f"{total}/{total}" in shown.split("\r")[-1]
+
+
+@pytest.mark.parametrize("verbose", [False, True, 0, 1, 2])
+@pytest.mark.parametrize(
+    ("entry", "lazy", "fit"),
+    [
+        ("fit_path", False, lambda X, y, **given: rg.GLMRegressor(**given).fit(X, y)),
+        ("fit_path", False, lambda X, y, **given: rg.glm_path(X, y, loss="squared", **given)),
+        ("cross_validate", False, lambda X, y, **given: rg.GLMRegressorCV(**given).fit(X, y)),
+        ("fit_remote", True, lambda X, y, **given: rg.GLMRegressor(**given).fit(X, y)),
+    ],
+)
+def test_only_verbose_2_prints_the_cores_log(entry, lazy, fit, verbose, monkeypatch, capsys):
+    X, y = sample("squared")
+    real = getattr(rg._core, entry)
+
+    def logging(*arguments):
+        if (log := arguments[-1].log) is not None:
+            log("a choice")
+        return real(*arguments)
+
+    monkeypatch.setattr(rg._core, entry, logging)
+    fit(pytest.importorskip("dask.array").from_array(X) if lazy else X, y, verbose=verbose)
+    assert ("a choice\n" in capsys.readouterr().out) == (verbose == 2)
 
 
 @pytest.mark.parametrize("level", ["baseline", "avx2"])

@@ -1,21 +1,31 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Literal, Self, final
+from typing import Literal, Self, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._backends.dask.problem import Census
+from ._backends.dask.paths import Request
 from ._input.checks import Floats, Indices
 from ._input.matrices import Matrix
+from ._input.rows import Rows
 from ._online.state import Settings
-from ._spec.grid import Alphas
-from ._spec.penalty import Penalty
-from ._spec.problem import Problem, Start
+from ._spec.dataset import Dataset
+from ._spec.records import (
+    Candidate,
+    DataSummary,
+    Destination,
+    FoldModels,
+    Grid,
+    Penalty,
+    Point,
+    Split,
+)
 from ._spec.runtime import Runtime
 from ._tick.model import ModelData
+from .losses import _CoreLoss
 from .prox._base import Stage
-from .simulation._draw import Law, Output
+from .simulation._draw import Law, Output, Pattern
 from .solver._base import Options
 
 __all__ = [
@@ -49,11 +59,46 @@ __all__ = [
     "row_squares",
     "score",
     "solve",
-    "survey",
+    "summarise",
     "train",
 ]
 
 __version__: str
+
+@type_check_only
+class Moments(TypedDict):
+    centres: Floats
+    sums: Floats
+
+@type_check_only
+class DesignSummary(TypedDict):
+    centres: Floats
+    pass_cost: float
+    gram_entry_cost: float
+    precision: float
+
+@type_check_only
+class Solved(TypedDict):
+    x: Floats
+    duals: Floats
+    converged: bool
+    gap: float
+
+@type_check_only
+class JournalEntry(TypedDict):
+    iteration: int
+    x: Floats
+    losses: int
+    gradients: int
+    numbers: list[tuple[str, float]]
+
+@type_check_only
+class SvmlightRows(TypedDict):
+    labels: Floats
+    values: Floats
+    indices: NDArray[np.uint32]
+    indptr: Indices
+    width: int
 
 @final
 class Path:
@@ -84,33 +129,28 @@ def check_sparse(
 ) -> bool: ...
 def predict(matrix: Matrix, coefs: Floats, out: Floats, runtime: Runtime) -> None: ...
 def draw(law: Law, key: int, out: Output, runtime: Runtime) -> None: ...
-def draw_row_lengths(pattern: tuple[int, float, int], out: Indices, runtime: Runtime) -> None: ...
+def draw_row_lengths(pattern: Pattern, out: Indices, runtime: Runtime) -> None: ...
 def draw_columns(
-    pattern: tuple[int, float, int], indptr: Indices, out: NDArray[np.uint32], runtime: Runtime
+    pattern: Pattern, indptr: Indices, out: NDArray[np.uint32], runtime: Runtime
 ) -> None: ...
 def fit_path(
-    problem: Problem,
+    data: Dataset,
     penalty: Penalty,
-    alphas: Alphas,
-    start: Start | None,
-    out: tuple[Floats, list[int]],
+    grid: Grid,
+    start: Point | None,
+    out: Destination,
     runtime: Runtime,
 ) -> Path: ...
 def cross_validate(
-    problem: Problem,
-    candidates: Sequence[tuple[Penalty, Alphas, Sequence[Start]]],
-    splits: Sequence[tuple[Indices, Indices, list[float]]],
+    data: Dataset,
+    candidates: Sequence[Candidate],
+    splits: Sequence[Split],
     sample_weights: Floats,
     metric: str | None,
     runtime: Runtime,
 ) -> list[Path]: ...
 def score(
-    problem: Problem,
-    models: tuple[Floats, list[float]],
-    test: Indices,
-    number: int,
-    metric: str,
-    runtime: Runtime,
+    data: Dataset, models: FoldModels, test: Indices, metric: str, runtime: Runtime
 ) -> list[float]: ...
 def project(norm: int, radius: float, w: Floats, out: Floats) -> bool: ...
 
@@ -125,7 +165,7 @@ def apply_prox(
 ) -> bool: ...
 def row_squares(matrix: Matrix) -> Floats: ...
 def prox_value(stages: Sequence[Stage], w: Floats) -> float: ...
-def loss_values(loss: tuple[str, float], y: float, z: Sequence[float]) -> Floats: ...
+def loss_values(loss: _CoreLoss, y: float, z: Sequence[float]) -> Floats: ...
 def model_loss(model: ModelData, coeffs: Floats, runtime: Runtime) -> float: ...
 def model_gradient(model: ModelData, coeffs: Floats, runtime: Runtime) -> tuple[float, Floats]: ...
 def hessian_norm(model: ModelData, direction: Floats, point: Floats, runtime: Runtime) -> float: ...
@@ -136,26 +176,21 @@ def solve(
     start: Floats,
     journal: Journal,
     runtime: Runtime,
-) -> tuple[Floats, Floats, bool, float]: ...
-def column_densities(problem: Problem, runtime: Runtime) -> Floats: ...
-def column_moments(problem: Problem, runtime: Runtime) -> tuple[Floats, Floats]: ...
-def survey(problem: Problem, runtime: Runtime) -> tuple[Floats, float, float, float]: ...
-def answer(problem: Problem, request: bytes, runtime: Runtime) -> Floats: ...
+) -> Solved: ...
+def column_densities(data: Dataset, runtime: Runtime) -> Floats: ...
+def column_moments(data: Dataset, runtime: Runtime) -> Moments: ...
+def summarise(data: Dataset, runtime: Runtime) -> DesignSummary: ...
+def answer(data: Dataset, request: bytes, runtime: Runtime) -> Floats: ...
 def fit_remote(
-    census: Census,
-    penalty: Penalty,
-    grid: tuple[Alphas, bool],
-    start: Start | None,
-    ask: Callable[[bytes], Floats | None],
-    runtime: Runtime,
+    summary: DataSummary, request: Request, ask: Callable[[bytes], Floats | None], runtime: Runtime
 ) -> Path: ...
-def grid_below(grid: Alphas, start: float) -> list[float]: ...
+def grid_below(grid: Grid, start: float) -> list[float]: ...
 def join_classes(paths: Sequence[Path], n_columns: int) -> Path: ...
 
 @final
 class Journal:
     def __new__(cls) -> Self: ...
-    def take(self) -> list[tuple[int, Floats, int, int, list[tuple[str, float]]]]: ...
+    def take(self) -> list[JournalEntry]: ...
 
 @final
 class Learners:
@@ -175,7 +210,7 @@ class Learners:
 
 def train(
     tasks: Sequence[tuple[Sequence[Learners], Indices | None]],
-    rows: tuple[Matrix, Floats, Floats | None],
+    rows: Rows,
     atomic: bool,
     kind: Literal["first", "later", "trial"],
     runtime: Runtime,
@@ -186,6 +221,4 @@ class SvmlightReader:
     def __new__(
         cls, path: str | PathLike[str], base: int, limit: int, block_bytes: int
     ) -> Self: ...
-    def read(
-        self, whole: bool, runtime: Runtime
-    ) -> tuple[Floats, Floats, NDArray[np.uint32], Indices, int]: ...
+    def read(self, whole: bool, runtime: Runtime) -> SvmlightRows: ...

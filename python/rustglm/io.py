@@ -46,10 +46,9 @@ class SvmlightStream:
         for path in self.paths:
             limit = self.n_features or MOST_COLUMNS
             reader = _core.SvmlightReader(path, self._base, limit, self._batch_bytes)
-            while len((rows := reader.read(whole, self._runtime))[0]):
-                labels, values, indices, indptr, seen = rows
-                width = max(width, seen, 1)
-                parts = values, indices.view(np.int32), indptr.view(np.intp)
+            while len((rows := reader.read(whole, self._runtime))["labels"]):
+                labels, width = rows["labels"], max(width, rows["width"], 1)
+                parts = rows["values"], rows["indices"].view(np.int32), rows["indptr"].view(np.intp)
                 yield sparse.csr_matrix(parts, shape=(len(labels), width)), labels
 
     def __iter__(self) -> Iterator[tuple[Any, Floats]]:

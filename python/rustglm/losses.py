@@ -5,9 +5,10 @@ z is the linear prediction, r = z - y, and m = y z for labels coded -1 and +1.
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import xlogy
 
 from ._input.checks import Floats, fraction, non_negative, number, one_of, refuse_where
 from ._storage import Stored
@@ -33,17 +34,29 @@ _BY_NAME: dict[str, "Loss"] = {}
 _Kind = TypeVar("_Kind", bound=type["Loss"])
 
 
+class _CoreLoss(NamedTuple):
+    """A name in the core's registry, and that loss's parameters."""
+
+    name: str
+    parameters: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Loss(Stored):
     """What Python knows of a loss. Its formulas are in the core."""
 
     name: ClassVar[str]
     classifies: ClassVar[bool] = False
+    #: Whether z is the log-odds. Such a loss gives probabilities, and fits all classes jointly.
+    _is_log_odds: ClassVar[bool] = False
+    #: Whether one Newton step solves it.
+    _is_quadratic: ClassVar[bool] = False
+    #: Whether y must not be negative.
+    _non_negative: ClassVar[bool] = False
 
     @property
-    def _core(self) -> tuple[str, float]:
-        """The name in the core's registry, and the parameter."""
-        return self.name, float(next(iter(vars(self).values()), 0))
+    def _core(self) -> _CoreLoss:
+        return _CoreLoss(self.name, {name: float(value) for name, value in vars(self).items()})
 
     @property
     def _is_smooth(self) -> bool:
@@ -51,8 +64,13 @@ class Loss(Stored):
         return True
 
     @property
-    def _non_negative(self) -> bool:
+    def _constrains_domain(self) -> bool:
+        """Whether the loss is infinite for a negative z."""
         return False
+
+    def _saturated(self, y: Floats, weights: Floats) -> float:
+        """The least weighted sum of tick's formula. The core's formula has this subtracted."""
+        return 0.0
 
     def _check_targets(self, y: Floats) -> Floats:
         return non_negative(y, "y") if self._non_negative else y
@@ -86,6 +104,7 @@ class Logistic(_Margin):
     """log(1 + exp(-m)). With more than two classes, the multinomial loss."""
 
     name = "logistic"
+    _is_log_odds = True
 
 
 @_named
@@ -130,6 +149,7 @@ class Squared(Loss):
     """r^2 / 2."""
 
     name = "squared"
+    _is_quadratic = True
 
 
 @_named
@@ -148,8 +168,15 @@ class Poisson(_LogLink):
         one_of(self.link, "link", ["log", "exponential", "identity"])
 
     @property
-    def _core(self) -> tuple[str, float]:
-        return "poisson_identity" if self.link == "identity" else "poisson", 0.0
+    def _core(self) -> _CoreLoss:
+        return _CoreLoss("poisson_identity" if self.link == "identity" else "poisson", {})
+
+    @property
+    def _constrains_domain(self) -> bool:
+        return self.link == "identity"
+
+    def _saturated(self, y: Floats, weights: Floats) -> float:
+        return float(weights @ (y - xlogy(y, y)))
 
     def _mean(self, z: Floats) -> Floats:
         return z if self.link == "identity" else np.exp(z)
@@ -185,11 +212,16 @@ class Tweedie(_LogLink):
             )
 
     @property
-    def _core(self) -> tuple[str, float]:
-        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, self.name), float(self.power)
+    def _core(self) -> _CoreLoss:
+        return super()._core if 1 < self.power < 2 else self._limit._core
+
+    @property
+    def _limit(self) -> Loss:
+        """The loss with the same range of y. At a power of 1 or 2 it is the same loss."""
+        return Gamma() if self.power == 2 else Poisson()
 
     def _check_targets(self, y: Floats) -> Floats:
-        return (Gamma() if self.power == 2 else Poisson())._check_targets(y)
+        return self._limit._check_targets(y)
 
 
 @_named
@@ -237,12 +269,8 @@ class EpsilonInsensitive(_Kinked):
 
 def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
     """The object for a `loss` option. `classifies` says which kind it must be."""
-    found = _BY_NAME.get(loss) if isinstance(loss, str) else loss
-    if (
-        isinstance(found, Loss)
-        and hasattr(found, "name")
-        and classifies in (None, found.classifies)
-    ):
+    found = _lookup(loss)
+    if hasattr(found, "name") and classifies in (None, found.classifies):
         return found
     names = [repr(name) for name, each in _BY_NAME.items() if classifies in (None, each.classifies)]
     raise ValueError(
@@ -250,11 +278,11 @@ def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
     )
 
 
-def _is_logistic(estimator: Any) -> bool:
-    return getattr(estimator, "_fitted_loss", estimator.loss) in ("logistic", Logistic())
-
-
-def _needs_non_negative(loss: Any) -> bool:
-    """For tags, which must not fail on a bad option."""
+def _lookup(loss: Any) -> Loss:
+    """As `_as_loss`, but a bad option gives a bare `Loss`. Tags and `hasattr` must not fail."""
     found = _BY_NAME.get(loss) if isinstance(loss, str) else loss
-    return isinstance(found, Loss) and found._non_negative
+    return found if isinstance(found, Loss) else Loss()
+
+
+def _has_probabilities(estimator: Any) -> bool:
+    return _lookup(getattr(estimator, "_fitted_loss", estimator.loss))._is_log_odds

@@ -4,7 +4,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::call::Runtime;
-use super::problem::Problem;
+use super::problem::Dataset;
 use crate::design::{Row, TileStore, tile_len};
 use crate::kernels::vectorised;
 use crate::runtime::{filled, parallel};
@@ -12,27 +12,36 @@ use crate::solvers::Data;
 
 type Array<'py> = Bound<'py, PyArray1<f64>>;
 
-/// Each column's centre; and in pairs, its weighted sums of x - centre and of the square of that.
+#[derive(IntoPyObject)]
+pub struct Moments<'py> {
+    centres: Array<'py>,
+    /// Two for each column: the weighted sums of x - centre and of its square.
+    sums: Array<'py>,
+}
+
 #[pyfunction]
 pub fn column_moments<'py>(
     py: Python<'py>,
-    problem: Problem,
+    data: Dataset,
     runtime: Runtime,
-) -> PyResult<(Array<'py>, Array<'py>)> {
-    let view = problem.view()?;
+) -> PyResult<Moments<'py>> {
+    let view = data.view()?;
     let sums =
         runtime.run(py, |_| view.with_data(|data| Data { intercept: true, ..data }.moments()))?;
-    Ok((sums.centres.into_pyarray(py), sums.moments.into_flattened().into_pyarray(py)))
+    Ok(Moments {
+        centres: sums.centres.into_pyarray(py),
+        sums: sums.moments.into_flattened().into_pyarray(py),
+    })
 }
 
 /// For each column, the weight of the rows where it is not 0.
 #[pyfunction]
 pub fn column_densities<'py>(
     py: Python<'py>,
-    problem: Problem,
+    data: Dataset,
     runtime: Runtime,
 ) -> PyResult<Array<'py>> {
-    let (view, d) = (problem.view()?, problem.matrix.shape.1);
+    let (view, d) = (data.view()?, data.matrix.shape.1);
     let densities = runtime.run(py, |monitor| {
         view.with_data(|Data { design, weights, .. }| {
             let (mut out, mut store) = (filled(0.0, d)?, TileStore::default());

@@ -8,23 +8,29 @@ use pyo3::prelude::*;
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::{Stage, operator};
-use super::problem::{Floats, slice_of};
-use crate::losses;
+use super::problem::{CoreLoss, Floats, LossObject, slice_of};
 use crate::runtime::Result;
 use crate::solvers::composed::{self, Options, Record};
 use crate::solvers::{Data, Outputs};
 
 type Array<'py> = Bound<'py, PyArray1<f64>>;
 
-/// The fields of Python's `ModelData`, in order: X, the loss, the targets, the weights, whether there is
-/// an intercept and whether each row has one, and the loss's constant.
+/// Python's `ModelData`.
 #[derive(FromPyObject)]
-pub struct Model<'py>(Matrix<'py>, (String, f64), Floats<'py>, Floats<'py>, bool, bool, f64);
+pub struct Model<'py> {
+    matrix: Matrix<'py>,
+    loss: LossObject,
+    targets: Floats<'py>,
+    weights: Floats<'py>,
+    intercept: bool,
+    row_intercepts: bool,
+    constant: f64,
+}
 
 impl Model<'_> {
     fn n_coefficients(&self) -> usize {
-        let (n, d) = self.0.shape;
-        d + usize::from(self.4) + n * usize::from(self.5)
+        let (n, d) = self.matrix.shape;
+        d + usize::from(self.intercept) + n * usize::from(self.row_intercepts)
     }
 
     fn run<T: Send>(
@@ -33,16 +39,10 @@ impl Model<'_> {
         runtime: Runtime,
         work: impl FnOnce(&composed::Model) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let &Self(
-            ref matrix,
-            (ref name, parameter),
-            ref targets,
-            ref weights,
-            intercept,
-            row_intercepts,
-            constant,
-        ) = self;
-        let (view, n, loss) = (matrix.view()?, matrix.shape.0, losses::by_name(name, parameter)?);
+        let Self {
+            ref matrix, ref targets, ref weights, intercept, row_intercepts, constant, ..
+        } = *self;
+        let (view, n, loss) = (matrix.view()?, matrix.shape.0, self.loss.core.build()?);
         let (targets, weights) =
             (slice_of(targets, n, "labels")?, slice_of(weights, n, "sample_weight")?);
         runtime.run(py, |monitor| {
@@ -103,12 +103,12 @@ pub fn hessian_norm(
 #[pyfunction]
 pub fn loss_values<'py>(
     py: Python<'py>,
-    loss: (String, f64),
+    loss: CoreLoss,
     y: f64,
     mut z: Vec<f64>,
 ) -> PyResult<Array<'py>> {
     let (targets, mut values, mut curvatures) = (vec![y; z.len()], z.clone(), z.clone());
-    losses::by_name(&loss.0, loss.1)?.derivatives(&targets, &mut z, &mut values, &mut curvatures);
+    loss.build()?.derivatives(&targets, &mut z, &mut values, &mut curvatures);
     Ok(values.into_pyarray(py))
 }
 
@@ -117,8 +117,15 @@ pub fn loss_values<'py>(
 #[derive(Default)]
 pub struct Journal(Mutex<Vec<Record>>);
 
-/// The iteration, the point, the evaluations of the loss alone and with its gradient, and the rest.
-type Row<'py> = (usize, Array<'py>, usize, usize, Vec<(&'static str, f64)>);
+#[derive(IntoPyObject)]
+struct Row<'py> {
+    iteration: usize,
+    x: Array<'py>,
+    /// The evaluations so far of the loss alone, and of the loss with its gradient.
+    losses: usize,
+    gradients: usize,
+    numbers: Vec<(&'static str, f64)>,
+}
 
 #[pymethods]
 impl Journal {
@@ -129,8 +136,12 @@ impl Journal {
 
     fn take<'py>(&self, py: Python<'py>) -> Vec<Row<'py>> {
         let records = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        let row = |Record { iteration, x, calls, numbers }| {
-            (iteration, x.into_pyarray(py), calls.loss, calls.both, numbers)
+        let row = |Record { iteration, x, calls, numbers }| Row {
+            iteration,
+            x: x.into_pyarray(py),
+            losses: calls.loss,
+            gradients: calls.both,
+            numbers,
         };
         records.into_iter().map(row).collect()
     }
@@ -150,7 +161,15 @@ impl<'py> FromPyObject<'_, 'py> for Options {
     }
 }
 
-/// The point, the rows' slopes if the algorithm has them, whether it converged, and the gap.
+#[derive(IntoPyObject)]
+pub struct Solved<'py> {
+    x: Array<'py>,
+    /// The rows' slopes, if the algorithm keeps them.
+    duals: Array<'py>,
+    converged: bool,
+    gap: f64,
+}
+
 #[pyfunction]
 pub fn solve<'py>(
     py: Python<'py>,
@@ -160,16 +179,20 @@ pub fn solve<'py>(
     start: Floats,
     journal: &Journal,
     runtime: Runtime,
-) -> PyResult<(Array<'py>, Array<'py>, bool, f64)> {
+) -> PyResult<Solved<'py>> {
     let len = model.n_coefficients();
-    let start =
-        slice_of(&start, if options.algorithm == "sdca" { model.0.shape.0 } else { len }, "x0")?
-            .to_vec();
+    let start = slice_of(
+        &start,
+        if options.algorithm == "sdca" { model.matrix.shape.0 } else { len },
+        "x0",
+    )?
+    .to_vec();
     require(!operators.is_empty() && options.epoch_size > 0, "prox")?;
     let operators =
         operators.iter().map(|stages| operator(stages, len)).collect::<PyResult<Vec<_>>>()?;
     let record = |record| journal.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);
     let found = model
         .run(py, runtime, |model| composed::solve(model, &operators, &options, start, &record))?;
-    Ok((found.x.into_pyarray(py), found.duals.into_pyarray(py), found.converged, found.gap))
+    let (x, duals) = (found.x.into_pyarray(py), found.duals.into_pyarray(py));
+    Ok(Solved { x, duals, converged: found.converged, gap: found.gap })
 }

@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 
 use super::call::Runtime;
 use super::matrix::require;
-use super::problem::{Alphas, Floats, Penalty, Problem, slice_of};
-use crate::search::{self, Candidate, Fold, HeldOut, Job, Metric, Search, Validated};
+use super::problem::{Alphas, Dataset, Floats, Penalty, slice_of};
+use crate::search::{self, Fold, HeldOut, Job, Metric, Search, Validated};
 use crate::solvers::{Point, Solution, Stop};
 
 /// Solutions in the order of falling alpha. Coefficients stay sparse until they are asked for.
@@ -97,28 +97,39 @@ impl Path {
     }
 }
 
-pub type Start<'py> = (Floats<'py>, f64);
+/// Python's `Point`.
+#[derive(FromPyObject)]
+pub struct Start<'py> {
+    coef: Floats<'py>,
+    intercept: f64,
+}
 
-pub fn point((coef, intercept): &Start, len: usize) -> PyResult<Point> {
+pub fn point(Start { coef, intercept }: &Start, len: usize) -> PyResult<Point> {
     Ok(Point { coef: slice_of(coef, len, "the warm start")?.to_vec(), intercept: *intercept })
 }
 
-/// The k-th alpha's coefficients go to the row `places[k]` of `out`, which holds zeros.
+/// The k-th alpha's coefficients go to the row `places[k]` of `coefs`, which holds zeros.
+#[derive(FromPyObject)]
+pub struct Destination<'py> {
+    coefs: PyReadwriteArray2<'py, f64>,
+    places: Vec<usize>,
+}
+
 #[pyfunction]
 pub fn fit_path(
     py: Python,
-    problem: Problem,
+    data: Dataset,
     penalty: Penalty,
-    alphas: Alphas,
+    grid: Alphas,
     start: Option<Start>,
-    out: (PyReadwriteArray2<f64>, Vec<usize>),
+    out: Destination,
     runtime: Runtime,
 ) -> PyResult<Path> {
-    let d = problem.matrix.shape.1;
-    let (view, spec, grid) = (problem.view()?, penalty.spec(d)?, alphas.grid()?);
+    let d = data.matrix.shape.1;
+    let (view, spec, grid) = (data.view()?, penalty.spec(d)?, grid.grid()?);
     let d = view.outputs.coefficients(d);
     let start = start.map(|start| point(&start, d)).transpose()?;
-    let (mut out, places) = out;
+    let Destination { coefs: mut out, places } = out;
     require(out.is_c_contiguous() && d > 0 && out.shape() == [grid.count(), d], "out")?;
     let mut rows: Vec<_> = out.as_slice_mut()?.chunks_mut(d).map(Some).collect();
     let mut rows: Vec<_> = places.iter().filter_map(|&place| rows.get_mut(place)?.take()).collect();
@@ -138,33 +149,45 @@ pub fn fit_path(
     Ok(Path(Validated { path, scores: Vec::new() }))
 }
 
-type Split<'py> = (PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>, Vec<f64>);
+#[derive(FromPyObject)]
+pub struct Split<'py> {
+    train: PyReadonlyArray1<'py, usize>,
+    test: PyReadonlyArray1<'py, usize>,
+    class_weights: Vec<f64>,
+}
+
+#[derive(FromPyObject)]
+pub struct Candidate<'py> {
+    penalty: Penalty<'py>,
+    grid: Alphas<'py>,
+    starts: Vec<Start<'py>>,
+}
 
 /// For each candidate, the path on all rows and then that of each split.
 #[pyfunction]
 pub fn cross_validate(
     py: Python,
-    problem: Problem,
-    candidates: Vec<(Penalty, Alphas, Vec<Start>)>,
+    data: Dataset,
+    candidates: Vec<Candidate>,
     splits: Vec<Split>,
     sample_weights: Floats,
     metric: Option<&str>,
     runtime: Runtime,
 ) -> PyResult<Vec<Path>> {
-    let (view, (n, d)) = (problem.view()?, problem.matrix.shape);
+    let (view, (n, d)) = (data.view()?, data.matrix.shape);
     let (sample_weights, metric) =
         (slice_of(&sample_weights, n, "sample_weight")?, metric.map(Metric::by_name).transpose()?);
     let mut folds = Vec::new();
-    for (train, test, class_weights) in &splits {
+    for Split { train, test, class_weights } in &splits {
         folds.push(Fold { train: train.as_slice()?, test: test.as_slice()?, class_weights });
     }
     let mut searched = Vec::new();
-    for (penalty, alphas, starts) in &candidates {
+    for Candidate { penalty, grid, starts } in &candidates {
         let starts = starts
             .iter()
             .map(|start| point(start, view.outputs.coefficients(d)))
             .collect::<PyResult<_>>()?;
-        searched.push(Candidate { spec: penalty.spec(d)?, grid: alphas.grid()?, starts });
+        searched.push(search::Candidate { spec: penalty.spec(d)?, grid: grid.grid()?, starts });
     }
     let paths = runtime.run(py, |monitor| {
         let job = Job { settings: view.settings, monitor };
@@ -175,18 +198,26 @@ pub fn cross_validate(
     Ok(paths.into_iter().map(Path).collect())
 }
 
-/// The score of each row of `coefs` on the `test` rows, which messages call fold `number`.
+#[derive(FromPyObject)]
+pub struct FoldModels<'py> {
+    /// For messages.
+    fold: usize,
+    coefs: PyReadonlyArray2<'py, f64>,
+    intercepts: Vec<f64>,
+}
+
+/// The score of each model on the `test` rows.
 #[pyfunction]
 pub fn score(
     py: Python,
-    problem: Problem,
-    models: (PyReadonlyArray2<f64>, Vec<f64>),
+    data: Dataset,
+    models: FoldModels,
     test: PyReadonlyArray1<usize>,
-    number: usize,
     metric: &str,
     runtime: Runtime,
 ) -> PyResult<Vec<f64>> {
-    let (view, d, (coefs, intercepts)) = (problem.view()?, problem.matrix.shape.1, &models);
+    let FoldModels { fold: number, ref coefs, ref intercepts } = models;
+    let (view, d) = (data.view()?, data.matrix.shape.1);
     let d = view.outputs.coefficients(d);
     require(coefs.is_c_contiguous() && d > 0 && coefs.shape() == [intercepts.len(), d], "coefs")?;
     let (coefs, test, metric) = (coefs.as_slice()?, test.as_slice()?, Metric::by_name(metric)?);

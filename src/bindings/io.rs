@@ -15,8 +15,15 @@ use crate::runtime::Error;
 pub struct SvmlightReader(Mutex<Reader>);
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
-/// Labels, values, indices, indptr and the width.
-type Rows<'py> = (Array<'py, f64>, Array<'py, f64>, Array<'py, u32>, Array<'py, usize>, usize);
+
+#[derive(IntoPyObject)]
+struct Rows<'py> {
+    labels: Array<'py, f64>,
+    values: Array<'py, f64>,
+    indices: Array<'py, u32>,
+    indptr: Array<'py, usize>,
+    width: usize,
+}
 
 #[pymethods]
 impl SvmlightReader {
@@ -52,12 +59,12 @@ impl SvmlightReader {
             }
             Ok(())
         })?;
-        Ok((
-            labels.into_pyarray(py),
-            values.into_pyarray(py),
-            indices.into_pyarray(py),
-            starts.into_pyarray(py),
+        Ok(Rows {
+            labels: labels.into_pyarray(py),
+            values: values.into_pyarray(py),
+            indices: indices.into_pyarray(py),
+            indptr: starts.into_pyarray(py),
             width,
-        ))
+        })
     }
 }

@@ -34,7 +34,7 @@ mod core {
     #[pymodule_export]
     use super::operator::{Blocks, apply_prox, project, prox_value};
     #[pymodule_export]
-    use super::remote::{answer, fit_remote, grid_below, join_classes, survey};
+    use super::remote::{answer, fit_remote, grid_below, join_classes, summarise};
     #[pymodule_export]
     use super::simulation::{draw, draw_columns, draw_row_lengths};
     #[pymodule_export]

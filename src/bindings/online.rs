@@ -8,13 +8,13 @@ use pyo3::prelude::*;
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::ball;
-use super::problem::{Floats, slice_of};
+use super::problem::{CoreLoss, Floats, slice_of};
 use crate::design::TileStore;
 use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
 
 #[derive(FromPyObject)]
 pub struct Settings {
-    core_loss: (String, f64),
+    core_loss: CoreLoss,
     l1: f64,
     l2: f64,
     /// The norm, 1 or 2, and the radius.
@@ -59,7 +59,7 @@ impl Learners {
             .ball
             .map_or(Rule::Penalty { l1, l2 }, |(norm, radius)| Rule::Ball(ball(norm, radius)));
         let config = Config::new(
-            settings.core_loss,
+            settings.core_loss.key(),
             rule,
             settings.step,
             settings.fit_intercept,
@@ -158,18 +158,26 @@ impl Learners {
 
 type Order<'py> = Option<PyReadonlyArray1<'py, usize>>;
 
+/// Python's `Rows`.
+#[derive(FromPyObject)]
+pub struct Batch<'py> {
+    matrix: Matrix<'py>,
+    y: Floats<'py>,
+    weights: Option<Floats<'py>>,
+}
+
 /// Each task's learners take its rows in its order. With `atomic`, bad input changes nothing.
 /// `kind` names a [`Pass`].
 #[pyfunction]
 pub fn train(
     py: Python,
     mut tasks: Vec<(Vec<PyRefMut<Learners>>, Order)>,
-    rows: (Matrix, Floats, Option<Floats>),
+    rows: Batch,
     atomic: bool,
     kind: &str,
     runtime: Runtime,
 ) -> PyResult<()> {
-    let (matrix, targets, weights) = &rows;
+    let Batch { matrix, y: targets, weights } = &rows;
     let (view, n) = (matrix.view()?, matrix.shape.0);
     let targets = slice_of(targets, n, "y")?;
     let weights =

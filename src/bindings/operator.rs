@@ -63,43 +63,45 @@ impl Blocks {
     }
 }
 
-/// The fields of Python's `Stage`, in order: the range, the strengths of L1 or the norm and of L2,
-/// `positive`, the weights and the blocks.
 #[derive(FromPyObject)]
-pub struct Stage<'py>(
-    usize,
-    usize,
-    f64,
-    f64,
-    bool,
-    Option<Floats<'py>>,
-    Option<Bound<'py, Blocks>>,
-);
+pub struct Stage<'py> {
+    start: usize,
+    end: usize,
+    /// Of the L1 term, or of the blocks' norm.
+    strength: f64,
+    ridge: f64,
+    positive: bool,
+    weights: Option<Floats<'py>>,
+    blocks: Option<Bound<'py, Blocks>>,
+}
 
 /// For a vector of `len` entries.
 pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
-    let stage = |Stage(start, end, l1, l2, positive, weights, blocks): &'a Stage| {
-        require(start <= end && *end <= len, "range")?;
-        let shape = match blocks {
-            None => {
-                let weights = weights
-                    .as_ref()
-                    .map(|weights| slice_of(weights, end - start, "weights"))
-                    .transpose()?;
-                // Users may change them in place.
-                if !weights.is_none_or(are_weights) {
-                    return Err(PyValueError::new_err("weights must be finite and not negative"));
+    let stage =
+        |Stage { start, end, strength: l1, ridge: l2, positive, weights, blocks }: &'a Stage| {
+            require(start <= end && *end <= len, "range")?;
+            let shape = match blocks {
+                None => {
+                    let weights = weights
+                        .as_ref()
+                        .map(|weights| slice_of(weights, end - start, "weights"))
+                        .transpose()?;
+                    // Users may change them in place.
+                    if !weights.is_none_or(are_weights) {
+                        return Err(PyValueError::new_err(
+                            "weights must be finite and not negative",
+                        ));
+                    }
+                    Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
                 }
-                Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
-            }
-            Some(blocks) => {
-                let Blocks { norm, ranges, end: last, .. } = blocks.get();
-                require(*last <= end - start, "a block")?;
-                Shape::Blocks(*l1, &**norm, ranges)
-            }
+                Some(blocks) => {
+                    let Blocks { norm, ranges, end: last, .. } = blocks.get();
+                    require(*last <= end - start, "a block")?;
+                    Shape::Blocks(*l1, &**norm, ranges)
+                }
+            };
+            Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
         };
-        Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
-    };
     Ok(Operator { stages: stages.iter().map(stage).collect::<PyResult<_>>()? })
 }
 

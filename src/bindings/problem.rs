@@ -1,5 +1,6 @@
 //! The parts of a problem, read from the attributes of Python's records of the same names.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use numpy::{Element, PyReadonlyArray1};
@@ -23,21 +24,64 @@ pub fn slice_of<'a, T: Element>(
     require(slice.len() == len, name).map(|()| slice)
 }
 
+/// A name in the registry of losses, and that loss's parameters.
 #[derive(FromPyObject)]
-pub struct Problem<'py> {
-    pub matrix: Matrix<'py>,
-    core_loss: (String, f64),
-    /// The number of classes if that is above two, and whether they share one loss.
-    outputs: (usize, bool),
-    targets: Floats<'py>,
-    weights: Floats<'py>,
-    offsets: Option<Floats<'py>>,
-    fit_intercept: bool,
+pub struct CoreLoss {
+    name: String,
+    parameters: BTreeMap<String, f64>,
+}
+
+impl CoreLoss {
+    /// The arguments of [`losses::by_name`]. No loss has more than one parameter.
+    pub fn key(&self) -> (String, f64) {
+        (self.name.clone(), self.parameters.values().next().copied().unwrap_or(0.0))
+    }
+
+    pub fn build(&self) -> Result<Arc<dyn Loss>> {
+        let (name, parameter) = self.key();
+        losses::by_name(&name, parameter)
+    }
+}
+
+/// An object from `rustglm.losses`.
+#[derive(FromPyObject)]
+pub struct LossObject {
+    #[pyo3(attribute("_core"))]
+    pub core: CoreLoss,
+}
+
+#[derive(FromPyObject)]
+pub struct FitOptions {
+    pub loss: LossObject,
+    pub fit_intercept: bool,
     tol: f64,
     max_iter: usize,
 }
 
-pub struct ProblemView<'a> {
+impl FitOptions {
+    pub fn settings(&self) -> Settings {
+        Settings { tol: self.tol, max_iter: self.max_iter }
+    }
+}
+
+/// The linear predictions that a row has, and whether several share one loss.
+#[derive(FromPyObject)]
+struct OutputShape {
+    size: usize,
+    joint: bool,
+}
+
+#[derive(FromPyObject)]
+pub struct Dataset<'py> {
+    options: FitOptions,
+    pub matrix: Matrix<'py>,
+    outputs: OutputShape,
+    targets: Floats<'py>,
+    weights: Floats<'py>,
+    offsets: Option<Floats<'py>>,
+}
+
+pub struct DatasetView<'a> {
     matrix: MatrixView<'a>,
     loss: Arc<dyn Loss>,
     pub outputs: Outputs,
@@ -48,20 +92,21 @@ pub struct ProblemView<'a> {
     pub settings: Settings,
 }
 
-impl Problem<'_> {
-    pub fn view(&self) -> PyResult<ProblemView<'_>> {
+impl Dataset<'_> {
+    pub fn view(&self) -> PyResult<DatasetView<'_>> {
         let n = self.matrix.shape.0;
-        let (targets, (classes, joint)) = (slice_of(&self.targets, n, "y")?, self.outputs);
+        let targets = slice_of(&self.targets, n, "y")?;
+        let OutputShape { size: classes, joint } = self.outputs;
         let outputs = match (classes, joint) {
             (0..=2, _) => Outputs::One,
             (_, true) => Outputs::Joint(classes),
             (_, false) => Outputs::Separate(classes),
         };
         require(outputs == Outputs::One || targets.iter().all(|&y| (y as usize) < classes), "y")?;
-        Ok(ProblemView {
+        Ok(DatasetView {
             outputs,
             matrix: self.matrix.view()?,
-            loss: losses::by_name(&self.core_loss.0, self.core_loss.1)?,
+            loss: self.options.loss.core.build()?,
             targets,
             weights: slice_of(&self.weights, n, "sample_weight")?,
             offsets: self
@@ -69,13 +114,13 @@ impl Problem<'_> {
                 .as_ref()
                 .map(|offsets| slice_of(offsets, n, "offset"))
                 .transpose()?,
-            intercept: self.fit_intercept,
-            settings: Settings { tol: self.tol, max_iter: self.max_iter },
+            intercept: self.options.fit_intercept,
+            settings: self.options.settings(),
         })
     }
 }
 
-impl ProblemView<'_> {
+impl DatasetView<'_> {
     pub fn with_data<T>(&self, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
         let Self { targets, weights, offsets, intercept, outputs, .. } = *self;
         let design = self.matrix.design()?;
@@ -160,14 +205,14 @@ impl Penalty<'_> {
 #[derive(FromPyObject)]
 pub enum Alphas<'py> {
     Given(Floats<'py>),
-    Automatic(usize, f64),
+    Automatic { size: usize, min_ratio: f64 },
 }
 
 impl Alphas<'_> {
     pub fn grid(&self) -> PyResult<Grid<'_>> {
         Ok(match self {
             Self::Given(alphas) => Grid::Given(alphas.as_slice()?),
-            &Self::Automatic(count, min_ratio) => Grid::Automatic { count, min_ratio },
+            &Self::Automatic { size: count, min_ratio } => Grid::Automatic { count, min_ratio },
         })
     }
 }

@@ -7,108 +7,109 @@ use pyo3::types::PyBytes;
 
 use super::call::Runtime;
 use super::fit::{Path, Start, point};
-use super::problem::{Alphas, Floats, Penalty, Problem};
-use crate::losses;
+use super::problem::{Alphas, Dataset, FitOptions, Floats, Penalty};
 use crate::runtime::Error;
 use crate::search::{self, Job, Validated};
-use crate::solvers::Settings;
 use crate::solvers::remote::{self, Remote, Request};
 
 type Array<'py> = Bound<'py, PyArray1<f64>>;
 
-/// A partition's centres, the costs of a pass and of an entry of its Gram matrix, and its precision.
+/// One partition's share of a [`DataSummary`].
+#[derive(IntoPyObject)]
+pub struct DesignSummary<'py> {
+    centres: Array<'py>,
+    pass_cost: f64,
+    gram_entry_cost: f64,
+    precision: f64,
+}
+
 #[pyfunction]
-pub fn survey<'py>(
+pub fn summarise<'py>(
     py: Python<'py>,
-    problem: Problem,
+    data: Dataset,
     runtime: Runtime,
-) -> PyResult<(Array<'py>, f64, f64, f64)> {
-    let view = problem.view()?;
+) -> PyResult<DesignSummary<'py>> {
+    let view = data.view()?;
     let (centres, costs, precision) = runtime.run(py, |_| {
         view.with_data(|data| {
             data.check_weightless_rows()
                 .map(|()| (data.centres(), data.design.costs(), data.design.precision()))
         })
     })?;
-    Ok((centres.into_pyarray(py), costs.pass, costs.gram_entry, precision))
+    let centres = centres.into_pyarray(py);
+    Ok(DesignSummary {
+        centres,
+        pass_cost: costs.pass,
+        gram_entry_cost: costs.gram_entry,
+        precision,
+    })
 }
 
 #[pyfunction]
 pub fn answer<'py>(
     py: Python<'py>,
-    problem: Problem,
+    data: Dataset,
     request: &[u8],
     runtime: Runtime,
 ) -> PyResult<Array<'py>> {
     let request: Request = postcard::from_bytes(request)
         .map_err(|_| PyValueError::new_err("its worker runs another version of rustglm"))?;
-    let view = problem.view()?;
+    let view = data.view()?;
     Ok(runtime
         .run(py, |monitor| view.with_data(|data| remote::answer(data, &request, monitor)))?
         .into_pyarray(py))
 }
 
 #[derive(FromPyObject)]
-pub struct Census {
+pub struct DataSummary {
+    options: FitOptions,
     n_rows: usize,
     n_partitions: usize,
     pass_cost: f64,
     gram_entry_cost: f64,
     precision: f64,
     centres: Vec<f64>,
-    fit_intercept: bool,
     target: f64,
     offset: Option<f64>,
     frequencies: Vec<f64>,
-    core_loss: (String, f64),
-    tol: f64,
-    max_iter: usize,
 }
 
-/// `ask` returns the summed answers to a request, or None to cancel. Without `solves`, the path has
-/// only its alphas.
+/// The fields of Python's `Request` that the solver needs.
+#[derive(FromPyObject)]
+pub struct PathRequest<'py> {
+    penalty: Penalty<'py>,
+    grid: Alphas<'py>,
+    start: Option<Start<'py>>,
+    /// If not, the path has only its alphas.
+    solves: bool,
+}
+
+/// `ask` returns the summed answers of the partitions, or None to cancel.
 #[pyfunction]
 pub fn fit_remote(
     py: Python,
-    census: Census,
-    penalty: Penalty,
-    grid: (Alphas, bool),
-    start: Option<Start>,
+    summary: DataSummary,
+    request: PathRequest,
     ask: Py<PyAny>,
     runtime: Runtime,
 ) -> PyResult<Path> {
-    let (alphas, solves) = grid;
-    let Census {
-        n_rows,
-        n_partitions,
-        centres,
-        target,
-        offset,
-        frequencies,
-        core_loss,
-        tol,
-        max_iter,
-        ..
-    } = census;
-    let (d, classes) = (centres.len(), frequencies.len());
-    let (spec, grid, loss) =
-        (penalty.spec(d)?, alphas.grid()?, losses::by_name(&core_loss.0, core_loss.1)?);
+    let (PathRequest { penalty, grid, start, solves }, options) = (request, summary.options);
+    let (d, classes) = (summary.centres.len(), summary.frequencies.len());
+    let (spec, grid, loss) = (penalty.spec(d)?, grid.grid()?, options.loss.core.build()?);
     let start = start
         .map(|start| point(&start, if classes > 0 { classes * (d + 1) } else { d }))
         .transpose()?;
-    let (pass, gram_entry, intercept) =
-        (census.pass_cost, census.gram_entry_cost, census.fit_intercept);
     let census = remote::Census {
-        n_rows,
-        n_partitions,
-        pass,
-        gram_entry,
-        precision: census.precision,
-        centres,
-        intercept,
-        target,
-        offset,
-        frequencies,
+        n_rows: summary.n_rows,
+        n_partitions: summary.n_partitions,
+        pass: summary.pass_cost,
+        gram_entry: summary.gram_entry_cost,
+        precision: summary.precision,
+        centres: summary.centres,
+        intercept: options.fit_intercept,
+        target: summary.target,
+        offset: summary.offset,
+        frequencies: summary.frequencies,
     };
     let ask = |request: Request| {
         let bytes =
@@ -128,7 +129,7 @@ pub fn fit_remote(
         sums.ok_or(Error::Interrupted)
     };
     let path = runtime.run(py, |monitor| {
-        let job = Job { settings: Settings { tol, max_iter }, monitor };
+        let job = Job { settings: options.settings(), monitor };
         job.remote_path(
             &mut Remote::new(&ask, &census, &*loss)?,
             &census,

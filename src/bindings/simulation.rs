@@ -62,15 +62,22 @@ fn draw_as<T: Stored + Element>(
     runtime.run(py, |monitor| labels.draw(z, key, out, monitor))
 }
 
-fn random_pattern((width, density, key): (u32, f64, u64)) -> RandomPattern {
+#[derive(FromPyObject)]
+pub struct Pattern {
+    width: u32,
+    density: f64,
+    key: u64,
+}
+
+fn random_pattern(Pattern { width, density, key }: Pattern) -> RandomPattern {
     RandomPattern { width, density, key }
 }
 
-/// The non-zeros in each row of the random pattern (width, density, key).
+/// The number of non-zeros in each row of a random pattern.
 #[pyfunction]
 pub fn draw_row_lengths(
     py: Python,
-    pattern: (u32, f64, u64),
+    pattern: Pattern,
     mut out: PyReadwriteArray1<usize>,
     runtime: Runtime,
 ) -> PyResult<()> {
@@ -82,7 +89,7 @@ pub fn draw_row_lengths(
 #[pyfunction]
 pub fn draw_columns(
     py: Python,
-    pattern: (u32, f64, u64),
+    pattern: Pattern,
     indptr: PyReadonlyArray1<usize>,
     mut out: PyReadwriteArray1<u32>,
     runtime: Runtime,

@@ -1,47 +1,59 @@
-"""Sends a fit to the core, in memory or on Dask."""
+"""Sends each call to the backend that suits X. Dask is imported only for a Dask collection."""
 
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-import numpy as np
+from .._input.checks import is_dask, refuse_dask
+from .._input.frames import check_aligned
+from .._input.rows import Inputs
+from .._selection.metrics import score_sums, total_score
+from .._spec.options import FitOptions
+from .._spec.problem import Problem
+from .local import local_problem
 
-from .. import _core
-from .._input.checks import Floats, is_dask
-from .._spec.grid import Alphas, Places
-from .._spec.penalty import Penalty
-from .._spec.problem import AnyProblem, Problem, Start, make_problem
-from .._spec.runtime import Runtime, progress, thread_count
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def any_problem(
-    options: Any, classifies: bool | None, X: Any, y: Any, sample_weight: Any, offset: Any
-) -> AnyProblem:
-    """As `make_problem`, but X may be a Dask collection."""
-    if not is_dask(X):
-        return make_problem(options, classifies, X, y, sample_weight, offset)
+def make_problem(options: FitOptions, inputs: Inputs) -> Problem:
+    if not is_dask(inputs.X):
+        return local_problem(options, inputs)
     from .dask.problem import DaskProblem
 
-    return DaskProblem(options, classifies, X, y, sample_weight, offset)
+    return DaskProblem(options, inputs)
 
 
-def solve_path(
-    options: Any,
-    problem: AnyProblem,
-    penalty: Penalty,
-    grid: Alphas,
-    places: Places,
-    start: Start | None,
-) -> tuple[_core.Path, Floats]:
-    """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
-    coefs = np.zeros((len(places), problem.n_coefficients))
-    if not isinstance(problem, Problem):
-        with progress(options.verbose, "round") as bar:
-            path = problem.path(penalty, grid, start, bar)
-        for index, place in enumerate(places):
-            path.scatter(index, coefs[place])
-        return path, coefs
-    threads = thread_count(options.n_jobs, problem.work * len(places))
-    with progress(options.verbose) as bar:
-        runtime = Runtime(threads, bar.expect(len(places) * problem.n_fits))
-        return _core.fit_path(
-            problem, penalty, grid, start, (coefs, places.tolist()), runtime
-        ), coefs
+def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
+    """Makes a method of X and `offset` return a Dask array for a Dask X, with rows on `axis`."""
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def dispatch(self: Any, X: Any, offset: Any = None) -> Any:
+            if not is_dask(X):
+                return method(self, X, offset)
+            from .dask.predict import lazily
+
+            # A copy, so that a later fit does not change what is computed.
+            return lazily(getattr(copy(self), method.__name__), X, offset, axis)
+
+        return cast(_Method, dispatch)
+
+    return decorate
+
+
+def score(predict: Callable[..., Any], inputs: Inputs, classifies: bool) -> float:
+    """The accuracy or the R2 of ``predict(X, offset)``."""
+    if not is_dask(inputs.X):
+        return local_score(predict, inputs, classifies)
+    from .dask.predict import partition_sums
+
+    return total_score(partition_sums(predict, inputs, classifies), classifies)
+
+
+def local_score(predict: Callable[..., Any], inputs: Inputs, classifies: bool) -> float:
+    X, y, sample_weight, offset = inputs
+    refuse_dask(y, "y")
+    refuse_dask(sample_weight, "sample_weight")
+    check_aligned(X, y=y, sample_weight=sample_weight)
+    return total_score([score_sums(predict(X, offset), y, sample_weight, classifies)], classifies)

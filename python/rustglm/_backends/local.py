@@ -1,61 +1,105 @@
-"""The folds of a search in memory, with their paths and scores."""
+"""A problem whose rows are in memory, and its cross-validation."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _core
+from .._input.checks import Indices
+from .._input.frames import column_keys
+from .._input.rows import Inputs, read_rows
+from .._input.targets import check_classes, class_numbers, class_weights, distinct_labels
 from .._selection.scoring import Scorer, core_metric
 from .._selection.splits import fold_count, make_splits, repeats
-from .._spec.grid import Alphas
-from .._spec.penalty import Penalty
-from .._spec.problem import Problem, Start
+from .._spec.coefficients import point_at
+from .._spec.dataset import Dataset, make_dataset
+from .._spec.options import CVOptions, FitOptions
+from .._spec.problem import CrossValidation, MakeModel, Problem
+from .._spec.records import Candidate, Destination, Grid, Penalty, Point
 from .._spec.runtime import Progress, Runtime, thread_count
+from .._spec.scales import Scales, measure_scales
 
 
-class Validator:
-    def __init__(
-        self, estimator: Any, problem: Problem, X: Any, y: Any, groups: Any, *, weighted: bool
-    ) -> None:
-        self._estimator, self._problem = estimator, problem
-        self._scoring = core_metric(estimator.scoring, problem) or Scorer(
-            estimator.scoring, X, problem, weighted=weighted
+class LocalProblem(Problem):
+    progress_unit = "fit"
+
+    def __init__(self, data: Dataset, inputs: Inputs) -> None:
+        self.data, self.inputs, self.columns = data, inputs, column_keys(inputs.X)
+        self.options, self.shape, self.total_weight = (
+            data.options,
+            data.matrix.shape,
+            data.total_weight,
         )
-        self._splits = make_splits(estimator, X, y, groups, problem)
-        self.n_splits = len(self._splits)
-        self.repeats = 1.0 if fold_count(estimator.cv) else repeats(self._splits, problem)
+        self.classes, self.outputs = data.classes, data.outputs
+        self.needs_offset = data.offsets is not None
 
-    def _fold_scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
-        if isinstance(self._scoring, str):
+    def runtime(self, fits: int, bar: Progress) -> Runtime:
+        threads = thread_count(self.options.n_jobs, self.data.work * fits)
+        return bar.runtime(threads, fits * self.outputs.n_fits)
+
+    def scales(self) -> Iterator[Scales]:
+        runtime = Runtime(thread_count(self.options.n_jobs, self.data.work // 10))
+        return (measure_scales(self.data, runtime, densities=each) for each in (False, True))
+
+    def solve(
+        self, penalty: Penalty, grid: Grid, start: Point | None, out: Destination, bar: Progress
+    ) -> _core.Path:
+        return _core.fit_path(self.data, penalty, grid, start, out, self.runtime(grid.size, bar))
+
+    def cross_validation(
+        self, options: CVOptions, groups: Any, make_model: MakeModel
+    ) -> CrossValidation:
+        return LocalCrossValidation(self, options, groups, make_model)
+
+
+def local_problem(options: FitOptions, inputs: Inputs) -> LocalProblem:
+    rows, classes, factors = read_rows(*inputs), None, None
+    if options.loss.classifies:
+        classes = distinct_labels(rows.y, several=options.multi_class)
+        check_classes(classes, inputs.offset)
+    data = make_dataset(options, rows, classes, inputs.offset)
+    if classes is not None and (data.weighted or options.class_weight is not None):
+        factors = class_weights(options.class_weight, classes, data.targets, data.sample_weights)
+        factors = factors[class_numbers(data.targets)]
+    return LocalProblem(data.normalised(factors), inputs)
+
+
+class LocalCrossValidation(CrossValidation):
+    def __init__(
+        self, problem: LocalProblem, options: CVOptions, groups: Any, make_model: MakeModel
+    ) -> None:
+        self._problem, self._make_model, data = problem, make_model, problem.data
+        self._metric = core_metric(options.scoring, data.options, data.outputs.size)
+        self._scorer = None if self._metric else Scorer(options.scoring, problem.inputs.X, data)
+        self._splits = make_splits(options, problem.inputs, groups, data)
+        self.n_splits = len(self._splits)
+        self.repeats = 1.0 if fold_count(options.cv) else repeats(self._splits, data)
+
+    def _scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
+        if self._scorer is None:
             return path.scores
-        model_for = partial(self._estimator._plain_estimator, penalty)
-        return self._scoring.path_scores(path, self._splits[fold], fold, model_for)
+        problem, offsets = self._problem, self._problem.data.offsets
+
+        def models(X: Any, rows: Indices) -> Iterator[tuple[object, str]]:
+            for index, alpha in enumerate(path.alphas):
+                point, own = (
+                    point_at(path, index, problem),
+                    None if offsets is None else offsets[rows],
+                )
+                yield self._make_model(penalty, alpha, point, X, own), f"alpha {alpha:g}"
+
+        return self._scorer.scores(models, self._splits[fold].test, fold)
 
     def run(
-        self,
-        penalties: Sequence[Penalty],
-        grids: Sequence[Alphas],
-        size: int,
-        starts: Sequence[list[Start]],
-        bar: Progress,
-    ) -> tuple[list[list[_core.Path]], Any]:
-        """For each penalty: the path on all rows and that of each fold; and the folds' scores."""
-        problem, width = self._problem, 1 + self.n_splits
-        fits = len(grids) * width * size
-        threads = thread_count(self._estimator.n_jobs, problem.work * fits)
-        paths = _core.cross_validate(
-            problem,
-            list(zip(penalties, grids, starts, strict=True)),
-            self._splits,
-            np.ascontiguousarray(problem.sample_weights),
-            self._scoring if isinstance(self._scoring, str) else None,
-            Runtime(threads, bar.expect(fits * problem.n_fits)),
-        )
-        piece = [paths[k : k + width] for k in range(0, len(paths), width)]
-        scores = [
-            [self._fold_scores(penalty, fold, path) for fold, path in enumerate(own[1:])]
-            for penalty, own in zip(penalties, piece, strict=True)
+        self, candidates: Sequence[Candidate], bar: Progress
+    ) -> tuple[list[_core.Path], Sequence[Any]]:
+        data, width = self._problem.data, 1 + self.n_splits
+        runtime = self._problem.runtime(len(candidates) * width * candidates[0].grid.size, bar)
+        weights = np.ascontiguousarray(data.sample_weights)
+        paths = _core.cross_validate(data, candidates, self._splits, weights, self._metric, runtime)
+        return paths, [
+            self._scores(candidate.penalty, fold, paths[k * width + 1 + fold])
+            for k, candidate in enumerate(candidates)
+            for fold in range(self.n_splits)
         ]
-        return piece, scores

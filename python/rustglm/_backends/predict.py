@@ -1,41 +1,16 @@
 """Predictions of fitted coefficients, shared by estimators and paths."""
 
-from collections.abc import Callable
-from copy import copy
-from functools import wraps
-from numbers import Number
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from .. import _core
-from .._input.checks import Floats, is_dask, vector
+from .._input.checks import Floats, vector
 from .._input.matrices import Matrix
-from .._input.targets import as_column, distinct_labels, sample_weights
 from .._spec.runtime import Runtime, thread_count
 from ..losses import Loss, _as_loss
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
-    """Makes a method of X and `offset` return a Dask array for a Dask X, with rows on `axis`."""
-
-    def decorate(method: _Method) -> _Method:
-        @wraps(method)
-        def dispatch(self: Any, X: Any, offset: Any = None) -> Any:
-            if not is_dask(X):
-                return method(self, X, offset)
-            from .dask.predict import lazily
-
-            # A copy, so that a later fit does not change what is computed.
-            return lazily(getattr(copy(self), method.__name__), X, offset, axis)
-
-        return cast(_Method, dispatch)
-
-    return decorate
 
 
 def linear_predictions(
@@ -82,30 +57,6 @@ def class_scores(
 def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:
     """With more than two classes, z has a last axis for them. A tie goes to the first."""
     return np.asarray(classes[(z > 0).astype(np.intp) if len(classes) == 2 else z.argmax(axis=-1)])
-
-
-def _label_kind(label: Any) -> str:
-    kinds: dict[str, Any] = {"strings": str, "bytes": bytes, "numbers": Number | np.bool_}
-    return next((name for name, kind in kinds.items() if isinstance(label, kind)), "objects")
-
-
-def accuracy(y: Any, predictions: NDArray[Any], sample_weight: Any) -> float:
-    """It takes all the labels that `fit` does, which scikit-learn's does not."""
-    n = len(predictions)
-    y = as_column(y, n, warn=False)
-    given, fitted = _label_kind(distinct_labels(y, several=True)[0]), _label_kind(predictions[0])
-    if given != fitted:
-        raise ValueError(f"y holds {given}, but the model's classes are {fitted}")
-    return float(np.average(y == predictions, weights=sample_weights(sample_weight, n)))
-
-
-def r2(y: Any, predictions: Floats, sample_weight: Any) -> float:
-    """scikit-learn's, with y and the weights read as in `fit`."""
-    from sklearn.metrics import r2_score
-
-    n = len(predictions)
-    y = vector(as_column(y, n, warn=False), "y", n)
-    return float(r2_score(y, predictions, sample_weight=sample_weights(sample_weight, n)))
 
 
 def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Floats:

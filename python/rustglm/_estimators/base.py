@@ -11,13 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import losses, penalties
 from .._backends import predict as _predict
-from .._input.checks import Floats, flag, is_dask, refuse_dask
+from .._backends.dispatch import lazy_on_dask, score
+from .._input.checks import Floats, flag, is_dask
 from .._input.frames import check_aligned, validate_columns
 from .._input.matrices import as_matrix
+from .._input.rows import Inputs
 from .._spec.coefficients import flattened
-from .._spec.problem import AnyProblem, Start
+from .._spec.problem import Problem
+from .._spec.records import Point
 from .._storage import Saveable
-from ..losses import Loss, _is_logistic, _needs_non_negative
+from ..losses import Loss, _has_probabilities, _lookup
 from ..penalties import BlockPenalty
 
 #: The options whose objects have parameters of their own, with the names that stand for objects.
@@ -75,7 +78,7 @@ class LinearModel(Estimator):
     _classifies: ClassVar[bool]
     loss: str | Loss
     n_jobs: int | None
-    verbose: bool
+    verbose: int
     warm_start: bool
     l1_ratio: Any
     penalty: Any
@@ -87,7 +90,7 @@ class LinearModel(Estimator):
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
-    def _warm_start(self, problem: AnyProblem) -> Start | None:
+    def _warm_start(self, problem: Problem) -> Point | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
             return None
         (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.shape[1]
@@ -95,17 +98,17 @@ class LinearModel(Estimator):
             raise ValueError(
                 f"X has {n_features} features, but warm_start continues a fit with {width}"
             )
-        if outputs != problem.outputs[0]:
+        if outputs != problem.outputs.size:
             raise ValueError(
                 "y has another number of classes than the fit that warm_start continues"
             )
         return flattened(self.coef_, getattr(self, "intercept_", 0.0))
 
-    def _set_model(self, X: Any, problem: AnyProblem, coef: Floats, intercept: Any) -> None:
+    def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: Any) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
         validate_columns(self, X._meta if is_dask(X) else X, reset=True)
         self.n_features_in_ = coef.shape[-1]
-        self._fitted_loss = problem.loss
+        self._fitted_loss = problem.options.given_loss
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
         self.intercept_: Any = intercept
@@ -128,17 +131,6 @@ class LinearModel(Estimator):
         )
         return z[:, 0] if z.shape[1] == 1 else z
 
-    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
-        if is_dask(X):
-            from .._backends.dask.predict import score
-
-            return score(self, X, y, sample_weight, offset)
-        refuse_dask(y, "y")
-        refuse_dask(sample_weight, "sample_weight")
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        model: Any = self
-        return float(metric(y, model.predict(X, offset), sample_weight=sample_weight))
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
@@ -151,31 +143,31 @@ class Classifier(ClassifierMixin, LinearModel):
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__predict_log_proba: ClassVar = {"offset": True}
 
-    @_predict.lazy_on_dask()
+    @lazy_on_dask()
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The score of `classes_[1]`; with more than two classes, a column for each."""
         return self._linear_prediction(X, offset)
 
-    @_predict.lazy_on_dask()
+    @lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The class of the highest score; the first in a tie."""
         return _predict.labels(self._linear_prediction(X, offset), self.classes_)
 
-    @available_if(_is_logistic)
-    @_predict.lazy_on_dask()
+    @available_if(_has_probabilities)
+    @lazy_on_dask()
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
         return _predict.probabilities(self._linear_prediction(X, offset), self.classes_)
 
-    @available_if(_is_logistic)
-    @_predict.lazy_on_dask()
+    @available_if(_has_probabilities)
+    @lazy_on_dask()
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even where that is 0."""
         return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return self._score(_predict.accuracy, X, y, sample_weight, offset)
+        return score(self.predict, Inputs(X, y, sample_weight, offset), self._classifies)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,16 +178,16 @@ class Classifier(ClassifierMixin, LinearModel):
 class Regressor(RegressorMixin, LinearModel):
     _classifies = False
 
-    @_predict.lazy_on_dask()
+    @lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean of y."""
         return _predict.means(self._linear_prediction(X, offset), self._fitted_loss)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The coefficient of determination, R2."""
-        return self._score(_predict.r2, X, y, sample_weight, offset)
+        return score(self.predict, Inputs(X, y, sample_weight, offset), self._classifies)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = _needs_non_negative(self.loss)
+        tags.target_tags.positive_only = _lookup(self.loss)._non_negative
         return tags

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
-from .._spec.problem import AnyProblem
+from .._spec.problem import Problem
 
 #: A list in a message ends after this many.
 _MOST_NAMED = 10
@@ -21,9 +21,9 @@ def _listed(kind: str, plural: str, items: Sequence[object]) -> str:
     return f"{kind if len(items) == 1 else plural} {named}{more}"
 
 
-def _separation(recession: list[tuple[int, float]], problem: AnyProblem) -> str:
-    """`recession` has the coefficients that run to infinity, each with its pace."""
-    (outputs, _), d = problem.outputs, problem.shape[1]
+def _separation(recession: list[tuple[int, float]], problem: Problem) -> str:
+    """`recession` has the non-zero entries of a direction in which the objective falls for ever."""
+    outputs, d = problem.outputs.size, problem.shape[1]
     moves = np.zeros(problem.n_coefficients)
     for index, move in recession:
         moves[index] = move
@@ -38,7 +38,7 @@ def _separation(recession: list[tuple[int, float]], problem: AnyProblem) -> str:
     def largest_first(sizes: np.ndarray) -> list[int]:
         return [int(k) for k in np.argsort(-sizes, kind="stable") if sizes[k] > 0]
 
-    keys = getattr(problem, "columns", None) or range(d)
+    keys = problem.columns or range(d)
     columns = _listed("column", "columns", [keys[j] for j in largest_first(sizes.max(axis=0))])
     if problem.classes is None:
         subject = "the zero targets are separable from the rest"
@@ -50,12 +50,13 @@ def _separation(recession: list[tuple[int, float]], problem: AnyProblem) -> str:
     return f"no minimiser exists, as {subject} by {columns}; penalise, bound or drop those columns"
 
 
-def _cause(stop: str, path: _core.Path, problem: AnyProblem) -> str:
+def _cause(stop: str, path: _core.Path, problem: Problem) -> str:
+    max_iter = problem.options.max_iter
     if stop == "max_iter":
-        return f"max_iter={problem.max_iter} was reached; raise it"
+        return f"max_iter={max_iter} was reached; raise it"
     if stop == "passes":
         return (
-            f"the iterative solver used up the passes that max_iter={problem.max_iter} allows, on "
+            f"the iterative solver used up the passes that max_iter={max_iter} allows, on "
             "too many coefficients to factorise; raise max_iter or alpha"
         )
     if stop == "stalled":
@@ -63,13 +64,13 @@ def _cause(stop: str, path: _core.Path, problem: AnyProblem) -> str:
     return _separation(path.recession, problem)
 
 
-def warn_unless_converged(paths: Iterable[_core.Path], problem: AnyProblem) -> None:
+def warn_unless_converged(paths: Iterable[_core.Path], problem: Problem) -> None:
     fits = [(path, *fit) for path in paths for fit in zip(path.stops, path.gaps, strict=True)]
     failed = [fit for fit in fits if fit[1] != "converged"]
     if failed:
         subject = "The fit" if len(fits) == 1 else f"{len(failed)} of {len(fits)} fits"
-        gap = max(gap for _, _, gap in failed)
+        gap, tol = max(gap for _, _, gap in failed), problem.options.tol
         firsts = {stop: path for path, stop, _ in reversed(failed)}
         causes = ". Also, ".join(_cause(stop, firsts[stop], problem) for stop in sorted(firsts))
-        message = f"{subject} did not converge (gap {gap:.2g}, tol {problem.tol:g}): {causes}."
+        message = f"{subject} did not converge (gap {gap:.2g}, tol {tol:g}): {causes}."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,18 +1,22 @@
 """Estimators that choose alpha by cross-validation."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._backends.dispatch import any_problem
-from .._backends.local import Validator
+from .._backends.dispatch import make_problem
 from .._input.checks import Floats, one_of
+from .._input.rows import Inputs
 from .._selection.choice import choose, standard_errors
 from .._selection.search import Search
+from .._spec.coefficients import unflattened
 from .._spec.grid import make_grids
-from .._spec.penalty import Penalty, make_penalty
-from .._spec.problem import AnyProblem, Problem
+from .._spec.options import CVOptions, GridOptions, PenaltyOptions, fit_options, read_options
+from .._spec.penalty import make_penalty
+from .._spec.problem import Problem
+from .._spec.records import AutoGrid, Penalty, Point
 from .._spec.runtime import progress
 from ..losses import Loss
 from ..penalties import BlockPenalty
@@ -20,9 +24,6 @@ from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
 from .glm import GLMClassifier, GLMRegressor
 from .path import assemble_path
-
-if TYPE_CHECKING:
-    from .._backends.dask.validation import DaskValidator
 
 
 def _results(
@@ -48,20 +49,22 @@ class _GLMCV(LinearModel):
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def _plain_estimator(self, penalty: Penalty, alpha: float) -> LinearModel:
+    def _fold_model(
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        alpha: float,
+        point: Point,
+        X: Any,
+        offsets: Floats | None,
+    ) -> LinearModel:
+        """The plain estimator that holds one of a fold's solutions, for a scorer."""
         model = self._plain()
         model._store_parameters({name: getattr(self, name, alpha) for name in vars(model)})
         model.l1_ratio = None if self.l1_ratio is None else penalty.mix
+        model._set_model(X, problem, *unflattened(problem, *point))
+        model._bound_offset = offsets
         return model
-
-    def _validator(
-        self, problem: AnyProblem, X: Any, y: Any, groups: Any, *, weighted: bool
-    ) -> "Validator | DaskValidator":
-        if isinstance(problem, Problem):
-            return Validator(self, problem, X, y, groups, weighted=weighted)
-        from .._backends.dask.validation import DaskValidator
-
-        return DaskValidator(self, problem, groups)
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -71,30 +74,37 @@ class _GLMCV(LinearModel):
         `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
         `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
         """
-        problem = any_problem(self, self._classifies, X, y, sample_weight, offset)
+        problem = make_problem(
+            fit_options(self, self._classifies), Inputs(X, y, sample_weight, offset)
+        )
         one_of(self.selection, "selection", ["best", "1se"])
         several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
         if not ratios:
             raise ValueError("l1_ratio must not be empty")
-        penalties = [make_penalty(self, ratio, problem) for ratio in ratios]
-        grids, places = make_grids(self, penalties, problem, exact_count=False)
-        validator = self._validator(problem, X, y, groups, weighted=sample_weight is not None)
-        if self.selection == "1se" and validator.n_splits < 2:
+        options = read_options(PenaltyOptions, self)
+        penalties = [make_penalty(options._replace(l1_ratio=ratio), problem) for ratio in ratios]
+        grids, places = make_grids(
+            read_options(GridOptions, self), penalties, problem, exact_count=False
+        )
+        cv = problem.cross_validation(
+            read_options(CVOptions, self), groups, partial(self._fold_model, problem)
+        )
+        if self.selection == "1se" and cv.n_splits < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")
-        settle = isinstance(grids[0], tuple) and self.alpha_min_ratio is None
-        search = Search(validator, problem, penalties, grids, settle=settle)
-        with progress(self.verbose, "fit" if isinstance(problem, Problem) else "round") as bar:
-            search.run(self._warm_start(problem), self.n_jobs, bar)
+        settle = isinstance(grids[0], AutoGrid) and self.alpha_min_ratio is None
+        search = Search(cv, problem, penalties, grids, settle=settle)
+        with progress(self.verbose, problem.progress_unit) as bar:
+            search.run(self._warm_start(problem), bar)
 
         if search.is_automatic:
             places = np.arange(search.alphas.shape[1])
         order = np.argsort(places)
         alphas, scores = search.alphas[:, order], search.scores[:, order]
-        candidate, best, one_se = choose(alphas, scores, validator.repeats, settle=settle)
+        candidate, best, one_se = choose(alphas, scores, cv.repeats, settle=settle)
         chosen = best if self.selection == "best" else one_se
         coefs = search.coefs(candidate, places)
-        path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X, self.n_jobs)
+        path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X)
         nonzeros = [search.nonzeros(k)[order] for k in range(len(penalties))]
         l1_ratios = np.array([penalty.mix for penalty in penalties])
 
@@ -106,7 +116,7 @@ class _GLMCV(LinearModel):
         ].tolist()
         self.l1_ratio_ = float(l1_ratios[candidate])
         self.alphas_ = alphas if several else alphas[0]
-        self.cv_results_ = _results(l1_ratios, alphas, scores, validator.repeats, nonzeros)
+        self.cv_results_ = _results(l1_ratios, alphas, scores, cv.repeats, nonzeros)
         warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)
         if search.is_short():
             warnings.warn(
@@ -181,7 +191,7 @@ class GLMClassifierCV(_GLMCV, Classifier):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: int = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -216,6 +226,6 @@ class GLMRegressorCV(_GLMCV, Regressor):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: int = False,
     ) -> None:
         self._store_parameters(locals())

@@ -5,11 +5,15 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
-from .._backends.dispatch import any_problem, solve_path
+from .._backends.dispatch import make_problem
 from .._input.checks import Floats, number
+from .._input.rows import Inputs
 from .._spec.coefficients import unflattened
-from .._spec.penalty import Penalty, make_penalty
-from .._spec.problem import AnyProblem, Start
+from .._spec.options import PenaltyOptions, fit_options, read_options
+from .._spec.penalty import make_penalty
+from .._spec.problem import Problem
+from .._spec.records import Destination, Penalty, Point
+from .._spec.runtime import progress
 from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, LinearModel, Regressor
@@ -17,17 +21,19 @@ from .convergence import warn_unless_converged
 
 
 def fit_one(
-    options: Any, problem: AnyProblem, penalty: Penalty, alpha: float, start: Start | None
+    problem: Problem, penalty: Penalty, alpha: float, start: Point | None
 ) -> tuple[_core.Path, Floats, Any]:
     """The core's report, the coefficients and the intercept."""
-    path, coefs = solve_path(options, problem, penalty, np.array([alpha]), np.arange(1), start)
-    return path, *unflattened(problem, coefs[0], path.intercepts[0])
+    out = Destination(np.zeros((1, problem.n_coefficients)), [0])
+    with progress(problem.options.verbose, problem.progress_unit) as bar:
+        path = problem.solve(penalty, np.array([alpha]), start, out, bar)
+    return path, *unflattened(problem, out.coefs[0], path.intercepts[0])
 
 
 class _GLM(LinearModel):
     alpha: float | None
 
-    def _alpha(self, problem: AnyProblem) -> float:
+    def _alpha(self, problem: Problem) -> float:
         if self.alpha is not None:
             alpha = number(self.alpha, "alpha")
             if self.penalty == "none" and alpha != 0:
@@ -55,14 +61,16 @@ class _GLM(LinearModel):
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
         """
-        problem = any_problem(self, self._classifies, X, y, sample_weight, offset)
-        penalty = make_penalty(self, self.l1_ratio, problem)
+        problem = make_problem(
+            fit_options(self, self._classifies), Inputs(X, y, sample_weight, offset)
+        )
+        penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         path, coef, intercept = fit_one(
-            self, problem, penalty, self._alpha(problem), self._warm_start(problem)
+            problem, penalty, self._alpha(problem), self._warm_start(problem)
         )
         self._set_model(X, problem, coef, intercept)
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
-        self.converged_ = self.gap_ <= problem.tol
+        self.converged_ = self.gap_ <= problem.options.tol
         warn_unless_converged([path], problem)
         return self
 
@@ -108,8 +116,8 @@ class GLMClassifier(_GLM, Classifier):
         The "auto" solver draws no random numbers.
     n_jobs : int, optional
         Threads; by default all usable cores, or ``OMP_NUM_THREADS``. It never changes the result.
-    verbose : bool
-        Shows a progress bar.
+    verbose : bool or {0, 1, 2}
+        True or 1 shows a progress bar. 2 also prints the methods that the solver chooses.
 
     Attributes
     ----------
@@ -142,7 +150,7 @@ class GLMClassifier(_GLM, Classifier):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: int = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -187,6 +195,6 @@ class GLMRegressor(_GLM, Regressor):
         warm_start: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: int = False,
     ) -> None:
         self._store_parameters(locals())

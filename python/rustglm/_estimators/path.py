@@ -11,16 +11,20 @@ from sklearn.base import BaseEstimator
 
 from .. import _core
 from .._backends import predict as _predict
-from .._backends.dispatch import any_problem, solve_path
+from .._backends.dispatch import lazy_on_dask, make_problem
 from .._input.checks import Floats
 from .._input.frames import check_aligned, column_names, validate_columns
 from .._input.matrices import as_matrix
+from .._input.rows import Inputs
 from .._spec.coefficients import unflattened
-from .._spec.grid import Places, make_grid
+from .._spec.grid import Places, make_grids
+from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_options
 from .._spec.penalty import make_penalty
-from .._spec.problem import AnyProblem
+from .._spec.problem import Problem
+from .._spec.records import Destination
+from .._spec.runtime import progress
 from .._storage import Saveable
-from ..losses import Loss, _is_logistic
+from ..losses import Loss, _has_probabilities
 from ..penalties import BlockPenalty
 from .convergence import warn_unless_converged
 
@@ -59,7 +63,7 @@ class GLMPath(Saveable):
     needs_offset: bool = field(repr=False)
     n_jobs: int | None = field(repr=False)
 
-    @_predict.lazy_on_dask(axis=1)
+    @lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
         _check_names(X, self.feature_names)
@@ -74,7 +78,7 @@ class GLMPath(Saveable):
         )
         return z[..., 0] if z.shape[-1] == 1 else z
 
-    @_predict.lazy_on_dask(axis=1)
+    @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The classes or the means, of shape (n_alphas, n_samples)."""
         z = self.decision_function(X, offset)
@@ -84,21 +88,16 @@ class GLMPath(Saveable):
             else _predict.labels(z, self.classes)
         )
 
-    @_predict.lazy_on_dask(axis=1)
+    @lazy_on_dask(axis=1)
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The classes' probabilities, of shape (n_alphas, n_samples, n_classes)."""
-        if self.classes is None or not _is_logistic(self):
+        if self.classes is None or not _has_probabilities(self):
             raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
         return _predict.probabilities(self.decision_function(X, offset), self.classes)
 
 
 def assemble_path(
-    pieces: Sequence[_core.Path],
-    places: Places,
-    coefs: Floats,
-    problem: AnyProblem,
-    X: Any,
-    n_jobs: int | None,
+    pieces: Sequence[_core.Path], places: Places, coefs: Floats, problem: Problem, X: Any
 ) -> GLMPath:
     """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
     order = np.argsort(places)
@@ -108,17 +107,17 @@ def assemble_path(
     )
     coefs, intercepts = unflattened(problem, coefs, intercepts)
     return GLMPath(
-        loss=problem.loss,
+        loss=problem.options.given_loss,
         alphas=alphas,
         coefs=coefs,
         intercepts=intercepts,
         gaps=gaps,
-        converged=gaps <= problem.tol,
+        converged=gaps <= problem.options.tol,
         n_iter=n_iter,
         classes=problem.classes,
         feature_names=column_names(X),
         needs_offset=problem.needs_offset,
-        n_jobs=n_jobs,
+        n_jobs=problem.options.n_jobs,
     )
 
 
@@ -144,7 +143,7 @@ def glm_path(
     max_iter: int = 200,
     random_state: Any = None,
     n_jobs: int | None = None,
-    verbose: bool = False,
+    verbose: int = False,
 ) -> GLMPath:
     """Fits one model for each alpha, each to a certified optimum.
 
@@ -163,10 +162,14 @@ def glm_path(
         than columns, else 1e-2; for a ridge, a thousandth of that. The default falls by a
         further decade for each whole factor of ten between the columns' scales.
     """
-    options = SimpleNamespace(**locals())
-    problem = any_problem(options, None, X, y, sample_weight, offset)
-    checked_penalty = make_penalty(options, l1_ratio, problem)
-    grid, places = make_grid(options, checked_penalty, problem)
-    solved, coefs = solve_path(options, problem, checked_penalty, grid, places, None)
+    given = SimpleNamespace(**locals())
+    problem = make_problem(fit_options(given, None), Inputs(X, y, sample_weight, offset))
+    checked = make_penalty(read_options(PenaltyOptions, given), problem)
+    (grid,), places = make_grids(
+        read_options(GridOptions, given), [checked], problem, exact_count=True
+    )
+    out = Destination(np.zeros((grid.size, problem.n_coefficients)), places.tolist())
+    with progress(verbose, problem.progress_unit) as bar:
+        solved = problem.solve(checked, grid, None, out, bar)
     warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, coefs, problem, X, n_jobs)
+    return assemble_path([solved], places, out.coefs, problem, X)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uintp]
+Counts = NDArray[np.intp]
 _FLOAT64 = np.dtype(np.float64)
 _TIMES = date, time, timedelta, np.datetime64, np.timedelta64
 _TIMES_NEED_A_UNIT = "dates and durations need a unit, as in (t - start) / np.timedelta64(1, 'D')"
@@ -18,7 +19,7 @@ _TIMES_NEED_A_UNIT = "dates and durations need a unit, as in (t - start) / np.ti
 
 @contextmanager
 def naming(place: str) -> Iterator[None]:
-    """Says where a `ValueError` arose."""
+    """Puts `place` before the message of a `ValueError`."""
     try:
         yield
     except ValueError as error:
@@ -65,7 +66,7 @@ def is_dask(value: Any) -> bool:
 
 
 def refuse_dask(value: Any, name: str) -> None:
-    """NumPy would silently gather it."""
+    """NumPy would silently load the whole collection into memory."""
     if is_dask(value):
         raise ValueError(
             f"{name} is a Dask collection. Only GLMClassifier, GLMRegressor, glm_path and the CV "

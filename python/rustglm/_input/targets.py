@@ -10,6 +10,11 @@ from sklearn.utils.validation import column_or_1d
 
 from .checks import Floats, is_masked, non_negative, number, refuse_dask, refuse_where, vector
 
+#: More than this is a column of identifiers or amounts, given by mistake.
+MOST_CLASSES = 2**16
+
+ClassWeight = str | Mapping[Any, float] | None
+
 
 def as_labels(values: Any) -> NDArray[Any]:
     """An array in which a missing label is still missing."""
@@ -25,10 +30,14 @@ def as_labels(values: Any) -> NDArray[Any]:
     return array
 
 
+def missing_y() -> ValueError:
+    return ValueError("fitting requires y to be passed, but the target y is None")
+
+
 def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
     """`warn` is for a y of shape (n, 1), as in scikit-learn's `fit`."""
     if y is None:
-        raise ValueError("fitting requires y to be passed, but the target y is None")
+        raise missing_y()
     refuse_dask(y, "y")
     if is_masked(y):
         raise ValueError("y has masked entries; drop their rows")
@@ -95,38 +104,47 @@ def find_classes(y: NDArray[Any], given: Any, *, several: bool) -> NDArray[Any]:
     raise ValueError(f"y has only one class, {y[0]}; give classes= to partial_fit or fit_stream")
 
 
-def batch_weights(sample_weight: Any, length: int) -> Floats:
-    """Those of some of the rows, which may all be 0."""
-    given = 1.0 if sample_weight is None else sample_weight
-    return non_negative(vector(given, "sample_weight", length), "sample_weight")
+def check_classes(classes: NDArray[Any], offset: Any) -> None:
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes[0]}; a classifier needs two")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"y has {len(classes)} classes, above the limit of {MOST_CLASSES}")
+    if offset is not None and len(classes) > 2:
+        raise ValueError(f"offset is one number a row, so it cannot serve {len(classes)} classes")
 
 
-def sample_weights(sample_weight: Any, length: int) -> Floats:
-    if sample_weight is None:
-        return np.broadcast_to(1.0, length)
-    weights = batch_weights(sample_weight, length)
-    with np.errstate(over="ignore"):
-        total = weights.sum()
+def check_total_weight(total: float) -> None:
     if total == 0:
         raise ValueError("sample_weight must contain at least one non-zero weight")
     if total == np.inf:
         raise ValueError("the sum of sample_weight overflows float64")
+
+
+def sample_weights(sample_weight: Any, length: int, *, partial: bool = False) -> Floats:
+    """`partial` marks one batch or partition among others, whose weights may all be 0."""
+    if sample_weight is None:
+        return np.broadcast_to(1.0, length)
+    weights = non_negative(vector(sample_weight, "sample_weight", length), "sample_weight")
+    if not partial:
+        with np.errstate(over="ignore"):
+            check_total_weight(weights.sum())
     return weights
 
 
 def class_numbers(targets: Floats) -> NDArray[np.intp]:
+    """Each row's place in the classes, from the result of `label_targets`."""
     return np.maximum(targets, 0).astype(np.intp)
 
 
 def class_weights(
-    class_weight: Any, classes: NDArray[Any], targets: Floats, weights: Floats
+    class_weight: ClassWeight, classes: NDArray[Any], targets: Floats, weights: Floats
 ) -> Floats:
     """The factor of each class, for these rows."""
     totals = np.bincount(class_numbers(targets), weights, minlength=len(classes))
     return class_factors(class_weight, classes, np.asarray(totals, float))
 
 
-def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+def class_factors(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:
     """From each class's total sample weight. Two classes must end with some weight."""
     if class_weight is None:
         factors = np.ones(len(classes))

@@ -1,28 +1,24 @@
-"""What all online estimators share: fitting in one go or in batches, and predicting."""
+"""The state that all online estimators keep, and their linear predictions."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._backends.predict import linear_predictions
 from .._estimators.base import Estimator
 from .._input.checks import Floats, Indices, count, flag
-from .._input.frames import check_aligned, validate_columns
+from .._input.frames import validate_columns
 from .._input.matrices import Matrix, as_matrix
-from .._input.targets import as_column, find_classes, sample_weights
-from .._spec.runtime import progress
+from .._input.rows import Rows, read_rows
+from .._input.targets import find_classes
 from .locks import lock_of
 from .state import OnlineState, Settings
-from .stream import Checkpoint, train_on_stream
-from .training import Rows, train_batch, train_epochs
 
 
 class OnlineModel(Estimator):
@@ -108,74 +104,10 @@ class OnlineModel(Estimator):
                 yield order if rows is None else rows[order]
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Self, Rows]:
-        """A begun copy, and the checked data of a whole fit."""
-        matrix = as_matrix(X)
-        n, d = matrix.shape
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        y = as_column(y, n)
-        model = self._begun(X, d, self._classes_of(y, None))
-        weights = None if sample_weight is None else sample_weights(sample_weight, n)
+        """A copy that starts from w = 0, and the rows of a whole fit with y in the core's terms."""
+        matrix, y, weights = read_rows(X, y, sample_weight)
+        model = self._begun(X, matrix.shape[1], self._classes_of(y, None))
         return model, Rows(matrix, model._state.targets(y), weights)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learns from w = 0, in `n_epochs` passes. After an error, an earlier fit is as it was."""
-        model, rows = self._prepare(X, y, sample_weight)
-        with progress(self.verbose, "row") as bar:
-            train_epochs([([model], None)], rows, self.n_jobs, bar)
-        self._adopt(model)
-        return self
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Goes on with these rows, once and in order. A batch that is refused changes nothing.
-
-        The first batch fixes the width, and the classes unless `classes` gives them.
-        """
-        matrix = as_matrix(X)
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        y = as_column(y, matrix.shape[0])
-        with self._locked():
-            return self._learn(X, matrix, y, classes, sample_weight)
-
-    def _learn(
-        self, X: Any, matrix: Matrix, y: NDArray[Any], classes: Any, sample_weight: Any
-    ) -> Self:
-        if not hasattr(self, "_state"):
-            model = self._begun(X, matrix.shape[1], self._classes_of(y, classes))
-            train_batch([model], matrix, y, sample_weight, self.n_jobs)
-            self._adopt(model)
-            return self
-        if self._parameter_values() != self._begun_with:
-            raise ValueError("the parameters have changed since the first batch; call fit or clone")
-        self._check_classes(classes)
-        self._check_columns(X, matrix)
-        train_batch([self], matrix, y, sample_weight, self.n_jobs)
-        return self
-
-    def fit_stream(
-        self,
-        batches: Iterable[Any],
-        classes: Any = None,
-        *,
-        checkpoint: str | os.PathLike[str] | None = None,
-        checkpoint_rows: int = 1_000_000,
-    ) -> Self:
-        """Learns from w = 0, in one pass over batches (X, y) or (X, y, sample_weight).
-
-        If a batch is refused, the model keeps what it learnt from those before it.
-
-        Parameters
-        ----------
-        classes : array, optional
-            Needed when the first batch lacks a class.
-        checkpoint : path, optional
-            The model is saved here after every `checkpoint_rows` rows, at a batch's end, and after
-            the last. If the file exists, the call resumes from it: give the same stream from its
-            start, and the rows that were already learnt are checked and skipped.
-        """
-        saver = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_rows, self)
-        with progress(self.verbose, "row") as bar:
-            train_on_stream([self], batches, classes, self.n_jobs, bar, saver)
-        return self
 
     def _scores(self, X: Any) -> Floats:
         """X w + b, with a column for each learner."""
@@ -221,10 +153,3 @@ class OnlineModel(Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
-
-
-def require_online(estimator: Any) -> OnlineModel:
-    if not isinstance(estimator, OnlineModel):
-        raise TypeError(f"estimator must be one of rustglm's online estimators; got {estimator!r}")
-    unfitted: OnlineModel = clone(estimator)
-    return unfitted

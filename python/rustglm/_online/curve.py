@@ -9,9 +9,10 @@ from sklearn.utils import check_random_state
 
 from .. import _core
 from .._input.checks import Floats, count, is_integer
+from .._input.rows import Inputs
 from .._spec.runtime import Runtime, thread_count
-from .base import require_online
-from .scoring import Judge
+from .fitting import require_online
+from .scoring import OnlineScorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +71,11 @@ def online_learning_curve(
     if like.n_epochs != 1:
         raise ValueError("a learning curve makes one pass, so the estimator's n_epochs must be 1")
     (n, d), generator = rows.matrix.shape, check_random_state(random_state)
-    ends, judge = _sizes(sizes, n), Judge(scoring, like, X_test, y_test, None, n_jobs)
+    ends, scorer = _sizes(sizes, n), OnlineScorer(scoring, like, Inputs(X_test, y_test), n_jobs)
     models = [
         like._begun(X, d, like._state.classes) for _ in range(count(n_shuffles, "n_shuffles"))
     ]
     orders = [generator.permutation(n).astype(np.uintp) for _ in models]
-    test = np.arange(len(judge.problem.targets), dtype=np.uintp)
 
     scores = []
     for start, end in zip([0, *ends[:-1]], ends, strict=True):
@@ -86,5 +86,5 @@ def online_learning_curve(
             n_jobs, rows.matrix.values.size * int(end - start) // n * len(models)
         )
         _core.train(tasks, rows, False, "later", Runtime(threads))
-        scores.append(judge.scores(models, test, 0))
+        scores.append(scorer.scores(models))
     return LearningCurve(ends, np.transpose(scores))

@@ -9,17 +9,18 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._backends import predict as _predict
+from .._backends.dispatch import local_score
 from .._input.checks import Floats, flag, number, one_of
-from .._input.frames import check_aligned
+from .._input.rows import Inputs
 from .._spec.penalty import L1_RATIOS
-from ..losses import Loss, _as_loss, _is_logistic, _needs_non_negative
-from .base import OnlineModel
+from ..losses import Loss, _as_loss, _has_probabilities, _lookup
+from .fitting import OnlineEstimator
 from .state import Settings
 
 _BALLS = {"l1_ball": 1, "l2_ball": 2}
 
 
-class _Steps(OnlineModel):
+class _Steps(OnlineEstimator):
     step: float | str
     fit_intercept: bool
     average: bool
@@ -55,7 +56,7 @@ class _OnlineGLM(_Steps):
 
     def _settings(self) -> Settings:
         loss = self.loss
-        if _as_loss(loss, self._classifies)._core[0] == "poisson_identity":
+        if _as_loss(loss, self._classifies)._constrains_domain:
             raise ValueError(f"loss={loss!r} has no stable stochastic step; use GLMRegressor")
         name = one_of(self.penalty, "penalty", [*L1_RATIOS, *_BALLS])
         if name == "l2" and self.alpha is None and not self._classifies:
@@ -85,7 +86,7 @@ def _radius(radius: Any) -> float:
     return min(number(radius, "radius", positive=True), 1e150)
 
 
-class _OnlineClassifier(ClassifierMixin, OnlineModel):
+class _OnlineClassifier(ClassifierMixin, OnlineEstimator):
     _classifies = True
 
     @property
@@ -104,10 +105,11 @@ class _OnlineClassifier(ClassifierMixin, OnlineModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        return _predict.accuracy(y, self.predict(X), sample_weight)
+        return local_score(
+            lambda X, _: self.predict(X), Inputs(X, y, sample_weight), self._classifies
+        )
 
-    @available_if(_is_logistic)
+    @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. With several classes they are rescaled to sum to 1."""
         scores = self.decision_function(X)
@@ -210,12 +212,13 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R2."""
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        return _predict.r2(y, self.predict(X), sample_weight)
+        return local_score(
+            lambda X, _: self.predict(X), Inputs(X, y, sample_weight), self._classifies
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = _needs_non_negative(self.loss)
+        tags.target_tags.positive_only = _lookup(self.loss)._non_negative
         return tags
 
 

@@ -12,11 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.base import Estimator
 from .._input.checks import Floats, count
+from .._input.rows import Inputs
 from .._selection.splits import split_rows
+from .._spec.options import CVOptions, read_options
 from .._spec.runtime import progress
 from ..losses import _as_loss
-from .base import OnlineModel, require_online
-from .scoring import Judge
+from .fitting import OnlineEstimator, require_online
+from .scoring import OnlineScorer
 from .stream import train_on_stream
 from .training import train_epochs
 
@@ -59,7 +61,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
 
     def __init__(
         self,
-        estimator: OnlineModel,
+        estimator: OnlineEstimator,
         params: Any,
         cv: Any = 5,
         n_iter: int | None = None,
@@ -73,7 +75,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         self.random_state, self.scoring, self.n_jobs = random_state, scoring, n_jobs
         self.verbose = verbose
 
-    def _candidates(self) -> tuple[list[dict[str, Any]], list[OnlineModel]]:
+    def _candidates(self) -> tuple[list[dict[str, Any]], list[OnlineEstimator]]:
         from sklearn.model_selection import ParameterGrid, ParameterSampler
 
         base = require_online(self.estimator)
@@ -107,7 +109,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
             "rank_test_score": ranks,
         }
 
-    def _keep(self, index: int, results: dict[str, Any], best: OnlineModel) -> Self:
+    def _keep(self, index: int, results: dict[str, Any], best: OnlineEstimator) -> Self:
         self.best_index_, self.cv_results_, self.best_estimator_ = index, results, best
         self.best_params_ = results["params"][index]
         self.best_score_ = float(results["mean_test_score"][index])
@@ -118,9 +120,10 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         settings, candidates = self._candidates()
         like, rows = candidates[0]._prepare(X, y, sample_weight)
         for loss in {candidate._settings().loss for candidate in candidates}:
-            _as_loss(loss)._check_targets(rows.targets)
-        judge = Judge(self.scoring, like, X, y, sample_weight, self.n_jobs)
-        splits = split_rows(self, X, y, groups, judge.problem)
+            _as_loss(loss)._check_targets(rows.y)
+        inputs = Inputs(X, y, sample_weight)
+        scorer = OnlineScorer(self.scoring, like, inputs, self.n_jobs)
+        splits = split_rows(read_options(CVOptions, self), inputs, groups, scorer.data)
         width, classes = rows.matrix.shape[1], like._state.classes
         size = max(1, _MOST_COEFFICIENTS // (width * len(like._state.learners) * len(splits)))
 
@@ -138,7 +141,9 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
                 tasks = [(models, splits[key[0]][0]) for key, models in alike.items()]
                 train_epochs(tasks, rows, self.n_jobs, bar, "trial")
                 for fold, models in enumerate(by_fold):
-                    scores[first : first + size, fold] = judge.scores(models, splits[fold][1], fold)
+                    scores[first : first + size, fold] = scorer.scores(
+                        models, splits[fold][1], fold
+                    )
         index, results = self._choose(settings, scores)
         return self._keep(index, results, candidates[index].fit(X, y, sample_weight))
 
@@ -150,7 +155,8 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         settings, candidates = self._candidates()
         if self.scoring is not None:
             raise ValueError("fit_stream scores by the loss; leave scoring as None")
-        if len({candidate._settings().core_loss for candidate in candidates}) > 1:
+        losses = [candidate._settings().core_loss for candidate in candidates]
+        if any(loss != losses[0] for loss in losses):
             raise ValueError("fit_stream compares losses, so params must not vary the loss")
         with progress(self.verbose, "row") as bar:
             train_on_stream(candidates, batches, classes, self.n_jobs, bar)
@@ -183,8 +189,8 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
             return float(best.score(X, y, sample_weight))
         # Scoring reads the learners directly, and another thread may be training them.
         best = copy(self._best())
-        judge = Judge(self.scoring, best, X, y, sample_weight, self.n_jobs)
-        return judge.scores([best], np.arange(len(judge.problem.targets), dtype=np.uintp), 0)[0]
+        scorer = OnlineScorer(self.scoring, best, Inputs(X, y, sample_weight), self.n_jobs)
+        return scorer.scores([best])[0]
 
     @property
     def classes_(self) -> Any:

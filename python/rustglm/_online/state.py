@@ -9,7 +9,7 @@ from .. import _core
 from .._input.checks import Floats, refuse_where, vector
 from .._input.targets import refuse_missing_labels
 from .._storage import Stored
-from ..losses import Loss, _as_loss
+from ..losses import Loss, _as_loss, _CoreLoss
 
 
 class Settings(NamedTuple):
@@ -23,7 +23,7 @@ class Settings(NamedTuple):
     average: bool
 
     @property
-    def core_loss(self) -> tuple[str, float]:
+    def core_loss(self) -> _CoreLoss:
         return _as_loss(self.loss)._core
 
 

@@ -1,26 +1,21 @@
 """One pass over an iterable of batches, with checkpoints."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._input.checks import count
-from .._input.frames import check_aligned
-from .._input.matrices import Matrix, as_matrix
-from .._input.targets import as_column
+from .._input.matrices import Matrix
+from .._input.rows import Rows, read_rows
 from .._spec.runtime import Progress
 from .._storage import load, remove_partial_files
 from ..io import SvmlightStream
+from .base import OnlineModel
 from .training import train_batch
-
-if TYPE_CHECKING:
-    from .base import OnlineModel
 
 
 class Checkpoint:
@@ -107,9 +102,7 @@ def train_on_stream(
             if np.shape(y)[:1] == (0,) and np.shape(X)[:1] == (0,):
                 continue
             try:
-                matrix = as_matrix(X)
-                check_aligned(X, y=y, sample_weight=sample_weight)
-                y = as_column(y, matrix.shape[0])
+                matrix, y, weights = read_rows(X, y, sample_weight, partial=True)
                 if not models:
                     found = estimators[0]._classes_of(y, classes)
                     models = [each._begun(X, matrix.shape[1], found) for each in estimators]
@@ -120,7 +113,7 @@ def train_on_stream(
                 known = checkpoint.skip(y) if checkpoint else 0
                 if known < len(y):
                     order = np.arange(known, len(y), dtype=np.uintp) if known else None
-                    train_batch(models, matrix, y, sample_weight, n_jobs, order)
+                    train_batch(models, Rows(matrix, y, weights), n_jobs, order)
                     learnt = True
             except ValueError as error:
                 raise ValueError(f"batch {number}: {error}") from error

@@ -1,42 +1,23 @@
 """Hands rows to the learners of some models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-from numpy.typing import NDArray
+from typing import Literal
 
 from .. import _core
-from .._input.checks import Floats, Indices
-from .._input.matrices import Matrix
-from .._input.targets import batch_weights
-from .._spec.runtime import Runtime, thread_count
-
-if TYPE_CHECKING:
-    from .base import OnlineModel
-
-
-class Rows(NamedTuple):
-    matrix: Matrix
-    targets: Floats
-    weights: Floats | None
+from .._input.checks import Indices
+from .._input.rows import Rows
+from .._spec.runtime import Progress, Runtime, thread_count
+from .base import OnlineModel
 
 
 def train_batch(
-    models: Sequence[OnlineModel],
-    matrix: Matrix,
-    y: NDArray[Any],
-    sample_weight: Any,
-    n_jobs: int | None,
-    order: Indices | None = None,
+    models: Sequence[OnlineModel], rows: Rows, n_jobs: int | None, order: Indices | None = None
 ) -> None:
-    """All or nothing. The models share their classes, and each pass over the rows."""
+    """After an error, no model has changed. The models share their classes."""
+    matrix, y, weights = rows
     n, learners = len(y), [model._state.learners for model in models]
-    if sample_weight is not None:
-        sample_weight = batch_weights(sample_weight, n)
-    rows = Rows(matrix, models[0]._state.targets(y), sample_weight)
+    rows = Rows(matrix, models[0]._state.targets(y), weights)
     threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
     _core.train([(learners, order)], rows, True, "first", Runtime(threads))
     for model in models:
@@ -47,14 +28,14 @@ def train_epochs(
     groups: Sequence[tuple[Sequence[OnlineModel], Indices | None]],
     rows: Rows,
     n_jobs: int | None,
-    bar: Any,
+    bar: Progress,
     kind: Literal["first", "later", "trial"] = "first",
 ) -> None:
-    """What `fit` does, for groups of begun models that share their rows and their shuffling.
+    """What `fit` does, for groups of new models that share their rows and their shuffling.
 
     A "trial" keeps no progressive loss, and may differ from `fit` by rounding.
     """
-    n = len(rows.targets)
+    n = len(rows.y)
     running = [(models, models[0]._epochs(own, n)) for models, own in groups]
     while tasks := [(models, order) for models, epochs in running for order in islice(epochs, 1)]:
         work = [([model._state.learners for model in models], order) for models, order in tasks]
@@ -62,7 +43,7 @@ def train_epochs(
         widths = [sum(map(len, learners)) for learners, _ in work]
         threads = thread_count(n_jobs, rows.matrix.values.size * (sum(widths) - 1))
         steps = sum(width * length for width, length in zip(widths, counts, strict=True))
-        _core.train(work, rows, False, kind, Runtime(threads, bar.expect(steps)))
+        _core.train(work, rows, False, kind, bar.runtime(threads, steps))
         for (models, _), length in zip(tasks, counts, strict=True):
             for model in models:
                 model.n_samples_seen_ += length

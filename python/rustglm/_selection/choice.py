@@ -77,7 +77,9 @@ def levelling_off(alphas: Floats, scores: Floats) -> bool:
     return bool(0 < last < before * 2 / 3)
 
 
-def columns_wait(alphas: Floats, scores: Floats, repeats: float, nonzeros: Any, most: int) -> bool:
+def columns_stay_out(
+    alphas: Floats, scores: Floats, repeats: float, nonzeros: Any, most: int
+) -> bool:
     """Whether a falling grid ends near its best score, with columns that have long stayed out.
 
     The count of columns that are out by chance falls tenfold in a decade. One that stays out is

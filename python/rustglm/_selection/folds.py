@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from .._input.checks import naming
-
-Counts = NDArray[np.intp]
+from .._input.checks import Counts, naming
 
 #: In a stratum of more rows than this the shuffle repeats, which bounds what the workers are sent.
 _LONGEST_SHUFFLE = 100_000
@@ -25,10 +23,9 @@ class Folds(NamedTuple):
     #: For each stratum, the fold of each rank if they are.
     shuffles: list[NDArray[Any]] | None
 
-    def of_rows(self, class_numbers: Counts, starts: Counts | None = None) -> Counts:
+    def of_rows(self, class_numbers: Counts, starts: Counts) -> Counts:
         """Each row's fold. `starts` has each stratum's count of rows before these."""
         n, n_strata = len(class_numbers), len(self.ends)
-        starts = np.zeros(n_strata, np.intp) if starts is None else starts
         if n_strata == 1:
             return self._of_ranks(0, starts[0], n).astype(np.intp)
         counts, folds = np.bincount(class_numbers, minlength=n_strata), np.empty(n, np.intp)
@@ -43,6 +40,15 @@ class Folds(NamedTuple):
         return np.resize(np.roll(self.shuffles[stratum], -start), count)
 
 
+def count_strata(strata: Counts) -> tuple[Counts, Counts]:
+    """Each stratum's number of rows, and its first row."""
+    counts = np.bincount(strata)
+    first_rows = np.full(len(counts), len(strata) if len(counts) > 1 else 0)
+    if len(counts) > 1:
+        np.minimum.at(first_rows, strata, np.arange(len(strata)))
+    return counts, first_rows
+
+
 def fold_generator(random_state: Any) -> np.random.RandomState:
     """None gives the same folds on every run."""
     with naming("random_state is not valid"):
@@ -53,7 +59,7 @@ def fold_generator(random_state: Any) -> np.random.RandomState:
 
 
 def _sizes(totals: Counts, order: Counts, n_folds: int) -> Counts:
-    """Of each stratum in each fold. The rows are dealt in turn, a stratum after another."""
+    """The rows of each stratum in each fold. They are dealt like cards, stratum by stratum."""
     sizes = np.empty((len(totals), n_folds), np.intp)
     dealt = np.r_[0, np.cumsum(totals[order])][:, np.newaxis]
     sizes[order] = np.diff((dealt - np.arange(n_folds) + n_folds - 1) // n_folds, axis=0)

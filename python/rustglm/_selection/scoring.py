@@ -1,6 +1,6 @@
 """Held-out scores: the usual ones in the core, any other by calling the scorer."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from inspect import Parameter, signature
 from numbers import Real
 from typing import Any
@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from .. import _core
-from .._estimators.base import LinearModel
 from .._input.checks import Indices
 from .._input.targets import class_numbers
-from .._spec.coefficients import start_at, unflattened
-from .._spec.problem import AnyProblem, Problem
-from .splits import Split
+from .._spec.dataset import Dataset
+from .._spec.options import FitOptions
 
 _CLASSIFICATION_METRICS = ("accuracy", "roc_auc", "neg_log_loss")
 _REGRESSION_METRICS = (
@@ -35,65 +32,62 @@ _NEED_EVERY_CLASS = (
 
 #: X, y and the scorer's keywords.
 TestData = tuple[Any, Any, dict[str, Any]]
-#: From the test rows of X and their numbers, each model with what an error calls it.
+#: Takes the test rows of X and their indices. Gives each model, with a name for it in errors.
 Models = Callable[[Any, Indices], Iterable[tuple[Any, object]]]
 
 
-def core_metric(scoring: Any, problem: AnyProblem) -> str | None:
+def core_metric(scoring: object, options: FitOptions, n_outputs: int) -> str | None:
     """The core's name for this scoring, if it has one."""
+    loss = options.loss
     if scoring is None:
         return "deviance"
-    if not isinstance(scoring, str):
+    if not isinstance(scoring, str) or (scoring == "roc_auc" and n_outputs > 1):
         return None
-    if (
-        scoring == "neg_log_loss"
-        and problem.classes is not None
-        and problem.core_loss[0] != "logistic"
-    ):
+    if scoring == "neg_log_loss" and loss.classifies and not loss._is_log_odds:
         return None
-    if scoring == "roc_auc" and problem.outputs[0] > 1:
-        return None
-    if scoring == f"neg_mean_{problem.core_loss[0]}_deviance":
+    if scoring == f"neg_mean_{loss._core.name}_deviance":
         return "deviance"
-    if problem.classes is None and scoring in _CLASSIFICATION_METRICS:
-        raise ValueError(f"scoring={scoring!r} is for classifiers, not for loss={problem.loss!r}")
-    known = _REGRESSION_METRICS if problem.classes is None else _CLASSIFICATION_METRICS
+    if not loss.classifies and scoring in _CLASSIFICATION_METRICS:
+        raise ValueError(
+            f"scoring={scoring!r} is for classifiers, not for loss={options.given_loss!r}"
+        )
+    known = _CLASSIFICATION_METRICS if loss.classifies else _REGRESSION_METRICS
     return scoring if scoring in known else None
 
 
 class Scorer:
     """Calls a scikit-learn scorer on held-out rows."""
 
-    def __init__(self, scoring: Any, X: Any, problem: Problem, *, weighted: bool) -> None:
+    def __init__(self, scoring: object, X: Any, data: Dataset) -> None:
         from sklearn.metrics import get_scorer
 
         if not (isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be None, a name or a callable; got {scoring!r}")
         self._call = get_scorer(scoring)
-        self._X, self._problem, self._weighted = X, problem, weighted
+        self._X, self._data = X, data
         parameters = signature(self._call).parameters
         if next(iter(parameters), None) == "y_true":
             raise ValueError("scoring looks like a metric; wrap it in sklearn.metrics.make_scorer")
         open_ended = any(p.kind == Parameter.VAR_KEYWORD for p in parameters.values())
         self._takes_weights = open_ended or "sample_weight" in parameters
-        if weighted and not self._takes_weights:
+        if data.weighted and not self._takes_weights:
             raise ValueError("scoring must take sample_weight, since fit was given weights")
         self._needs_every_class = isinstance(scoring, str) and scoring in _NEED_EVERY_CLASS
 
     def _test_data(self, rows: Indices, absent: NDArray[np.intp]) -> TestData:
         """The last of `rows` stand in for the `absent` classes, with no weight."""
-        problem, is_frame = self._problem, hasattr(self._X, "columns")
+        data, is_frame = self._data, hasattr(self._X, "columns")
         X = (
             _safe_indexing(self._X, rows.view(np.intp))
             if is_frame
-            else problem.matrix.as_array()[rows]
+            else data.matrix.as_array()[rows]
         )
-        y: Any = problem.targets[rows]
-        weights, real = problem.sample_weights[rows], len(rows) - len(absent)
+        y: Any = data.targets[rows]
+        weights, real = data.sample_weights[rows], len(rows) - len(absent)
         weights[real:] = 0
-        if problem.classes is not None:
-            y = problem.classes[np.r_[class_numbers(y[:real]), absent]]
-        return X, y, {"sample_weight": weights} if self._weighted or len(absent) else {}
+        if data.classes is not None:
+            y = data.classes[np.r_[class_numbers(y[:real]), absent]]
+        return X, y, {"sample_weight": weights} if data.weighted or len(absent) else {}
 
     def _score(self, model: Any, test: TestData, fold: int, which: object) -> float:
         """`which` names the model, and is formatted only for an error."""
@@ -121,10 +115,10 @@ class Scorer:
             models = models_for(test[0], padded)
             return [self._score(model, test, fold, which) for model, which in models]
 
-        problem, none = self._problem, np.empty(0, np.intp)
-        if problem.classes is None or not self._takes_weights:
+        data, none = self._data, np.empty(0, np.intp)
+        if data.classes is None or not self._takes_weights:
             return with_classes(none)
-        present = np.bincount(class_numbers(problem.targets[rows]), minlength=len(problem.classes))
+        present = np.bincount(class_numbers(data.targets[rows]), minlength=len(data.classes))
         absent = np.flatnonzero(present == 0)
         if self._needs_every_class or not len(absent):
             return with_classes(absent)
@@ -135,18 +129,3 @@ class Scorer:
                 return with_classes(absent)
             except (TypeError, ValueError):
                 raise error from None
-
-    def path_scores(
-        self, path: _core.Path, split: Split, fold: int, model_for: Callable[[float], LinearModel]
-    ) -> list[float]:
-        """Of each of a fold's solutions, held by a plain estimator."""
-        problem = self._problem
-
-        def models_for(X: Any, rows: Indices) -> Iterator[tuple[Any, object]]:
-            for index, alpha in enumerate(path.alphas):
-                model = model_for(alpha)
-                model._set_model(X, problem, *unflattened(problem, *start_at(path, index, problem)))
-                model._bound_offset = None if problem.offsets is None else problem.offsets[rows]
-                yield model, f"alpha {alpha:g}"
-
-        return self.scores(models_for, split.test, fold)

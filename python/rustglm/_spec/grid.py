@@ -1,40 +1,38 @@
 """Grids of alphas, checked and put in the core's terms."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._input.checks import Floats, count, floats, is_integer, non_negative, number, vector
-from ..losses import _as_loss
-from .penalty import Penalty
-from .problem import AnyProblem, Problem
-from .runtime import Runtime, thread_count
-from .scales import Scales, measure_scales
+from .options import GridOptions
+from .problem import Problem
+from .records import AutoGrid, Grid, Penalty
+from .scales import Scales
 
 MOST_ALPHAS = 100_000
 #: Unequal scales add no more than this, so that the alphas stay far from underflow.
 _MOST_EXTRA_DECADES = 30
 
-#: Values that never rise, or a count and the last over the first.
-Alphas = Floats | tuple[int, float]
+#: For each alpha of a falling grid, its position in the user's order.
 Places = NDArray[np.intp]
 
 
-def _predicts_in_units_of_y(problem: AnyProblem) -> bool:
+def _predicts_in_units_of_y(problem: Problem) -> bool:
     """Whether the link is the identity, which alone maps 0 to 0."""
-    return problem.classes is None and not _as_loss(problem.loss)._mean(np.zeros(1))[0]
+    return problem.classes is None and not problem.options.loss._mean(np.zeros(1))[0]
 
 
-def _extra_decades(scales: Scales, penalty: Penalty, problem: AnyProblem) -> int:
+def _extra_decades(scales: Scales, penalty: Penalty, problem: Problem) -> int:
     """The whole decades between the columns that set alpha_max and those that enter last.
 
     A column of scale s and penalty factor f enters a lasso at an alpha in proportion to s / f. A
-    ridge lets go of it at s^2 / f, where the grid is in units of s / f times the prediction's.
+    ridge stops shrinking it near s^2 / f, and its grid starts in proportion to s / f times the
+    scale of the prediction.
     """
     deviations = scales.deviations
-    sizes = deviations if problem.fit_intercept else np.hypot(deviations, scales.means)
+    sizes = deviations if problem.options.fit_intercept else np.hypot(deviations, scales.means)
     factors = np.ones(problem.shape[1]) if penalty.factors is None else penalty.factors
     counted = (sizes[:-1] > 0) & (sizes[:-1] < np.inf) & (factors > 0) & (factors < np.inf)
     if penalty.bounds is not None:
@@ -42,8 +40,8 @@ def _extra_decades(scales: Scales, penalty: Penalty, problem: AnyProblem) -> int
     if not counted.any():
         return 0
     columns = np.flatnonzero(counted)
-    # All in decades. A rare dummy or word has a small deviation, but not for want of scale: it
-    # could add little to a fit, and a grid that waited for it would be slow on all sparse data.
+    # All sizes are in decades. A rare dummy has a small deviation but can add little to a fit, so
+    # deviations are divided by densities. Otherwise all sparse data would get deep, slow grids.
     large, factors = np.log10(sizes[columns]), np.log10(factors[columns])
     small = np.log10(np.where(deviations > 0, deviations, sizes)[columns])
     small -= np.log10(scales.densities[columns])
@@ -60,26 +58,22 @@ def _extra_decades(scales: Scales, penalty: Penalty, problem: AnyProblem) -> int
     return int(min(max(gaps) + 1e-6, _MOST_EXTRA_DECADES))
 
 
-def _extras(options: Any, penalties: Sequence[Penalty], problem: AnyProblem) -> list[int]:
-    if not isinstance(problem, Problem):
-        return [_extra_decades(problem.scales, penalty, problem) for penalty in penalties]
-    runtime = Runtime(thread_count(options.n_jobs, problem.work // 10))
+def _extras(penalties: Sequence[Penalty], problem: Problem) -> list[int]:
     # The densities can only lower the counts, so most data needs no pass for them.
-    for densities in (False, True):
-        scales = measure_scales(problem, runtime, densities=densities)
+    for scales in problem.scales():
         extras = [_extra_decades(scales, penalty, problem) for penalty in penalties]
         if not any(extras):
             break
     return extras
 
 
-def _usual_decades(penalty: Penalty, problem: AnyProblem) -> int:
+def _usual_decades(penalty: Penalty, problem: Problem) -> int:
     n, d = problem.shape
     # A ridge's grid starts three decades above the lasso's.
     return (4 if n > d else 2) + (3 if penalty.l1_ratio == 0 else 0)
 
 
-def _given_alphas(options: Any) -> tuple[Floats, Places]:
+def _given_alphas(options: GridOptions) -> tuple[Floats, Places]:
     if options.alpha_min_ratio is not None:
         raise ValueError("alpha_min_ratio has no effect when alphas gives the values")
     alphas = floats(options.alphas, "alphas")
@@ -91,8 +85,8 @@ def _given_alphas(options: Any) -> tuple[Floats, Places]:
 
 
 def make_grids(
-    options: Any, penalties: Sequence[Penalty], problem: AnyProblem, *, exact_count: bool
-) -> tuple[list[Alphas], Places]:
+    options: GridOptions, penalties: Sequence[Penalty], problem: Problem, *, exact_count: bool
+) -> tuple[list[Grid], Places]:
     """Grids of one length for the core, and where each alpha stands in the user's order."""
     if any(penalty.l1_ratio is None and not penalty.blocks for penalty in penalties):
         raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
@@ -102,18 +96,12 @@ def make_grids(
     size = count(options.alphas, "alphas", MOST_ALPHAS)
     if options.alpha_min_ratio is not None:
         ratio = number(options.alpha_min_ratio, "alpha_min_ratio", 1, positive=True)
-        return [(size, ratio)] * len(penalties), np.arange(size)
-    extras = _extras(options, penalties, problem)
+        return [AutoGrid(size, ratio)] * len(penalties), np.arange(size)
+    extras = _extras(penalties, problem)
     if not exact_count:
-        # So the steps are at most half as long again as those of the usual four decades.
+        # More alphas keep the steps within 1.5 times those of the usual four decades.
         size += max(max(extras) - 2, 0) * (size - 1) // 4
     return [
-        (size, 10.0 ** -(_usual_decades(penalty, problem) + extra))
+        AutoGrid(size, 10.0 ** -(_usual_decades(penalty, problem) + extra))
         for penalty, extra in zip(penalties, extras, strict=True)
     ], np.arange(size)
-
-
-def make_grid(options: Any, penalty: Penalty, problem: AnyProblem) -> tuple[Alphas, Places]:
-    """The grid of one path."""
-    (grid,), places = make_grids(options, [penalty], problem, exact_count=True)
-    return grid, places

@@ -1,14 +1,13 @@
-"""Penalty options and grids of alphas, checked and put in the core's terms."""
+"""Penalty options, checked and put in the core's terms."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._input.checks import (
     Floats,
-    Indices,
     flag,
     non_negative,
     number,
@@ -19,33 +18,12 @@ from .._input.checks import (
 from .._input.frames import by_column, is_keyed
 from .._input.targets import as_labels, refuse_missing_labels
 from ..penalties import _BY_NAME, Binarsity, BlockPenalty
-from .problem import AnyProblem
+from .options import PenaltyOptions
+from .problem import Problem
+from .records import Blocks, Penalty
 
 #: Each penalty's share of L1; the elastic net's is the default of `l1_ratio`.
 L1_RATIOS = {"none": None, "l1": 1.0, "l2": 0.0, "elasticnet": 0.5}
-
-
-class Blocks(NamedTuple):
-    """One norm, on each of some blocks of columns."""
-
-    norm: str
-    parameters: Floats
-    #: Block after block.
-    columns: Indices
-    lengths: Indices
-    weights: Floats
-    joins_classes: bool = False
-
-
-class Penalty(NamedTuple):
-    #: Of the elastic net on the columns that are in no block; None leaves them unpenalised.
-    l1_ratio: float | None
-    factors: Floats | None = None
-    bounds: tuple[Floats, Floats] | None = None
-    standardize: bool = False
-    blocks: tuple[Blocks, ...] = ()
-    #: The `l1_ratio` to report.
-    mix: float = 0.0
 
 
 def make_blocks(
@@ -73,7 +51,7 @@ def refuse_single_columns(lengths: NDArray[Any], names: Sequence[Any], option: s
         )
 
 
-def _column_keys(problem: AnyProblem) -> Sequence[Hashable]:
+def _column_keys(problem: Problem) -> Sequence[Hashable]:
     """Columns without names go by their numbers."""
     return problem.columns or range(problem.shape[1])
 
@@ -107,7 +85,7 @@ def _label_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
 
 
 def _blocks(
-    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: AnyProblem
+    kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: Problem
 ) -> Blocks:
     d, (classes, joint) = problem.shape[1], problem.outputs
     outputs = classes if joint and kind.joins_classes else 1
@@ -125,7 +103,7 @@ def _blocks(
         refuse_where(
             weights[codes] != factors, factors, "penalty_factor", "must not vary in a group"
         )
-    # A group of factor 0 or infinity is left to the columns' own terms.
+    # A group with a factor of 0 or infinity needs no block: its columns are free, or held at 0.
     kept, columns = (weights > 0) & (weights < np.inf), np.argsort(codes, kind="stable")
     columns = columns[kept[codes[columns]]]
     return make_blocks(kind, columns, np.bincount(codes)[kept], weights[kept], mix, outputs)
@@ -171,13 +149,11 @@ def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
     return penalty.name, penalty, penalty.options
 
 
-def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
-    """`options` has the estimators' penalty options as attributes."""
+def make_penalty(options: PenaltyOptions, problem: Problem) -> Penalty:
     name, kind, honoured = _kind(options.penalty)
     keys, standardize = _column_keys(problem), flag(options.standardize, "standardize")
-    given = {key: getattr(options, key) for key in ("penalty_factor", "feature_groups", "bounds")}
     for option, value in (
-        given | {"l1_ratio": l1_ratio, "standardize": standardize or None}
+        options._asdict() | {"penalty": None, "standardize": standardize or None}
     ).items():
         if value is not None and option not in honoured:
             fault = "has no effect" if kind is None else "cannot be honoured"
@@ -194,7 +170,7 @@ def make_penalty(options: Any, l1_ratio: Any, problem: AnyProblem) -> Penalty:
             clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))
             refuse_where(clash, factors, "penalty_factor", "must be finite where bounds exclude 0")
     ratio = L1_RATIOS.get("elasticnet" if "l1_ratio" in honoured else name)
-    ratio = ratio if l1_ratio is None else number(l1_ratio, "l1_ratio", 1)
+    ratio = ratio if options.l1_ratio is None else number(options.l1_ratio, "l1_ratio", 1)
     if kind is None:
         return Penalty(ratio, factors, bounds, standardize, mix=ratio or 0.0)
     blocks = _blocks(kind, options.feature_groups, factors, ratio or 0.0, problem)

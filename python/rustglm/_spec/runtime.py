@@ -1,4 +1,4 @@
-"""How many threads a call gets, and its progress bar."""
+"""How many threads a call gets, and how it reports its progress."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -18,6 +18,8 @@ class Runtime(NamedTuple):
     threads: int
     #: Called with the fits or rows that the call has done so far.
     progress: Callable[[int], None] | None = None
+    #: Called with each line that describes a choice of the core's planner.
+    log: Callable[[str], None] | None = None
 
 
 def thread_count(n_jobs: Any, work: int) -> int:
@@ -36,14 +38,14 @@ def thread_count(n_jobs: Any, work: int) -> int:
 class Progress:
     """One bar over one or more calls into the core; nothing unless `verbose`."""
 
-    def __init__(self, bar: Any) -> None:
-        self._bar = bar
+    def __init__(self, bar: Any = None, log: Callable[[str], None] | None = None) -> None:
+        self._bar, self.log = bar, log
 
-    def expect(self, fits: int) -> Callable[[int], None] | None:
-        """Lengthens the bar, and returns the callback for these fits."""
+    def runtime(self, threads: int, fits: int) -> Runtime:
+        """For a call that does this many fits. It lengthens the bar by them."""
         bar = self._bar
         if bar is None:
-            return None
+            return Runtime(threads)
         before = bar.total
         bar.total += fits
         bar.refresh()
@@ -51,7 +53,7 @@ class Progress:
         def show(done: int) -> None:
             bar.update(before + min(done, fits) - bar.n)
 
-        return show
+        return Runtime(threads, show, self.log)
 
     def add(self, done: int) -> None:
         """Counts work whose total is unknown."""
@@ -60,13 +62,14 @@ class Progress:
 
 
 @contextmanager
-def progress(verbose: Any, unit: str = "fit") -> Iterator[Progress]:
+def progress(verbose: int, unit: str) -> Iterator[Progress]:
+    """1 shows a bar. 2 also prints the planner's choices above it."""
     if not (isinstance(verbose, bool | np.bool_) or (is_integer(verbose) and verbose >= 0)):
-        raise ValueError(f"verbose must be True or False; got {verbose!r}")
+        raise ValueError(f"verbose must be True or False, or 0, 1 or 2; got {verbose!r}")
     if not verbose:
-        yield Progress(None)
+        yield Progress()
         return
     from tqdm import tqdm
 
     with tqdm(total=0, desc="rustglm", unit=unit, miniters=0) as bar:
-        yield Progress(bar)
+        yield Progress(bar, bar.write if verbose >= 2 else None)

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _core
 from .._input.checks import Floats
 from .._input.matrices import Matrix
-from .problem import Problem
+from .dataset import Dataset
 from .runtime import Runtime
 
 
@@ -32,21 +32,21 @@ class Scales(NamedTuple):
         return np.where(deviations > noise, deviations, 0.0)
 
 
-def measure_scales(problem: Problem, runtime: Runtime, *, densities: bool) -> Scales:
-    """One pass over X, and one for the densities, which are otherwise 1. Some row has weight."""
-    weight = float(problem.sample_weights.sum())
-    of_columns = problem._replace(weights=problem.sample_weights / weight)
-    targets = problem.targets[:, np.newaxis]
+def measure_scales(data: Dataset, runtime: Runtime, *, densities: bool) -> Scales:
+    """Takes one pass over X. With `densities` it takes a second; without, they are all 1."""
+    weight = float(data.sample_weights.sum())
+    of_columns = data._replace(weights=data.sample_weights / weight)
+    targets = data.targets[:, np.newaxis]
     of_targets = of_columns._replace(matrix=Matrix(targets, (len(targets), 1)))
     found = [_core.column_moments(each, runtime) for each in (of_columns, of_targets)]
-    centres, sums = map(np.concatenate, zip(*found, strict=True))
-    shifts, squares = sums.reshape(-1, 2).T
+    centres = np.concatenate([each["centres"] for each in found])
+    shifts, squares = np.concatenate([each["sums"] for each in found]).reshape(-1, 2).T
     shares = np.ones(len(centres))
     if densities:
         shares[:-1] = _core.column_densities(of_columns, runtime)
     with np.errstate(all="ignore"):
         variances = np.maximum(squares - shifts**2, 0)
-    epsilon = float(np.finfo(problem.matrix.values.dtype).eps)
+    epsilon = float(np.finfo(data.matrix.values.dtype).eps)
     return Scales(weight, centres + shifts, variances, shares, epsilon)
 
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import xlogy
 
 from .. import _core
 from .._backends.predict import linear_predictions
@@ -21,9 +20,8 @@ from .._input.checks import (
     refuse_where,
     vector,
 )
-from .._input.frames import check_aligned
-from .._input.matrices import Matrix, as_matrix
-from .._input.targets import as_column
+from .._input.matrices import Matrix
+from .._input.rows import read_rows
 from .._spec.runtime import Runtime, thread_count
 from ..losses import Loss
 from .described import Checked
@@ -33,7 +31,7 @@ _COUNTERS = ("n_calls_loss", "n_calls_grad", "n_calls_loss_and_grad", "n_passes_
 
 class ModelData(NamedTuple):
     matrix: Matrix
-    loss: tuple[str, float]
+    loss: Loss
     targets: Floats
     #: They sum to 1.
     weights: Floats
@@ -70,11 +68,6 @@ class ModelData(NamedTuple):
             gram = LinearOperator((d + 1, d + 1), times, dtype=np.float64)
             value = eigsh(gram, 1, v0=start, tol=1e-12, return_eigenvectors=False)[0]
         return float(value + self.row_intercepts) / n
-
-
-def saturated_loss(loss: Loss, y: Floats, weights: Floats) -> float:
-    """What tick's formula adds to the core's."""
-    return float(weights @ (y - xlogy(y, y))) if loss.name == "poisson" else 0.0
 
 
 def by_rows(matrix: Matrix) -> Matrix:
@@ -134,23 +127,20 @@ class Model(Checked):
         # Tried on a copy, so that a bad value changes nothing.
         trial = copy(self)
         Checked.__setattr__(trial, name, value)
-        trial._data = self._data._replace(
-            loss=trial._checked_loss()._core, intercept=trial.fit_intercept
-        )
+        trial._data = self._data._replace(loss=trial._checked_loss(), intercept=trial.fit_intercept)
         return vars(self).update(vars(trial))
 
     def fit(self, features: Any, labels: Any) -> Self:
         """Keeps the data, without a copy if it is in C order or CSR, and zeroes the counters."""
-        loss, matrix = self._checked_loss(), by_rows(as_matrix(features))
-        n = matrix.shape[0]
-        check_aligned(features, labels=labels)
-        y = loss._check_targets(vector(as_column(labels, n), "labels", n))
+        loss, rows = self._checked_loss(), read_rows(features, labels, y_name="labels")
+        matrix, n = by_rows(rows.matrix), len(rows.y)
+        y = loss._check_targets(vector(rows.y, "labels", n))
         if loss.classifies:
             refuse_where(np.abs(y) != 1, y, "labels", "must be -1 or +1")
         weights = np.full(n, 1 / n)
-        constant = saturated_loss(loss, y, weights)
+        constant = loss._saturated(y, weights)
         self._data = ModelData(
-            matrix, loss._core, y, weights, self.fit_intercept, self._row_intercepts, constant
+            matrix, loss, y, weights, self.fit_intercept, self._row_intercepts, constant
         )
         vars(self).update(dict.fromkeys(_COUNTERS, 0))
         return self
@@ -169,10 +159,9 @@ class Model(Checked):
     def _finite(self, loss: float, coeffs: Floats) -> float:
         if not np.isfinite(loss):
             vector(coeffs, "coeffs", len(coeffs))
-            walled = self._fitted().loss[0] == "poisson_identity"
             raise ValueError(
                 "coeffs must give every row a positive mean"
-                if walled
+                if self._fitted().loss._constrains_domain
                 else "the loss overflows float64 at these coeffs"
             )
         return loss

@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import solver as solvers
+from .._backends.local import LocalProblem, local_problem
 from .._estimators.base import LinearModel
 from .._estimators.convergence import warn_unless_converged
 from .._estimators.glm import fit_one
@@ -19,16 +19,18 @@ from .._input.checks import (
     Floats,
     count,
     fixed_seed,
+    flag,
     is_integer,
     number,
     one_of,
     optional,
     positive,
 )
-from .._spec.penalty import Penalty
-from .._spec.problem import Problem, Start, make_problem
+from .._input.rows import Inputs
+from .._spec.options import FitOptions
+from .._spec.records import Penalty, Point
 from .._tick.described import Described
-from .._tick.model import ModelData, by_rows, saturated_loss
+from .._tick.model import ModelData, by_rows
 from ..losses import _as_loss
 from ..prox import Prox, ProxElasticNet, ProxL2Sq
 
@@ -82,7 +84,7 @@ class Learner(Described, LinearModel):
             return ProxL2Sq(0.0 if ratio is None else strength(self.C), span)
         return ProxElasticNet(0.0 if ratio is None else strength(self.C), ratio or 0.0, span)
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> LocalProblem:
         one_of(self.solver, "solver", ["auto", *_SOLVERS])
         optional(positive)(self.step, "step")
         if not (
@@ -97,22 +99,30 @@ class Learner(Described, LinearModel):
             raise ValueError("offset needs solver='auto'")
         # tick allows a tol of 0, to fix the iterations; the engine then goes to rounding.
         tol = number(self.tol, "tol") or 1e-12
-        options = SimpleNamespace(
-            loss=self.loss,
-            solver="auto",
-            random_state=None,
-            tol=tol,
-            max_iter=count(self.max_iter, "max_iter"),
-            fit_intercept=self.fit_intercept,
-            _multi_class=False,
+        max_iter, fit_intercept = (
+            count(self.max_iter, "max_iter"),
+            flag(self.fit_intercept, "fit_intercept"),
         )
-        return make_problem(options, self._classifies, X, y, sample_weight, offset)
+        options = FitOptions(
+            _as_loss(self.loss),
+            self.loss,
+            fit_intercept,
+            tol,
+            max_iter,
+            n_jobs=self.n_jobs,
+            multi_class=False,
+        )
+        return local_problem(options, Inputs(X, y, sample_weight, offset))
+
+    def _curvature(self, typical_target: float) -> float:
+        """A bound on the loss's second derivative, or an estimate of it."""
+        return 1.0
 
     def _lipschitz(self, data: ModelData, over_rows: Callable[[Floats], Any]) -> float:
         """The largest or the mean Lipschitz constant of the rows' gradients."""
-        # A Poisson loss is about as curved as its count.
-        curvatures = {"logistic": 0.25, "poisson": max(float(over_rows(data.targets)), 1.0)}
-        return curvatures.get(str(self.loss), 1.0) * float(over_rows(data.row_squares()))
+        return self._curvature(float(over_rows(data.targets))) * float(
+            over_rows(data.row_squares())
+        )
 
     def _default_step(self, data: ModelData) -> float | None:
         largest = max(self._lipschitz(data, np.max), 1e-300)
@@ -120,7 +130,7 @@ class Learner(Described, LinearModel):
             "svrg": 1 / largest,
             "saga": 1 / (3 * largest),
             "adagrad": 0.1,
-            "sgd": 1.0 if self.loss == "logistic" else min(1.0, 10 / largest),
+            "sgd": 1.0 if self._classifies else min(1.0, 10 / largest),
         }
         return steps.get(self.solver)
 
@@ -146,8 +156,8 @@ class Learner(Described, LinearModel):
 
     def _solve(
         self,
-        problem: Problem,
-        whole: Problem,
+        problem: LocalProblem,
+        whole: LocalProblem,
         penalty: Penalty,
         alpha: float,
         prox: Prox,
@@ -157,20 +167,15 @@ class Learner(Described, LinearModel):
 
         `whole` is the engine's form of the problem, with a column for each row's intercept if any.
         """
-        began, d = time.perf_counter(), problem.matrix.shape[1]
-        constant = saturated_loss(_as_loss(self.loss), problem.targets, problem.weights)
-        dtype = problem.matrix.values.dtype.name
-        engine = SimpleNamespace(n_jobs=self.n_jobs, verbose=False)
+        began, d, rows = time.perf_counter(), problem.shape[1], problem.data
+        loss, fit_intercept, tol = rows.options.loss, rows.options.fit_intercept, rows.options.tol
+        constant, dtype = loss._saturated(rows.targets, rows.weights), rows.matrix.values.dtype.name
         if self.solver == "auto":
-            warm: Start | None = None
+            warm = None
             if start is not None:
-                warm = (
-                    (np.delete(start, d), float(start[d]))
-                    if problem.fit_intercept
-                    else (start, 0.0)
-                )
-            path, coef, intercept = fit_one(engine, whole, penalty, alpha, warm)
-            x = np.insert(coef, d, intercept) if problem.fit_intercept else coef
+                warm = Point(np.delete(start, d), start[d]) if fit_intercept else Point(start, 0.0)
+            path, coef, intercept = fit_one(whole, penalty, alpha, warm)
+            x = np.insert(coef, d, intercept) if fit_intercept else coef
             history, gap = solvers.History(), path.gaps[0]
             row = {
                 "n_iter": path.iterations[0],
@@ -182,18 +187,19 @@ class Learner(Described, LinearModel):
             warn = partial(warn_unless_converged, [path], whole)
         else:
             data = ModelData(
-                by_rows(problem.matrix),
-                problem.core_loss,
-                problem.targets,
-                problem.weights,
-                problem.fit_intercept,
+                by_rows(rows.matrix),
+                loss,
+                rows.targets,
+                rows.weights,
+                fit_intercept,
                 self._row_intercepts,
                 0.0,
             )
             solver = self._named_solver(data)
             solver._checked_prox(prox)
-            finer = whole._replace(tol=max(_BOUND_SHARE * whole.tol, 1e-14), max_iter=200)
-            path = fit_one(engine, finer, penalty, alpha, None)[0]
+            options = rows.options._replace(tol=max(_BOUND_SHARE * tol, 1e-14), max_iter=200)
+            finer = LocalProblem(whole.data._replace(options=options), whole.inputs)
+            path = fit_one(finer, penalty, alpha, None)[0]
             certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
             first = solver._start(start, data)
             x, _, _, gap = solver._run(data, prox, first, 0, certificate)
@@ -203,7 +209,7 @@ class Learner(Described, LinearModel):
         if self.verbose and self.solver == "auto":
             history.print_full_history()
         n_iter = history.last_values["n_iter"] + (self.solver == "bfgs")
-        fitted = {"gap_": gap, "converged_": gap <= whole.tol, "n_iter_": n_iter}
+        fitted = {"gap_": gap, "converged_": gap <= tol, "n_iter_": n_iter}
         return x, fitted | {"history_": history, "_dtype": dtype}, warn
 
     def _warn(self, gap: float) -> None:

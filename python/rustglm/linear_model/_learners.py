@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from .._backends.predict import lazy_on_dask
+from .._backends.dispatch import lazy_on_dask
 from .._estimators.base import Classifier, Regressor
 from .._input.checks import Floats, non_negative, one_of, vector
 from .._input.frames import check_aligned
-from .._spec.penalty import Penalty, make_blocks, refuse_single_columns
+from .._spec.penalty import make_blocks, refuse_single_columns
+from .._spec.records import Penalty
 from ..penalties import TV, Binarsity
 from ..prox import Prox, ProxBinarsity, ProxTV
 from ..prox._coupled import checked_blocks
@@ -45,10 +46,10 @@ class _GLMLearner(Learner):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fits the model; the arguments are those of `rustglm.GLMClassifier.fit`."""
         problem = self._problem(X, y, sample_weight, offset)
-        d, start = problem.matrix.shape[1], self._warm_start(problem)
+        d, start = problem.shape[1], self._warm_start(problem)
         penalty, prox = self._penalty(d)
         alpha = strength(self.C) * (self.penalty != "none")
-        first = start and np.append(start[0], [start[1]] * problem.fit_intercept)
+        first = start and np.append(start.coef, [start.intercept] * problem.options.fit_intercept)
         x, fitted, warn = self._solve(problem, problem, penalty, alpha, prox, first)
         self._set_model(X, problem, x[:d].copy(), float(x[d:].sum()))
         self._store_parameters(fitted)
@@ -117,6 +118,9 @@ class LogisticRegression(_GLMLearner, Classifier):
     ) -> None:
         self._store_parameters(locals())
 
+    def _curvature(self, typical_target: float) -> float:
+        return 0.25
+
     @property
     def classes(self) -> NDArray[Any] | None:
         """`classes_`; None before `fit`."""
@@ -182,6 +186,10 @@ class PoissonRegression(_GLMLearner, Regressor):
         blocks_length: Any = None,
     ) -> None:
         self._store_parameters(locals())
+
+    def _curvature(self, typical_target: float) -> float:
+        # Near the optimum the second derivative, exp(z), is about the count.
+        return max(typical_target, 1.0)
 
     @lazy_on_dask()
     def decision_function(self, X: Any, offset: Any = None) -> Floats:

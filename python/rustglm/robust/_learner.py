@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
+from .._backends.local import LocalProblem
 from .._estimators.base import Regressor
 from .._estimators.glm import GLMRegressor
 from .._input.checks import Floats, flag, fraction, one_of, positive
 from .._input.matrices import Matrix, as_matrix
-from .._spec.penalty import Penalty, make_blocks
-from .._spec.problem import Problem
+from .._spec.penalty import make_blocks
+from .._spec.records import Penalty
 from .._tick.model import ModelData
 from ..linear_model._base import Learner, strength
 from ..penalties import Slope
@@ -90,13 +91,13 @@ class RobustLinearRegression(Learner, Regressor):
     ) -> None:
         self._store_parameters(locals())
 
-    def _penalty(self, problem: Problem) -> tuple[Penalty, Prox]:
+    def _penalty(self, problem: LocalProblem) -> tuple[Penalty, Prox]:
         """In the engine's terms, on [X, I]; and as an operator."""
         name = one_of(self.penalty, "penalty", ["none", "l2", "l1", "elasticnet", "slope"])
-        (n, d), own = problem.matrix.shape, strength(self.C)
+        (n, d), own = problem.shape, strength(self.C)
         of_rows, first = (
             1 / positive(self.C_sample_intercepts, "C_sample_intercepts"),
-            d + problem.fit_intercept,
+            d + problem.options.fit_intercept,
         )
         fdr, slope_fdr = fraction(self.fdr, "fdr"), fraction(self.slope_fdr, "slope_fdr")
         blocks = [make_blocks(Slope(fdr), d + np.arange(n), [n], of_rows)]
@@ -112,19 +113,19 @@ class RobustLinearRegression(Learner, Regressor):
             vars(solver).update(linesearch=False, step=self.step or 1 / data.largest_eigenvalue())
         return solver
 
-    def _refitted(self, problem: Problem, x: Floats) -> Floats:
-        X, y, d = problem.matrix.as_array(), problem.targets, problem.matrix.shape[1]
-        outliers = x[d + problem.fit_intercept :] != 0
+    def _refitted(self, problem: LocalProblem, x: Floats) -> Floats:
+        X, y, d = problem.data.matrix.as_array(), problem.data.targets, problem.shape[1]
+        outliers = x[d + problem.options.fit_intercept :] != 0
         if outliers.all():
             raise ValueError("refit found every row to be an outlier; lower C_sample_intercepts")
         factors = np.where(x[:d] == 0, np.inf, 0)
-        plain = GLMRegressor(penalty_factor=factors, fit_intercept=problem.fit_intercept).fit(
-            X, y, ~outliers
-        )
+        plain = GLMRegressor(
+            penalty_factor=factors, fit_intercept=problem.options.fit_intercept
+        ).fit(X, y, ~outliers)
         return np.concatenate(
             [
                 plain.coef_,
-                [plain.intercept_] * problem.fit_intercept,
+                [plain.intercept_] * problem.options.fit_intercept,
                 (y - plain.predict(X)) * outliers,
             ]
         )
@@ -132,11 +133,13 @@ class RobustLinearRegression(Learner, Regressor):
     def fit(self, X: Any, y: Any) -> Self:
         """Fits the weights and each row's intercept."""
         problem = self._problem(X, y, None, None)
-        (n, d), refit = problem.matrix.shape, flag(self.refit, "refit")
+        (n, d), refit = problem.shape, flag(self.refit, "refit")
         penalty, prox = self._penalty(problem)
-        whole = problem._replace(matrix=_beside_identity(problem.matrix))
+        whole = LocalProblem(
+            problem.data._replace(matrix=_beside_identity(problem.data.matrix)), problem.inputs
+        )
         start = self._coeffs() if self._warm_start(problem) else None
-        if start is not None and len(start) != d + problem.fit_intercept + n:
+        if start is not None and len(start) != d + problem.options.fit_intercept + n:
             raise ValueError("warm_start needs as many rows as the last fit")
         x, fitted, warn = self._solve(problem, whole, penalty, 1.0, prox, start)
         x = self._refitted(problem, x) if refit else x

@@ -23,6 +23,14 @@ class Law(NamedTuple):
     predictions: Floats = np.empty(0)
 
 
+class Pattern(NamedTuple):
+    """The places of a random sparse matrix's non-zeros."""
+
+    width: int
+    density: float
+    key: int
+
+
 def stream_key(seed: int, purpose: str) -> int:
     """Keys differ by purpose, so weights, features and labels from one seed are independent."""
     sequence = np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode()))

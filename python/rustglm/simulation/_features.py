@@ -9,7 +9,7 @@ from scipy import sparse
 from .. import _core
 from .._input.checks import count, fixed_seed, float_type, number
 from .._input.matrices import MOST_COLUMNS, MOST_ROWS
-from ._draw import Law, Output, draw, runtime_for, stream_key
+from ._draw import Law, Output, Pattern, draw, runtime_for, stream_key
 
 
 def _shape(n_samples: Any, n_features: Any) -> tuple[int, int]:
@@ -61,7 +61,7 @@ def features_sparse(
     expected = int(n * d * density)
     # Counting entries that cannot be stored could take hours, so ask for their memory first.
     np.empty(expected * (np.dtype(dtype).itemsize + 4) + 8 * n, np.uint8)
-    pattern, runtime = (d, density, stream_key(seed, "pattern")), runtime_for(n + expected)
+    pattern, runtime = Pattern(d, density, stream_key(seed, "pattern")), runtime_for(n + expected)
     indptr = np.zeros(n + 1, np.uintp)
     _core.draw_row_lengths(pattern, indptr[1:], runtime)
     np.cumsum(indptr, out=indptr)

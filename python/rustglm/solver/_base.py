@@ -51,11 +51,6 @@ def _count(value: Any, name: str) -> int:
     )
 
 
-def is_kinked(data: ModelData) -> bool:
-    name, parameter = data.loss
-    return name in ("absolute", "epsilon_insensitive") or (name, parameter) == ("smoothed_hinge", 0)
-
-
 class Solver(Checked):
     """Minimises ``model.loss + prox.value``. The prox acts on the intercept unless its range ends
     before it.
@@ -98,7 +93,7 @@ class Solver(Checked):
         vars(self)["history"] = History()
 
     def _check_data(self, data: ModelData) -> None:
-        if is_kinked(data) and not self._takes_kinks:
+        if not (data.loss._is_smooth or self._takes_kinks):
             raise ValueError(
                 f"{self.name} needs a loss without a kink; "
                 "use SDCA, SGD or AdaGrad, or a smoothed loss"
@@ -170,11 +165,12 @@ class Solver(Checked):
 
         def record(_: int = 0) -> None:
             nonlocal counted, printed
-            for iteration, x, losses, both, numbers in journal.take():
+            for entry in journal.take():
+                iteration, losses, both = entry["iteration"], entry["losses"], entry["gradients"]
                 row = {
                     "n_iter": iteration - 1 + self._first_number,
-                    "x": x.astype(data.matrix.values.dtype, copy=False),
-                    **dict(numbers),
+                    "x": entry["x"].astype(data.matrix.values.dtype, copy=False),
+                    **dict(entry["numbers"]),
                 }
                 if model is not None:
                     model._count(losses - counted[0], 0, both - counted[1])
@@ -192,7 +188,7 @@ class Solver(Checked):
         vars(self).update(time_start=timestamp(), time_elapsed=None, time_end=None)
         try:
             runtime = runtime_for(n_threads, data)._replace(progress=record)
-            run = Run(*_core.solve(data, operators, options, start, journal, runtime))
+            run = Run(**_core.solve(data, operators, options, start, journal, runtime))
         finally:
             record()
         vars(self).update(time_elapsed=time.perf_counter() - began, time_end=timestamp())
@@ -211,7 +207,7 @@ class Solver(Checked):
         if self.tol > 0 and not run.converged:
             hint = (
                 "; if the minimum has a mean of 0, use GLMRegressor"
-                if data.loss[0] == "poisson_identity"
+                if data.loss._constrains_domain
                 else ""
             )
             steps = self.history.last_values["n_iter"] + 1 - self._first_number

@@ -170,7 +170,7 @@ class SCPG(_Searching):
         self._store_parameters(locals())
 
     def _check_data(self, data: ModelData) -> None:
-        if data.loss[0] != "poisson_identity":
+        if not data.loss._constrains_domain:
             raise ValueError("SCPG takes only ModelPoisReg(link='identity'); use AGD or SDCA")
 
     def _options(self, data: ModelData) -> dict[str, Any]:

@@ -236,16 +236,14 @@ class SDCA(_Stochastic):
 
     def _start(self, x0: Any, data: ModelData) -> Floats:
         model: Any = self.model
-        if x0 is not None and data.loss[0] == "poisson_identity":
+        if x0 is not None and data.loss._constrains_domain:
             return np.asarray(1 - model._dual_by_row(x0, "x0"))
         return -vector(0.0 if x0 is None else x0, "x0", len(data.targets))
 
     def _keep(self, run: Run) -> None:
         super()._keep(run)
         data = self._parts()[0]._fitted()
-        duals = (
-            (1 - run.duals)[data.targets > 0] if data.loss[0] == "poisson_identity" else -run.duals
-        )
+        duals = (1 - run.duals)[data.targets > 0] if data.loss._constrains_domain else -run.duals
         vars(self)["dual_solution"] = duals.astype(self.dtype, copy=False)
 
     def objective(self, coeffs: Any, loss: float | None = None) -> float:
@@ -258,7 +256,7 @@ class SDCA(_Stochastic):
     def dual_objective(self, dual_coeffs: Any) -> float:
         """A bound from below on the objective, for `ModelPoisReg(link="identity")`."""
         model, prox = self._parts()
-        if model._fitted().loss[0] != "poisson_identity":
+        if not model._fitted().loss._constrains_domain:
             raise ValueError("dual_objective needs ModelPoisReg(link='identity')")
         poisson: Any = model
         pulls = (poisson._dual_by_row(dual_coeffs, "dual_coeffs") - 1) / (

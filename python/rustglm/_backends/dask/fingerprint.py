@@ -1,8 +1,8 @@
 """Sums that show whether each round reads the same rows, in any order and up to rounding.
 
-Every row has a few traits: 1, its weight, a random projection of its x, its y, its offset and its
-fold. A fingerprint is the sum of their outer products. So it also changes when the values stay
-and are paired anew, as when X and y are shuffled separately.
+Each row gives six statistics: 1, its weight, a random projection of its x, its y, its offset and
+its fold. A fingerprint is the sum of their outer products. So it also changes when the same values
+are paired differently, as when X and y are shuffled separately.
 """
 
 from typing import NamedTuple
@@ -10,61 +10,60 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _core
-from ..._input.checks import Floats
-from ..._selection.folds import Counts
-from ..._spec.problem import Problem
+from ..._input.checks import Counts, Floats
+from ..._spec.dataset import Dataset
 from ..._spec.runtime import Runtime
 from ..._spec.scales import Scales
 
 #: Above the rounding of float32 columns that are computed again. Pairing n rows anew moves a sum
 #: by about 1 / sqrt(n), which is more.
 _TOLERANCE = 1e-6
-#: The places of the traits.
+#: The places of the statistics.
 _ONE, _WEIGHT, _X, _Y, _OFFSET, _FOLD = range(6)
 
 
-class Probe(NamedTuple):
-    """How rows become traits."""
+class Projection(NamedTuple):
+    """How rows become statistics."""
 
     #: None for an X that cannot change. A row's place then stands for it, which saves a pass.
     direction: Floats | None
     #: The weighted means of the projection, y and the offset, which are subtracted.
     centres: Floats
 
-    def traits(self, problem: Problem) -> Floats:
-        """A row for each trait, with zeros for the fold. A row of X without weight only counts."""
-        traits = np.zeros((_FOLD + 1, problem.shape[0]))
+    def statistics(self, data: Dataset) -> Floats:
+        """A row for each statistic; the fold's is 0. Rows without weight only add to the count."""
+        statistics = np.zeros((_FOLD + 1, len(data.targets)))
         if self.direction is None:
-            traits[_X] = np.random.default_rng(0).random(problem.shape[0]) - 0.5
+            statistics[_X] = np.random.default_rng(0).random(len(data.targets)) - 0.5
         else:
             direction = self.direction[np.newaxis].copy()
-            _core.predict(problem.matrix, direction, traits[_X:_Y], Runtime(1))
-        traits[_ONE], traits[_WEIGHT], traits[_Y] = 1, problem.weights, problem.targets
-        if problem.offsets is not None:
-            traits[_OFFSET] = problem.offsets
-        traits[_X:_FOLD] -= self.centres[:, np.newaxis]
-        traits[_X:_FOLD, problem.weights == 0] = 0
-        return traits
+            _core.predict(data.matrix, direction, statistics[_X:_Y], Runtime(1))
+        statistics[_ONE], statistics[_WEIGHT], statistics[_Y] = 1, data.weights, data.targets
+        if data.offsets is not None:
+            statistics[_OFFSET] = data.offsets
+        statistics[_X:_FOLD] -= self.centres[:, np.newaxis]
+        statistics[_X:_FOLD, data.weights == 0] = 0
+        return statistics
 
 
-def sorted_rows(traits: Floats) -> Counts:
+def sorted_rows(statistics: Floats) -> Counts:
     """An order that depends on the rows' values alone."""
-    return np.lexsort(traits[[_OFFSET, _WEIGHT, _Y, _X]])
+    return np.lexsort(statistics[[_OFFSET, _WEIGHT, _Y, _X]])
 
 
-def fingerprint(traits: Floats, folds: Counts | None) -> Floats:
+def fingerprint(statistics: Floats, folds: Counts | None) -> Floats:
     if folds is not None:
-        traits[_FOLD] = folds
+        statistics[_FOLD] = folds
     with np.errstate(all="ignore"):
-        return traits @ traits.T
+        return statistics @ statistics.T
 
 
 class RowsMoved(Exception):
     """The rows are the same, but some are in other folds than before."""
 
 
-class Watch:
-    """Compares each round's fingerprint with the survey of the rows, and with the first one."""
+class ChangeDetector:
+    """Compares each round's fingerprint with the summary of the data, and with the first one."""
 
     def __init__(
         self, scales: Scales, n_rows: int, target: float, offset: float, *, stored: bool
@@ -76,11 +75,11 @@ class Watch:
         usable = (sizes > np.finfo(float).tiny) & (not stored)
         draws = np.random.default_rng(0).uniform(1, 2, len(means))
         direction = np.divide(draws, sizes, out=np.zeros(len(means)), where=usable)
-        self.probe = Probe(
+        self.projection = Projection(
             None if stored else direction, np.array([means @ direction, target, offset])
         )
         self._n_rows, self._weight = n_rows, scales.weight
-        # A constant trait is all rounding error once it is centred.
+        # A constant statistic is all rounding error once it is centred.
         magnitudes = [0, 0, np.abs(means) @ direction, abs(target), abs(offset), 0]
         self._floors = 1e-3 * np.sqrt(n_rows) * np.array(magnitudes)
         self._first: Floats | None = None
@@ -93,7 +92,7 @@ class Watch:
         if self._first is None:
             self._first = found.copy()
             self._first[_ONE, :_X] = self._n_rows, self._weight
-            self._first[_WEIGHT, _Y if self.probe.direction is None else _X : _FOLD] = 0
+            self._first[_WEIGHT, _Y if self.projection.direction is None else _X : _FOLD] = 0
         if with_folds and self._first_folds is None:
             self._first_folds = found[_FOLD].copy()
         with np.errstate(all="ignore"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from dask.base import compute
@@ -10,6 +10,7 @@ from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from ..._input.checks import is_dask, naming
+from ..._input.rows import Inputs
 
 #: The results that one task combines.
 _FAN_IN = 16
@@ -17,18 +18,8 @@ _FAN_IN = 16
 _SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
-class Part(NamedTuple):
-    """One partition's blocks."""
-
-    number: int
-    X: Any
-    y: Any
-    sample_weight: Any
-    offset: Any
-
-
 def is_array(values: Any) -> bool:
-    """The type is asked, since a frame has an attribute for each column."""
+    """Looks at the type, since a frame with a column "chunks" has that attribute too."""
     return hasattr(type(values), "chunks")
 
 
@@ -57,7 +48,7 @@ def n_columns(X: Any) -> int:
 
 
 def _shuffles(values: Any) -> set[str]:
-    """The names of those in a collection's graph."""
+    """The names of the shuffle tasks in a collection's graph."""
     names = {str(key[0] if isinstance(key, tuple) else key) for key in values.__dask_graph__()}
     return {name for name in names if name.startswith(_SHUFFLES)}
 
@@ -140,9 +131,9 @@ def _beside(values: Any, name: str, X: Any) -> list[Any]:
 def _visit(
     work: Callable[..., Any], number: int, X: Any, y: Any, weight: Any, offset: Any, *more: Any
 ) -> Any:
-    part = Part(number, _in_memory(X), *(_in_memory(each) for each in (y, weight, offset)))
+    part = Inputs(*map(_in_memory, (X, y, weight, offset)))
     with naming(f"partition {number}"):
-        for name, block in zip(Part._fields[2:], part[2:], strict=True):
+        for name, block in zip(Inputs._fields[1:], part[1:], strict=True):
             if np.ndim(block) and block.shape[0] != X.shape[0]:
                 raise ValueError(
                     f"X has {X.shape[0]} rows and {name} has {block.shape[0]}; partition them alike"
@@ -153,22 +144,14 @@ def _visit(
 
 
 class Partitions:
-    def __init__(
-        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None
-    ) -> None:
-        self.n_columns = n_columns(X)
-        others = {"y": y, "sample_weight": sample_weight, "offset": offset}
-        for name, values in others.items():
-            _refuse_separate_shuffles(values, name, X)
-        others = _optimised({"X": X, **others})
+    def __init__(self, inputs: Inputs) -> None:
+        self.n_columns = n_columns(inputs.X)
+        for name, values in zip(Inputs._fields[1:], inputs[1:], strict=True):
+            _refuse_separate_shuffles(values, name, inputs.X)
+        others = _optimised(inputs._asdict())
         X = others.pop("X")
-        self._blocks = list(
-            zip(
-                _blocks(X),
-                *(_beside(values, name, X) for name, values in others.items()),
-                strict=True,
-            )
-        )
+        beside = (_beside(values, name, X) for name, values in others.items())
+        self._blocks = list(zip(_blocks(X), *beside, strict=True))
 
     def __len__(self) -> int:
         return len(self._blocks)

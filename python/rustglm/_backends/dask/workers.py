@@ -1,6 +1,6 @@
 """What runs on a partition. Every result is small, and depends on its arguments alone.
 
-Arrays off the wire may be unaligned, so the core gets copies of them.
+Arrays that came over the network may be unaligned, so the core gets copies of them.
 """
 
 from collections.abc import Callable
@@ -11,33 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._input.checks import Floats, vector
+from ..._input.checks import Counts, Floats
 from ..._input.matrices import as_matrix
-from ..._input.targets import (
-    as_column,
-    batch_weights,
-    class_numbers,
-    distinct_labels,
-    label_targets,
-)
-from ..._selection.folds import Counts, Folds
-from ..._spec.penalty import Penalty
-from ..._spec.problem import Problem
+from ..._input.rows import Inputs, Rows, read_rows
+from ..._input.targets import class_numbers, distinct_labels
+from ..._selection.folds import Folds, count_strata
+from ..._spec.dataset import Dataset, make_dataset
+from ..._spec.options import FitOptions
+from ..._spec.records import Destination, FoldModels, Outputs, Penalty
 from ..._spec.runtime import Runtime
 from ..._spec.scales import Scales, measure_scales
-from ...losses import Loss, _as_loss
-from .fingerprint import Probe, fingerprint, sorted_rows
-from .partitions import Part
+from .fingerprint import Projection, fingerprint, sorted_rows
 
 _ONE_THREAD = Runtime(1)
 #: The rows for each coefficient that a partition's own fit needs, to be near the whole one.
 _ROWS_A_COEFFICIENT = 50
-
-
-class Setup(NamedTuple):
-    loss: str | Loss
-    fit_intercept: bool
-    classes: NDArray[Any] | None = None
 
 
 class Fit(NamedTuple):
@@ -50,135 +38,126 @@ class Fit(NamedTuple):
     factors: Floats
 
 
-class Survey(NamedTuple):
-    """A partition at first sight. The arrays have an entry for each class, or one in all."""
+class PartitionSummary(NamedTuple):
+    """The first round's result. The first four have an entry for each class, or one in all."""
 
     labels: NDArray[Any]
-    counts: NDArray[np.intp]
-    first_rows: NDArray[np.intp]
+    counts: Counts
+    first_rows: Counts
     totals: Floats
-    #: Both are None if no row has weight.
-    centres: Floats | None
+    #: None if no row has weight.
     scales: Scales | None
-    costs: tuple[float, float]
-    #: The relative rounding of its entries.
+    #: As in `DataSummary`.
+    centres: Floats
+    pass_cost: float
+    gram_entry_cost: float
     precision: float
 
 
-class Rows(NamedTuple):
-    """A partition that has rows, with its sample weights as they are."""
+class Partition(NamedTuple):
+    """A partition that has rows. Its weights are the sample weights as they were given."""
 
-    problem: Problem
+    data: Dataset
     #: Each row's class number, or zeros; and its fold, in a search.
     numbers: Counts
-    folds: Counts | None
+    folds: Counts | None = None
 
 
 class Round(NamedTuple):
-    """What every partition is asked, once all are surveyed."""
+    """What every partition is asked in one round after the first."""
 
-    work: Callable[[Rows, Any], list[Any]]
+    work: Callable[[Partition, Any], list[Any]]
     arguments: Any
-    setup: Setup
-    probe: Probe
+    options: FitOptions
+    classes: NDArray[Any] | None
+    projection: Projection
     folds: Folds | None
     #: Whether rows are ranked by their values, since their order is not to be relied on.
     sorts: bool
 
 
-def _rows(part: Part, setup: Setup) -> tuple[Problem, NDArray[np.intp]]:
-    """With its sample weights as they are; and each row's class number, or zeros."""
-    matrix, (loss, fit_intercept, classes) = as_matrix(part.X), setup
-    n = matrix.shape[0]
-    y, weights = as_column(part.y, n), batch_weights(part.sample_weight, n)
-    if classes is None:
-        targets, numbers = _as_loss(loss)._check_targets(vector(y, "y", n)), np.zeros(n, np.intp)
-    else:
-        targets = label_targets(y, classes)
-        numbers = np.minimum(class_numbers(targets), len(classes) - 1)
-    offsets = None if part.offset is None else vector(part.offset, "offset", n)
-    return Problem(
-        matrix, loss, targets, weights, offsets, fit_intercept, 1.0, 1, classes, weights, 1.0
-    ), numbers
+def _read(part: Inputs) -> Rows:
+    weights = 1.0 if part.sample_weight is None else part.sample_weight
+    return read_rows(part.X, part.y, weights, partial=True)
 
 
-def _totals(problem: Problem, groups: NDArray[np.intp], count: int) -> Floats:
+def _class_numbers(data: Dataset) -> Counts:
+    if data.classes is None or len(data.classes) == 1:
+        return np.zeros(len(data.targets), np.intp)
+    return class_numbers(data.targets)
+
+
+def _totals(data: Dataset, groups: NDArray[np.intp], count: int) -> Floats:
     """Of each group: the sums of the weights, and of those times y and times the offset."""
-    terms: list[Any] = [1.0, problem.targets, 0.0 if problem.offsets is None else problem.offsets]
-    return np.column_stack([np.bincount(groups, problem.weights * term, count) for term in terms])
+    terms: list[Any] = [1.0, data.targets, 0.0 if data.offsets is None else data.offsets]
+    return np.column_stack([np.bincount(groups, data.weights * term, count) for term in terms])
 
 
-def survey(part: Part, setup: Setup) -> Survey | None:
-    if not (n := part.X.shape[0]):
+def summarise(part: Inputs, options: FitOptions) -> PartitionSummary | None:
+    if not part.X.shape[0]:
         return None
-    classifies = _as_loss(setup.loss).classifies
-    labels = distinct_labels(as_column(part.y, n), several=True) if classifies else np.zeros(1)
-    problem, numbers = _rows(part, setup._replace(classes=labels if classifies else None))
-    centres, *costs, precision = _core.survey(problem, _ONE_THREAD)
-    first_rows = np.array([(numbers == k).argmax() for k in range(len(labels))])
-    totals = _totals(problem, numbers, len(labels))
-    weighted = totals[:, 0].any()
-    return Survey(
-        labels,
-        np.bincount(numbers),
-        first_rows,
-        totals,
-        centres if weighted else None,
-        measure_scales(problem, _ONE_THREAD, densities=True) if weighted else None,
-        (costs[0], costs[1]),
-        precision,
-    )
+    rows = _read(part)
+    classes = distinct_labels(rows.y, several=True) if options.loss.classifies else None
+    data = make_dataset(options, rows, classes, part.offset)
+    design, numbers = _core.summarise(data, _ONE_THREAD), _class_numbers(data)
+    counts, first_rows = count_strata(numbers)
+    totals = _totals(data, numbers, len(counts))
+    scales = measure_scales(data, _ONE_THREAD, densities=True) if totals[:, 0].any() else None
+    labels = np.zeros(1) if classes is None else classes
+    return PartitionSummary(labels, counts, first_rows, totals, scales, **design)
 
 
-def take_part(part: Part, asked: Round, starts: Counts | None = None) -> list[Any]:
+def run_round(part: Inputs, asked: Round, starts: Any = None) -> list[Any]:
     """The fingerprint, and then the work's sums. `starts` is as in `Folds.of_rows`."""
     if not part.X.shape[0]:
         return []
-    problem, numbers = _rows(part, asked.setup)
-    traits, folds = asked.probe.traits(problem), None
+    data = make_dataset(asked.options, _read(part), asked.classes, part.offset)
+    numbers, statistics, folds = _class_numbers(data), asked.projection.statistics(data), None
     if asked.folds is not None:
-        order = sorted_rows(traits) if asked.sorts else slice(None)
+        order = sorted_rows(statistics) if asked.sorts else slice(None)
         folds = np.empty_like(numbers)
         folds[order] = asked.folds.of_rows(numbers[order], starts)
-    return [fingerprint(traits, folds), *asked.work(Rows(problem, numbers, folds), asked.arguments)]
+    sums = asked.work(Partition(data, numbers, folds), asked.arguments)
+    return [fingerprint(statistics, folds), *sums]
 
 
-def fold_totals(rows: Rows, arguments: tuple[int, float]) -> list[Any]:
+def fold_totals(rows: Partition, arguments: tuple[int, float]) -> list[Any]:
     """`_totals` by fold and class; and each fold's weighted squares of y about `centre`."""
-    (problem, numbers, folds), (n_folds, centre) = rows, arguments
+    (data, numbers, folds), (n_folds, centre) = rows, arguments
     assert folds is not None
-    classes = 1 if problem.classes is None else len(problem.classes)
-    totals = _totals(problem, folds * classes + numbers, n_folds * classes).reshape(
+    classes = 1 if data.classes is None else len(data.classes)
+    totals = _totals(data, folds * classes + numbers, n_folds * classes).reshape(
         n_folds, classes, 3
     )
-    return [totals, np.bincount(folds, problem.weights * (problem.targets - centre) ** 2, n_folds)]
+    return [totals, np.bincount(folds, data.weights * (data.targets - centre) ** 2, n_folds)]
 
 
-def _problem_of(fit: Fit, rows: Rows) -> Problem:
-    problem, numbers, folds = rows
-    weights = problem.weights * (fit.factors[numbers] if np.ptp(fit.factors) else fit.factors[0])
-    problem = problem._replace(
-        weights=weights if fit.fold is None else weights * (folds != fit.fold)
-    )
+def _data_of(fit: Fit, rows: Partition) -> Dataset:
+    data, numbers, folds = rows
+    weights = data.weights * (fit.factors[numbers] if np.ptp(fit.factors) else fit.factors[0])
+    data = data._replace(weights=weights if fit.fold is None else weights * (folds != fit.fold))
     if fit.against is None:
-        return problem
-    return problem._replace(targets=2.0 * (numbers == fit.against) - 1, classes=np.arange(2))
+        return data
+    return data._replace(
+        targets=2.0 * (numbers == fit.against) - 1, classes=np.arange(2), outputs=Outputs()
+    )
 
 
-def answer(rows: Rows, requests: list[tuple[Fit, bytes]]) -> list[Any]:
+def answer(rows: Partition, requests: list[tuple[Fit, bytes]]) -> list[Any]:
     """The core's sums for each request; 0 where no row here has weight."""
-    problems = ((_problem_of(fit, rows), request) for fit, request in requests)
+    datasets = ((_data_of(fit, rows), request) for fit, request in requests)
     return [
         _core.answer(own, request, _ONE_THREAD) if own.weights.any() else 0.0
-        for own, request in problems
+        for own, request in datasets
     ]
 
 
-def local_fit(part: Rows, arguments: tuple[Fit, Penalty, float]) -> list[Any]:
+def local_fit(part: Partition, arguments: tuple[Fit, Penalty, float]) -> list[Any]:
     """A rough fit on a sample of these rows, times their weight; and that weight."""
     fit, penalty, alpha = arguments
-    whole, numbers, n = _problem_of(fit, part), part.numbers, len(part.numbers)
-    stride = min(n // (_ROWS_A_COEFFICIENT * whole.n_coefficients), 32)
+    whole, numbers, n = _data_of(fit, part), part.numbers, len(part.numbers)
+    size = whole.outputs.n_coefficients(whole.matrix.shape[1])
+    stride = min(n // (_ROWS_A_COEFFICIENT * size), 32)
     rows = slice(None, None, max(stride, 1))
     weights = whole.weights[rows]
     if not stride or not np.bincount(numbers[rows], weights, len(fit.factors)).all():
@@ -189,32 +168,25 @@ def local_fit(part: Rows, arguments: tuple[Fit, Penalty, float]) -> list[Any]:
         targets=whole.targets[rows].copy(),
         weights=weights / weights.sum(),
         offsets=offsets,
-        tol=1e-3,
-        max_iter=12,
+        options=whole.options._replace(tol=1e-3, max_iter=12),
     )
-    coefs = np.zeros((1, whole.n_coefficients))
+    out = Destination(np.zeros((1, size)), [0])
     try:
-        path = _core.fit_path(
-            sample, deepcopy(penalty), np.array([alpha]), None, (coefs, [0]), _ONE_THREAD
-        )
+        path = _core.fit_path(sample, deepcopy(penalty), np.array([alpha]), None, out, _ONE_THREAD)
     except ValueError:
         # The fit on all rows reports bad data, with the right row numbers.
         return [0.0, 0.0]
     weight = whole.weights.sum() * (path.stops == ["converged"])
-    return [weight * np.append(coefs, path.intercepts), weight]
+    return [weight * np.append(out.coefs, path.intercepts), weight]
 
 
-def scores(part: Rows, arguments: tuple[str, list[tuple[int, Floats, list[float]]]]) -> list[Any]:
+def scores(part: Partition, arguments: tuple[str, list[FoldModels]]) -> list[Any]:
     """Each model's score on its fold's rows here, times their weight."""
-    (problem, _, folds), (metric, models), found = part, arguments, []
-    for fold, coefs, intercepts in models:
-        rows = np.flatnonzero(folds == fold).view(np.uintp)
-        weight = problem.weights[rows].sum()
-        found.append(
-            weight
-            and weight
-            * np.array(
-                _core.score(problem, (coefs.copy(), intercepts), rows, fold, metric, _ONE_THREAD)
-            )
-        )
+    (metric, by_fold), found = arguments, []
+    for models in by_fold:
+        rows = np.flatnonzero(part.folds == models.fold).view(np.uintp)
+        if weighted := part.data.weights[rows].sum():
+            aligned = models._replace(coefs=models.coefs.copy())
+            weighted *= np.array(_core.score(part.data, aligned, rows, metric, _ONE_THREAD))
+        found.append(weighted)
     return found

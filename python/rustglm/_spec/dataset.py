@@ -1,0 +1,63 @@
+"""Rows in memory, in the core's terms: all those of a fit, or one partition's."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from .._input.checks import Floats, vector
+from .._input.matrices import Matrix
+from .._input.rows import Rows
+from .._input.targets import label_targets, sample_weights
+from ..losses import Loss
+from .options import FitOptions
+from .records import Outputs
+
+
+class Dataset(NamedTuple):
+    options: FitOptions
+    matrix: Matrix
+    #: -1 and +1 for two classes; for more, their numbers.
+    targets: Floats
+    #: Sample weights times class weights, over `total_weight`.
+    weights: Floats
+    offsets: Floats | None
+    classes: NDArray[Any] | None
+    outputs: Outputs
+    sample_weights: Floats
+    #: Whether sample weights were given.
+    weighted: bool
+    total_weight: float = 1.0
+
+    @property
+    def work(self) -> int:
+        """The multiplications in one pass over X."""
+        return self.matrix.values.size * self.outputs.size
+
+    def normalised(self, factors: Floats | None = None) -> "Dataset":
+        """With weights that sum to 1, after each row's is multiplied by its factor."""
+        weights = self.sample_weights if factors is None else self.sample_weights * factors
+        total = float(weights.sum() if self.weighted or factors is not None else len(weights))
+        return self._replace(weights=weights / total, total_weight=total)
+
+
+def outputs_of(loss: Loss, classes: NDArray[Any] | None) -> Outputs:
+    if classes is None or len(classes) <= 2:
+        return Outputs()
+    return Outputs(len(classes), loss._is_log_odds)
+
+
+def make_dataset(
+    options: FitOptions, rows: Rows, classes: NDArray[Any] | None, offset: Any = None
+) -> Dataset:
+    """Checks y and the offset. The weights are the sample weights as they were given."""
+    n, loss = len(rows.y), options.loss
+    weights = sample_weights(None, n) if rows.weights is None else rows.weights
+    if classes is None:
+        targets = loss._check_targets(vector(rows.y, "y", n))
+    else:
+        targets = label_targets(rows.y, classes)
+    offsets = None if offset is None else vector(offset, "offset", n)
+    outputs, weighted = outputs_of(loss, classes), rows.weights is not None
+    return Dataset(
+        options, rows.matrix, targets, weights, offsets, classes, outputs, weights, weighted
+    )
