@@ -1,16 +1,14 @@
 //! The scales of the columns, which set the depth of an automatic grid.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::call::Runtime;
-use super::problem::Dataset;
+use super::problem::{Array, Dataset};
 use crate::design::{Row, TileStore, tile_len};
 use crate::kernels::vectorised;
 use crate::runtime::{filled, parallel};
 use crate::solvers::Data;
-
-type Array<'py> = Bound<'py, PyArray1<f64>>;
 
 #[derive(IntoPyObject)]
 pub struct Moments<'py> {

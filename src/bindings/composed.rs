@@ -2,18 +2,16 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::{Stage, operator};
-use super::problem::{CoreLoss, Floats, LossObject, slice_of};
+use super::problem::{Array, CoreLoss, Floats, LossObject, slice_of};
 use crate::runtime::Result;
 use crate::solvers::composed::{self, Options, Record};
 use crate::solvers::{Data, Outputs};
-
-type Array<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Python's `ModelData`.
 #[derive(FromPyObject)]
@@ -47,22 +45,10 @@ impl Model<'_> {
             (slice_of(targets, n, "labels")?, slice_of(weights, n, "sample_weight")?);
         runtime.run(py, |monitor| {
             let design = view.design()?;
-            let data = Data {
-                design: &*design,
-                loss: &*loss,
-                targets,
-                weights,
-                offsets: None,
-                intercept,
-                outputs: Outputs::One,
-            };
-            work(&composed::Model {
-                data,
-                row_intercepts,
-                constant,
-                monitor,
-                calls: Default::default(),
-            })
+            let (design, loss, outputs) = (&*design, &*loss, Outputs::One);
+            let data = Data { design, loss, targets, weights, offsets: None, intercept, outputs };
+            let calls = Default::default();
+            work(&composed::Model { data, row_intercepts, constant, monitor, calls })
         })
     }
 }
@@ -147,18 +133,9 @@ impl Journal {
     }
 }
 
-impl<'py> FromPyObject<'_, 'py> for Options {
-    type Error = PyErr;
-
-    fn extract(options: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        macro_rules! attributes {
-            ($($name:ident),*) => { Self { $($name: options.getattr(stringify!($name))?.extract()?),* } };
-        }
-        Ok(attributes! {
-            algorithm, step, search, relaxation, epoch_size, shuffles, seed, snapshot, adapts_step, ridge,
-            tol, max_iter, record_every, certificate
-        })
-    }
+from_record! {
+    Options: algorithm, step, search, relaxation, epoch_size, shuffles, seed, snapshot, adapts_step,
+    ridge, tol, max_iter, record_every, certificate
 }
 
 #[derive(IntoPyObject)]

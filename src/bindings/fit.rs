@@ -16,6 +16,10 @@ use crate::solvers::{Point, Solution, Stop};
 pub struct Path(pub Validated);
 
 impl Path {
+    pub fn unscored(path: search::Path) -> Self {
+        Self(Validated { path, scores: Vec::new() })
+    }
+
     fn each<T>(&self, field: impl Fn(&Solution) -> T) -> Vec<T> {
         self.0.path.solutions.iter().map(field).collect()
     }
@@ -86,12 +90,8 @@ impl Path {
     /// Writes one solution's non-zero coefficients into `out`, which holds zeros.
     fn scatter(&self, index: usize, mut out: PyReadwriteArray1<f64>) -> PyResult<()> {
         let (solutions, out) = (&self.0.path.solutions, out.as_slice_mut()?);
-        require(
-            solutions
-                .get(index)
-                .is_some_and(|solution| solution.columns.iter().all(|&j| j < out.len())),
-            "out",
-        )?;
+        let fits = |solution: &Solution| solution.columns.iter().all(|&j| j < out.len());
+        require(solutions.get(index).is_some_and(fits), "out")?;
         solutions[index].scatter(out);
         Ok(())
     }
@@ -135,18 +135,10 @@ pub fn fit_path(
     let mut rows: Vec<_> = places.iter().filter_map(|&place| rows.get_mut(place)?.take()).collect();
     require(rows.len() == grid.count(), "places")?;
     let path = runtime.run(py, |monitor| {
-        view.with_data(|data| {
-            search::fit_path(
-                data,
-                &spec,
-                grid,
-                start,
-                &mut rows,
-                Job { settings: view.settings, monitor },
-            )
-        })
+        let job = Job { settings: view.settings, monitor };
+        view.with_data(|data| search::fit_path(data, &spec, grid, start, &mut rows, job))
     })?;
-    Ok(Path(Validated { path, scores: Vec::new() }))
+    Ok(Path::unscored(path))
 }
 
 #[derive(FromPyObject)]
@@ -181,12 +173,9 @@ pub fn cross_validate(
     for Split { train, test, class_weights } in &splits {
         folds.push(Fold { train: train.as_slice()?, test: test.as_slice()?, class_weights });
     }
-    let mut searched = Vec::new();
+    let (mut searched, len) = (Vec::new(), view.outputs.coefficients(d));
     for Candidate { penalty, grid, starts } in &candidates {
-        let starts = starts
-            .iter()
-            .map(|start| point(start, view.outputs.coefficients(d)))
-            .collect::<PyResult<_>>()?;
+        let starts = starts.iter().map(|start| point(start, len)).collect::<PyResult<_>>()?;
         searched.push(search::Candidate { spec: penalty.spec(d)?, grid: grid.grid()?, starts });
     }
     let paths = runtime.run(py, |monitor| {

@@ -3,18 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use super::call::Runtime;
+use super::problem::Array;
 use crate::io::{Layout, Reader};
 use crate::runtime::Error;
 
 #[pyclass(module = "rustglm._core")]
 pub struct SvmlightReader(Mutex<Reader>);
-
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[derive(IntoPyObject)]
 struct Rows<'py> {

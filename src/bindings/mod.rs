@@ -1,6 +1,19 @@
 //! The extension module `rustglm._core`. Python has checked the options; this checks what the
 //! core's memory accesses rely on.
 
+/// Reads a struct of the core from the attributes of a Python record with the same field names.
+macro_rules! from_record {
+    ($kind:ty: $($field:ident),*) => {
+        impl<'py> FromPyObject<'_, 'py> for $kind {
+            type Error = PyErr;
+
+            fn extract(record: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+                Ok(Self { $($field: record.getattr(stringify!($field))?.extract()?),* })
+            }
+        }
+    };
+}
+
 mod call;
 mod columns;
 mod composed;

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::ball;
-use super::problem::{CoreLoss, Floats, slice_of};
+use super::problem::{CoreLoss, Floats, optional, slice_of};
 use crate::design::TileStore;
 use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
 
@@ -180,8 +180,7 @@ pub fn train(
     let Batch { matrix, y: targets, weights } = &rows;
     let (view, n) = (matrix.view()?, matrix.shape.0);
     let targets = slice_of(targets, n, "y")?;
-    let weights =
-        weights.as_ref().map(|weights| slice_of(weights, n, "sample_weight")).transpose()?;
+    let weights = optional(weights, n, "sample_weight")?;
     let pass = match kind {
         "first" => Pass::First,
         "trial" => Pass::Trial,

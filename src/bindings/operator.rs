@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::matrix::require;
-use super::problem::{Floats, slice_of};
+use super::problem::{Floats, optional, slice_of};
 use crate::kernels::vectorised;
 use crate::prox::norms::{self, Norm};
 use crate::prox::{self, Ball, Operator, Shape, Steps, Term};
@@ -82,10 +82,7 @@ pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
             require(start <= end && *end <= len, "range")?;
             let shape = match blocks {
                 None => {
-                    let weights = weights
-                        .as_ref()
-                        .map(|weights| slice_of(weights, end - start, "weights"))
-                        .transpose()?;
+                    let weights = optional(weights, end - start, "weights")?;
                     // Users may change them in place.
                     if !weights.is_none_or(are_weights) {
                         return Err(PyValueError::new_err(
@@ -130,10 +127,7 @@ pub fn apply_prox(
     mut out: PyReadwriteArray1<f64>,
 ) -> PyResult<bool> {
     let out = out.as_slice_mut()?;
-    let (operator, w) = (
-        operator(&stages, out.len())?,
-        w.as_ref().map(|w| slice_of(w, out.len(), "coeffs")).transpose()?,
-    );
+    let (operator, w) = (operator(&stages, out.len())?, optional(&w, out.len(), "coeffs")?);
     let steps = match &step {
         Step::Same(step) => Steps::Same(*step),
         Step::Each(steps) => Steps::Each(slice_of(steps, out.len(), "step")?),

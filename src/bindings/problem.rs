@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use numpy::{Element, PyReadonlyArray1};
+use numpy::{Element, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::matrix::{Matrix, MatrixView, require};
@@ -14,6 +14,7 @@ use crate::search::{BlocksSpec, Grid, PenaltySpec};
 use crate::solvers::{Data, Outputs, Settings};
 
 pub type Floats<'py> = PyReadonlyArray1<'py, f64>;
+pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
 
 pub fn slice_of<'a, T: Element>(
     array: &'a PyReadonlyArray1<T>,
@@ -22,6 +23,14 @@ pub fn slice_of<'a, T: Element>(
 ) -> PyResult<&'a [T]> {
     let slice = array.as_slice()?;
     require(slice.len() == len, name).map(|()| slice)
+}
+
+pub fn optional<'a>(
+    array: &'a Option<Floats>,
+    len: usize,
+    name: &str,
+) -> PyResult<Option<&'a [f64]>> {
+    array.as_ref().map(|array| slice_of(array, len, name)).transpose()
 }
 
 /// A name in the registry of losses, and that loss's parameters.
@@ -97,11 +106,8 @@ impl Dataset<'_> {
         let n = self.matrix.shape.0;
         let targets = slice_of(&self.targets, n, "y")?;
         let OutputShape { size: classes, joint } = self.outputs;
-        let outputs = match (classes, joint) {
-            (0..=2, _) => Outputs::One,
-            (_, true) => Outputs::Joint(classes),
-            (_, false) => Outputs::Separate(classes),
-        };
+        let several = if joint { Outputs::Joint } else { Outputs::Separate };
+        let outputs = if classes > 2 { several(classes) } else { Outputs::One };
         require(outputs == Outputs::One || targets.iter().all(|&y| (y as usize) < classes), "y")?;
         Ok(DatasetView {
             outputs,
@@ -109,11 +115,7 @@ impl Dataset<'_> {
             loss: self.options.loss.core.build()?,
             targets,
             weights: slice_of(&self.weights, n, "sample_weight")?,
-            offsets: self
-                .offsets
-                .as_ref()
-                .map(|offsets| slice_of(offsets, n, "offset"))
-                .transpose()?,
+            offsets: optional(&self.offsets, n, "offset")?,
             intercept: self.options.fit_intercept,
             settings: self.options.settings(),
         })
@@ -125,15 +127,8 @@ impl DatasetView<'_> {
         let Self { targets, weights, offsets, intercept, outputs, .. } = *self;
         let design = self.matrix.design()?;
         check_available(32 * outputs.coefficients(design.n_columns()) + 4 * design.n_rows())?;
-        work(Data {
-            design: &*design,
-            loss: &*self.loss,
-            targets,
-            weights,
-            offsets,
-            intercept,
-            outputs,
-        })
+        let (design, loss) = (&*design, &*self.loss);
+        work(Data { design, loss, targets, weights, offsets, intercept, outputs })
     }
 }
 
@@ -178,27 +173,17 @@ impl Blocks<'_> {
 
 impl Penalty<'_> {
     pub fn spec(&self, n_columns: usize) -> PyResult<PenaltySpec<'_>> {
+        let side = |side| slice_of(side, n_columns, "bounds");
         let bounds = match &self.bounds {
-            Some((lower, upper)) => {
-                Some([slice_of(lower, n_columns, "bounds")?, slice_of(upper, n_columns, "bounds")?])
-            }
+            Some((lower, upper)) => Some([side(lower)?, side(upper)?]),
             None => None,
         };
-        let factors = self
-            .factors
-            .as_ref()
-            .map(|factors| slice_of(factors, n_columns, "penalty_factor"))
-            .transpose()?;
+        let factors = optional(&self.factors, n_columns, "penalty_factor")?;
         let mut taken = vec![false; if self.blocks.is_empty() { 0 } else { n_columns }];
         let blocks =
             self.blocks.iter().map(|blocks| blocks.spec(&mut taken)).collect::<PyResult<_>>()?;
-        Ok(PenaltySpec {
-            l1_ratio: self.l1_ratio,
-            factors,
-            bounds,
-            standardize: self.standardize,
-            blocks,
-        })
+        let Self { l1_ratio, standardize, .. } = *self;
+        Ok(PenaltySpec { l1_ratio, factors, bounds, standardize, blocks })
     }
 }
 

@@ -1,18 +1,16 @@
 //! Fits whose rows are in partitions elsewhere. Python carries the requests, as bytes.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::call::Runtime;
 use super::fit::{Path, Start, point};
-use super::problem::{Alphas, Dataset, FitOptions, Floats, Penalty};
+use super::problem::{Alphas, Array, Dataset, FitOptions, Floats, Penalty};
 use crate::runtime::Error;
-use crate::search::{self, Job, Validated};
+use crate::search::{self, Job};
 use crate::solvers::remote::{self, Remote, Request};
-
-type Array<'py> = Bound<'py, PyArray1<f64>>;
 
 /// One partition's share of a [`DataSummary`].
 #[derive(IntoPyObject)]
@@ -32,8 +30,8 @@ pub fn summarise<'py>(
     let view = data.view()?;
     let (centres, costs, precision) = runtime.run(py, |_| {
         view.with_data(|data| {
-            data.check_weightless_rows()
-                .map(|()| (data.centres(), data.design.costs(), data.design.precision()))
+            data.check_weightless_rows()?;
+            Ok((data.centres(), data.design.costs(), data.design.precision()))
         })
     })?;
     let centres = centres.into_pyarray(py);
@@ -55,9 +53,9 @@ pub fn answer<'py>(
     let request: Request = postcard::from_bytes(request)
         .map_err(|_| PyValueError::new_err("its worker runs another version of rustglm"))?;
     let view = data.view()?;
-    Ok(runtime
-        .run(py, |monitor| view.with_data(|data| remote::answer(data, &request, monitor)))?
-        .into_pyarray(py))
+    let sums = runtime
+        .run(py, |monitor| view.with_data(|data| remote::answer(data, &request, monitor)))?;
+    Ok(sums.into_pyarray(py))
 }
 
 #[derive(FromPyObject)]
@@ -115,30 +113,17 @@ pub fn fit_remote(
         let bytes =
             postcard::to_stdvec(&request).map_err(|error| Error::Invalid(error.to_string()))?;
         let sums = Python::attach(|py| {
-            Some(
-                ask.bind(py)
-                    .call1((PyBytes::new(py, &bytes),))
-                    .ok()?
-                    .extract::<Floats>()
-                    .ok()?
-                    .as_slice()
-                    .ok()?
-                    .to_vec(),
-            )
+            let answer = ask.bind(py).call1((PyBytes::new(py, &bytes),)).ok()?;
+            answer.extract::<Floats>().ok()?.to_vec().ok()
         });
         sums.ok_or(Error::Interrupted)
     };
     let path = runtime.run(py, |monitor| {
         let job = Job { settings: options.settings(), monitor };
-        job.remote_path(
-            &mut Remote::new(&ask, &census, &*loss)?,
-            &census,
-            &spec,
-            (grid, solves),
-            start,
-        )
+        let mut sums = Remote::new(&ask, &census, &*loss)?;
+        job.remote_path(&mut sums, &census, &spec, (grid, solves), start)
     })?;
-    Ok(Path(Validated { path, scores: Vec::new() }))
+    Ok(Path::unscored(path))
 }
 
 /// A grid's values, given its alpha_max.
@@ -150,11 +135,6 @@ pub fn grid_below(grid: Alphas, start: f64) -> PyResult<Vec<f64>> {
 /// One path from those of each class against the rest.
 #[pyfunction]
 pub fn join_classes(paths: Vec<PyRef<Path>>, n_columns: usize) -> Path {
-    Path(Validated {
-        path: search::join_classes(
-            &paths.iter().map(|own| &own.0.path).collect::<Vec<_>>(),
-            n_columns,
-        ),
-        scores: Vec::new(),
-    })
+    let paths: Vec<_> = paths.iter().map(|own| &own.0.path).collect();
+    Path::unscored(search::join_classes(&paths, n_columns))
 }

@@ -62,38 +62,29 @@ fn draw_as<T: Stored + Element>(
     runtime.run(py, |monitor| labels.draw(z, key, out, monitor))
 }
 
-#[derive(FromPyObject)]
-pub struct Pattern {
-    width: u32,
-    density: f64,
-    key: u64,
-}
-
-fn random_pattern(Pattern { width, density, key }: Pattern) -> RandomPattern {
-    RandomPattern { width, density, key }
-}
+from_record!(RandomPattern: width, density, key);
 
 /// The number of non-zeros in each row of a random pattern.
 #[pyfunction]
 pub fn draw_row_lengths(
     py: Python,
-    pattern: Pattern,
+    pattern: RandomPattern,
     mut out: PyReadwriteArray1<usize>,
     runtime: Runtime,
 ) -> PyResult<()> {
     let out = out.as_slice_mut()?;
-    runtime.run(py, |monitor| random_pattern(pattern).row_lengths(out, monitor))
+    runtime.run(py, |monitor| pattern.row_lengths(out, monitor))
 }
 
 /// The column of each non-zero of the same pattern.
 #[pyfunction]
 pub fn draw_columns(
     py: Python,
-    pattern: Pattern,
+    pattern: RandomPattern,
     indptr: PyReadonlyArray1<usize>,
     mut out: PyReadwriteArray1<u32>,
     runtime: Runtime,
 ) -> PyResult<()> {
     let (starts, out) = (indptr.as_slice()?, out.as_slice_mut()?);
-    runtime.run(py, |monitor| random_pattern(pattern).columns(starts, out, monitor))
+    runtime.run(py, |monitor| pattern.columns(starts, out, monitor))
 }

@@ -44,14 +44,10 @@ def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
 
 def score(predict: Callable[..., Any], inputs: Inputs, classifies: bool) -> float:
     """The accuracy or the R2 of ``predict(X, offset)``."""
-    if not is_dask(inputs.X):
-        return local_score(predict, inputs, classifies)
-    from .dask.predict import partition_sums
+    if is_dask(inputs.X):
+        from .dask.predict import partition_sums
 
-    return total_score(partition_sums(predict, inputs, classifies), classifies)
-
-
-def local_score(predict: Callable[..., Any], inputs: Inputs, classifies: bool) -> float:
+        return total_score(partition_sums(predict, inputs, classifies), classifies)
     X, y, sample_weight, offset = inputs
     refuse_dask(y, "y")
     refuse_dask(sample_weight, "sample_weight")

@@ -26,13 +26,13 @@ class LocalProblem(Problem):
 
     def __init__(self, data: Dataset, inputs: Inputs) -> None:
         self.data, self.inputs, self.columns = data, inputs, column_keys(inputs.X)
-        self.options, self.shape, self.total_weight = (
-            data.options,
-            data.matrix.shape,
-            data.total_weight,
-        )
+        self.options, self.shape = data.options, data.matrix.shape
         self.classes, self.outputs = data.classes, data.outputs
-        self.needs_offset = data.offsets is not None
+        self.total_weight, self.needs_offset = data.total_weight, data.offsets is not None
+
+    def replaced(self, **fields: Any) -> "LocalProblem":
+        """A copy with these fields of its `Dataset` changed."""
+        return LocalProblem(self.data._replace(**fields), self.inputs)
 
     def runtime(self, fits: int, bar: Progress) -> Runtime:
         threads = thread_count(self.options.n_jobs, self.data.work * fits)
@@ -82,11 +82,9 @@ class LocalCrossValidation(CrossValidation):
         problem, offsets = self._problem, self._problem.data.offsets
 
         def models(X: Any, rows: Indices) -> Iterator[tuple[object, str]]:
+            own = None if offsets is None else offsets[rows]
             for index, alpha in enumerate(path.alphas):
-                point, own = (
-                    point_at(path, index, problem),
-                    None if offsets is None else offsets[rows],
-                )
+                point = point_at(path, index, problem)
                 yield self._make_model(penalty, alpha, point, X, own), f"alpha {alpha:g}"
 
         return self._scorer.scores(models, self._splits[fold].test, fold)

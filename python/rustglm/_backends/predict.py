@@ -13,22 +13,8 @@ from .._spec.runtime import Runtime, thread_count
 from ..losses import Loss, _as_loss
 
 
-def linear_predictions(
-    matrix: Matrix,
-    coefs: Any,
-    intercepts: Any,
-    offset: Any,
-    *,
-    needs_offset: bool,
-    n_jobs: int | None,
-) -> Floats:
-    """X w + b + offset, a row for each row of `coefs`."""
-    if offset is None and needs_offset:
-        raise ValueError(
-            "This model was fitted with an offset, so it needs offset= here too (0 gives the "
-            "rate). scikit-learn's searches pass it only with "
-            "sklearn.set_config(enable_metadata_routing=True) and scoring=None."
-        )
+def linear_predictions(matrix: Matrix, coefs: Any, intercepts: Any, n_jobs: int | None) -> Floats:
+    """X w + b, a row for each row of `coefs`."""
     n, d = matrix.shape
     coefs = np.require(np.atleast_2d(coefs), np.float64, ["C", "A"])
     if coefs.shape[1] != d:
@@ -38,20 +24,18 @@ def linear_predictions(
     threads = thread_count(n_jobs, matrix.values.size * len(coefs) // 10)
     _core.predict(matrix, coefs, z, Runtime(threads))
     z += np.reshape(intercepts, (-1, 1))
-    if offset is not None:
-        z += vector(offset, "offset", n)
     return z
 
 
 def class_scores(
-    matrix: Matrix, coefs: Any, intercepts: Any, offset: Any, *, needs_offset: bool, n_jobs: Any
+    matrix: Matrix, coefs: Floats, intercepts: Any, offset: Any, n_jobs: Any
 ) -> Floats:
-    """From coefs of shape (..., classes, d) to scores of shape (..., n, classes)."""
-    flat = np.reshape(coefs, (-1, np.shape(coefs)[-1]))
-    z = linear_predictions(
-        matrix, flat, intercepts, offset, needs_offset=needs_offset, n_jobs=n_jobs
-    )
-    return z.reshape(*np.shape(coefs)[:-1], -1).swapaxes(-1, -2)
+    """From coefs of shape (..., classes, d) to (..., n, classes), or (..., n) for one class."""
+    z = linear_predictions(matrix, coefs.reshape(-1, coefs.shape[-1]), intercepts, n_jobs)
+    if offset is not None:
+        z += vector(offset, "offset", matrix.shape[0])
+    z = z.reshape(*coefs.shape[:-1], -1).swapaxes(-1, -2)
+    return z[..., 0] if z.shape[-1] == 1 else z
 
 
 def labels(z: Floats, classes: NDArray[Any]) -> NDArray[Any]:

@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import losses, penalties
 from .._backends import predict as _predict
-from .._backends.dispatch import lazy_on_dask, score
+from .._backends.dispatch import lazy_on_dask, make_problem, score
 from .._input.checks import Floats, flag, is_dask
-from .._input.frames import check_aligned, validate_columns
+from .._input.frames import validate_columns
 from .._input.matrices import as_matrix
-from .._input.rows import Inputs
+from .._input.rows import Inputs, check_offset
 from .._spec.coefficients import flattened
+from .._spec.options import fit_options
 from .._spec.problem import Problem
 from .._spec.records import Point
 from .._storage import Saveable
@@ -90,6 +91,9 @@ class LinearModel(Estimator):
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
 
+    def _problem(self, inputs: Inputs) -> Problem:
+        return make_problem(fit_options(self, self._classifies), inputs)
+
     def _warm_start(self, problem: Problem) -> Point | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
             return None
@@ -120,16 +124,10 @@ class LinearModel(Estimator):
         check_is_fitted(self)
         matrix = as_matrix(X)
         validate_columns(self, X, reset=False)
-        check_aligned(X, offset=offset)
-        z = _predict.class_scores(
-            matrix,
-            np.atleast_2d(self.coef_),
-            self.intercept_,
-            self._bound_offset if offset is None else offset,
-            needs_offset=self._needs_offset,
-            n_jobs=self.n_jobs,
-        )
-        return z[:, 0] if z.shape[1] == 1 else z
+        offset = self._bound_offset if offset is None else offset
+        check_offset(X, offset, needed=self._needs_offset)
+        coefs = np.atleast_2d(self.coef_)
+        return _predict.class_scores(matrix, coefs, self.intercept_, offset, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -6,14 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._backends.dispatch import make_problem
 from .._input.checks import Floats, one_of
 from .._input.rows import Inputs
 from .._selection.choice import choose, standard_errors
 from .._selection.search import Search
 from .._spec.coefficients import unflattened
 from .._spec.grid import make_grids
-from .._spec.options import CVOptions, GridOptions, PenaltyOptions, fit_options, read_options
+from .._spec.options import CVOptions, GridOptions, PenaltyOptions, read_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem
 from .._spec.records import AutoGrid, Penalty, Point
@@ -74,9 +73,7 @@ class _GLMCV(LinearModel):
         `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
         `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
         """
-        problem = make_problem(
-            fit_options(self, self._classifies), Inputs(X, y, sample_weight, offset)
-        )
+        problem = self._problem(Inputs(X, y, sample_weight, offset))
         one_of(self.selection, "selection", ["best", "1se"])
         several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
@@ -84,12 +81,9 @@ class _GLMCV(LinearModel):
             raise ValueError("l1_ratio must not be empty")
         options = read_options(PenaltyOptions, self)
         penalties = [make_penalty(options._replace(l1_ratio=ratio), problem) for ratio in ratios]
-        grids, places = make_grids(
-            read_options(GridOptions, self), penalties, problem, exact_count=False
-        )
-        cv = problem.cross_validation(
-            read_options(CVOptions, self), groups, partial(self._fold_model, problem)
-        )
+        grids, places = make_grids(read_options(GridOptions, self), penalties, problem)
+        make_model = partial(self._fold_model, problem)
+        cv = problem.cross_validation(read_options(CVOptions, self), groups, make_model)
         if self.selection == "1se" and cv.n_splits < 2:
             raise ValueError("selection='1se' needs at least two splits from cv")
         settle = isinstance(grids[0], AutoGrid) and self.alpha_min_ratio is None
@@ -111,10 +105,8 @@ class _GLMCV(LinearModel):
         self._set_model(X, problem, path.coefs[chosen].copy(), path.intercepts[chosen].tolist())
         self.gap_, self.converged_ = float(path.gaps[chosen]), bool(path.converged[chosen])
         self.n_iter_, self.path_ = int(path.n_iter[chosen]), path
-        self.alpha_, self.alpha_best_, self.alpha_1se_ = path.alphas[
-            [chosen, best, one_se]
-        ].tolist()
-        self.l1_ratio_ = float(l1_ratios[candidate])
+        self.alpha_best_, self.alpha_1se_ = path.alphas[[best, one_se]].tolist()
+        self.alpha_, self.l1_ratio_ = float(path.alphas[chosen]), float(l1_ratios[candidate])
         self.alphas_ = alphas if several else alphas[0]
         self.cv_results_ = _results(l1_ratios, alphas, scores, cv.repeats, nonzeros)
         warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)

@@ -5,15 +5,13 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
-from .._backends.dispatch import make_problem
 from .._input.checks import Floats, number
 from .._input.rows import Inputs
 from .._spec.coefficients import unflattened
-from .._spec.options import PenaltyOptions, fit_options, read_options
+from .._spec.options import PenaltyOptions, read_options
 from .._spec.penalty import make_penalty
-from .._spec.problem import Problem
-from .._spec.records import Destination, Penalty, Point
-from .._spec.runtime import progress
+from .._spec.problem import Problem, solve_path
+from .._spec.records import Penalty, Point
 from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, LinearModel, Regressor
@@ -24,10 +22,10 @@ def fit_one(
     problem: Problem, penalty: Penalty, alpha: float, start: Point | None
 ) -> tuple[_core.Path, Floats, Any]:
     """The core's report, the coefficients and the intercept."""
-    out = Destination(np.zeros((1, problem.n_coefficients)), [0])
-    with progress(problem.options.verbose, problem.progress_unit) as bar:
-        path = problem.solve(penalty, np.array([alpha]), start, out, bar)
-    return path, *unflattened(problem, out.coefs[0], path.intercepts[0])
+    path, coefs = solve_path(
+        problem, penalty, np.array([alpha]), [0], start, problem.options.verbose
+    )
+    return path, *unflattened(problem, coefs[0], path.intercepts[0])
 
 
 class _GLM(LinearModel):
@@ -61,13 +59,10 @@ class _GLM(LinearModel):
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
         """
-        problem = make_problem(
-            fit_options(self, self._classifies), Inputs(X, y, sample_weight, offset)
-        )
+        problem = self._problem(Inputs(X, y, sample_weight, offset))
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
-        path, coef, intercept = fit_one(
-            problem, penalty, self._alpha(problem), self._warm_start(problem)
-        )
+        alpha, start = self._alpha(problem), self._warm_start(problem)
+        path, coef, intercept = fit_one(problem, penalty, alpha, start)
         self._set_model(X, problem, coef, intercept)
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         self.converged_ = self.gap_ <= problem.options.tol

@@ -13,16 +13,14 @@ from .. import _core
 from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, make_problem
 from .._input.checks import Floats
-from .._input.frames import check_aligned, column_names, validate_columns
+from .._input.frames import column_names, validate_columns
 from .._input.matrices import as_matrix
-from .._input.rows import Inputs
+from .._input.rows import Inputs, check_offset
 from .._spec.coefficients import unflattened
 from .._spec.grid import Places, make_grids
 from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_options
 from .._spec.penalty import make_penalty
-from .._spec.problem import Problem
-from .._spec.records import Destination
-from .._spec.runtime import progress
+from .._spec.problem import Problem, solve_path
 from .._storage import Saveable
 from ..losses import Loss, _has_probabilities
 from ..penalties import BlockPenalty
@@ -67,26 +65,17 @@ class GLMPath(Saveable):
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
         _check_names(X, self.feature_names)
-        check_aligned(X, offset=offset)
-        z = _predict.class_scores(
-            as_matrix(X),
-            self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1]),
-            self.intercepts,
-            offset,
-            needs_offset=self.needs_offset,
-            n_jobs=self.n_jobs,
-        )
-        return z[..., 0] if z.shape[-1] == 1 else z
+        check_offset(X, offset, needed=self.needs_offset)
+        coefs = self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1])
+        return _predict.class_scores(as_matrix(X), coefs, self.intercepts, offset, self.n_jobs)
 
     @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The classes or the means, of shape (n_alphas, n_samples)."""
         z = self.decision_function(X, offset)
-        return (
-            _predict.means(z, self.loss)
-            if self.classes is None
-            else _predict.labels(z, self.classes)
-        )
+        if self.classes is None:
+            return _predict.means(z, self.loss)
+        return _predict.labels(z, self.classes)
 
     @lazy_on_dask(axis=1)
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -166,10 +155,8 @@ def glm_path(
     problem = make_problem(fit_options(given, None), Inputs(X, y, sample_weight, offset))
     checked = make_penalty(read_options(PenaltyOptions, given), problem)
     (grid,), places = make_grids(
-        read_options(GridOptions, given), [checked], problem, exact_count=True
+        GridOptions(alphas, alpha_min_ratio), [checked], problem, exact_count=True
     )
-    out = Destination(np.zeros((grid.size, problem.n_coefficients)), places.tolist())
-    with progress(verbose, problem.progress_unit) as bar:
-        solved = problem.solve(checked, grid, None, out, bar)
+    solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
     warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, out.coefs, problem, X)
+    return assemble_path([solved], places, coefs, problem, X)

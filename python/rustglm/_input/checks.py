@@ -144,9 +144,8 @@ def finite_values(values: Any, name: str) -> Floats:
 def float_type(dtype: Any) -> str:
     """From a name, a dtype, or anything that has one."""
     try:
-        name: str = np.dtype(
-            dtype if isinstance(dtype, type) else getattr(dtype, "dtype", dtype)
-        ).name
+        given = dtype if isinstance(dtype, type) else getattr(dtype, "dtype", dtype)
+        name: str = np.dtype(given).name
     except (TypeError, ValueError):
         name = ""
     if name not in ("float64", "float32"):

@@ -35,12 +35,16 @@ class Matrix(NamedTuple):
         return sparse.csr_array(parts, shape=self.shape)
 
 
+def refuse_masked(X: Any) -> None:
+    if is_masked(X):
+        raise ValueError("X has masked entries; fill them in or drop their rows")
+
+
 def as_matrix(X: Any) -> Matrix:
     if sparse.issparse(X):
         return _from_sparse(X)
     refuse_dask(X, "X")
-    if is_masked(X):
-        raise ValueError("X has masked entries; fill them in or drop their rows")
+    refuse_masked(X)
     # check_array takes longer than a small fit, so plain arrays skip it.
     if not (type(X) is np.ndarray and X.dtype in _STORED_TYPES and X.ndim == 2 and X.size):
         X = numeric_frame(X) if is_frame(X) else _without_times(X)

@@ -28,19 +28,25 @@ class Rows(NamedTuple):
 
 
 def read_rows(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    offset: Any = None,
-    *,
-    partial: bool = False,
-    y_name: str = "y",
+    X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, partial: bool = False
 ) -> Rows:
     """`partial` marks one batch or partition among others, whose weights may all be 0."""
     matrix = as_matrix(X)
+    # A plain array has no index, and a call of one row has no time to spare.
     if matrix.values is not X:
-        check_aligned(X, **{y_name: y}, sample_weight=sample_weight, offset=offset)
+        check_aligned(X, y=y, sample_weight=sample_weight, offset=offset)
     y = as_column(y, matrix.shape[0])
     if sample_weight is not None:
         sample_weight = sample_weights(sample_weight, len(y), partial=partial)
     return Rows(matrix, y, sample_weight)
+
+
+def check_offset(X: Any, offset: Any, *, needed: bool) -> None:
+    """For a prediction."""
+    check_aligned(X, offset=offset)
+    if offset is None and needed:
+        raise ValueError(
+            "This model was fitted with an offset, so it needs offset= here too (0 gives the "
+            "rate). scikit-learn's searches pass it only with "
+            "sklearn.set_config(enable_metadata_routing=True) and scoring=None."
+        )

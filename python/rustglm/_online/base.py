@@ -59,9 +59,8 @@ class OnlineModel(Estimator):
 
     def _classes_of(self, y: NDArray[Any], given: Any) -> NDArray[Any] | None:
         if self._classifies:
-            return find_classes(
-                y, given, several=self.__sklearn_tags__().classifier_tags.multi_class
-            )
+            several = self.__sklearn_tags__().classifier_tags.multi_class
+            return find_classes(y, given, several=several)
         if given is not None:
             raise ValueError("classes has no effect on a regressor; leave it as None")
         return None
@@ -122,9 +121,7 @@ class OnlineModel(Estimator):
             if matrix.values.size <= matrix.shape[1]:
                 return learners.decide(matrix).reshape(matrix.shape[0], -1)
             coefs, intercepts = self._state.coefs(), learners.intercepts
-        return linear_predictions(
-            matrix, coefs, intercepts, None, needs_offset=False, n_jobs=self.n_jobs
-        ).T
+        return linear_predictions(matrix, coefs, intercepts, self.n_jobs).T
 
     @property
     def coef_(self) -> Floats:

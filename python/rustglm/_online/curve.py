@@ -33,9 +33,8 @@ class LearningCurve:
 
 def _sizes(sizes: Any, n: int) -> NDArray[np.int64]:
     if is_integer(sizes):
-        return np.unique(
-            np.geomspace(n, 1, count(sizes, "sizes", 100_000)).round().astype(np.int64)
-        )
+        spaced = np.geomspace(n, 1, count(sizes, "sizes", 100_000))
+        return np.unique(spaced.round().astype(np.int64))
     if np.ndim(sizes) != 1 or not len(sizes):
         raise ValueError(f"sizes must be a count, or a list of row counts; got {sizes!r}")
     return np.unique([count(size, "each of sizes", n) for size in sizes])
@@ -82,9 +81,7 @@ def online_learning_curve(
         tasks = [
             ([m._state.learners], order[start:end]) for m, order in zip(models, orders, strict=True)
         ]
-        threads = thread_count(
-            n_jobs, rows.matrix.values.size * int(end - start) // n * len(models)
-        )
-        _core.train(tasks, rows, False, "later", Runtime(threads))
+        work = rows.matrix.values.size * int(end - start) // n * len(models)
+        _core.train(tasks, rows, False, "later", Runtime(thread_count(n_jobs, work)))
         scores.append(scorer.scores(models))
     return LearningCurve(ends, np.transpose(scores))

@@ -9,15 +9,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._backends import predict as _predict
-from .._backends.dispatch import local_score
 from .._input.checks import Floats, flag, number, one_of
-from .._input.rows import Inputs
 from .._spec.penalty import L1_RATIOS
 from ..losses import Loss, _as_loss, _has_probabilities, _lookup
 from .fitting import OnlineEstimator
 from .state import Settings
 
 _BALLS = {"l1_ball": 1, "l2_ball": 2}
+_STEP_PARAMETERS = ("step", "fit_intercept", "average")
 
 
 class _Steps(OnlineEstimator):
@@ -30,24 +29,12 @@ class _Steps(OnlineEstimator):
     ) -> Settings:
         automatic = isinstance(self.step, str) and one_of(self.step, "step", ["auto"])
         step = None if automatic else number(self.step, "step", 1e50, positive=True)
-        intercept, average = (
-            flag(self.fit_intercept, "fit_intercept"),
-            flag(self.average, "average"),
-        )
-        return Settings(loss, l1, l2, ball, step, intercept, average)
+        intercept = flag(self.fit_intercept, "fit_intercept")
+        return Settings(loss, l1, l2, ball, step, intercept, flag(self.average, "average"))
 
 
 class _OnlineGLM(_Steps):
-    _learning_parameters = (
-        "loss",
-        "penalty",
-        "alpha",
-        "l1_ratio",
-        "radius",
-        "step",
-        "fit_intercept",
-        "average",
-    )
+    _learning_parameters = ("loss", "penalty", "alpha", "l1_ratio", "radius", *_STEP_PARAMETERS)
     loss: str | Loss
     penalty: str
     alpha: float | None
@@ -105,19 +92,15 @@ class _OnlineClassifier(ClassifierMixin, OnlineEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
-        return local_score(
-            lambda X, _: self.predict(X), Inputs(X, y, sample_weight), self._classifies
-        )
+        return self._score(X, y, sample_weight)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. With several classes they are rescaled to sum to 1."""
         scores = self.decision_function(X)
-        return (
-            _predict.probabilities(scores, self.classes_)
-            if scores.ndim == 1
-            else np.asarray(softmax(log_expit(scores), axis=1))
-        )
+        if scores.ndim == 1:
+            return _predict.probabilities(scores, self.classes_)
+        return np.asarray(softmax(log_expit(scores), axis=1))
 
 
 class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
@@ -212,9 +195,7 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R2."""
-        return local_score(
-            lambda X, _: self.predict(X), Inputs(X, y, sample_weight), self._classifies
-        )
+        return self._score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -223,7 +204,7 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
 
 class _Classic(_OnlineClassifier, _Steps):
-    _learning_parameters = ("lbd", "step", "fit_intercept", "average")
+    _learning_parameters = ("lbd", *_STEP_PARAMETERS)
     lbd: float
 
     def __init__(

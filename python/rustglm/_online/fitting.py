@@ -6,7 +6,9 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from .._input.rows import read_rows
+from .._backends.dispatch import score
+from .._input.checks import refuse_dask
+from .._input.rows import Inputs, read_rows
 from .._spec.runtime import progress
 from .base import OnlineModel
 from .stream import Checkpoint, train_on_stream
@@ -68,6 +70,10 @@ class OnlineEstimator(OnlineModel):
         with progress(self.verbose, "row") as bar:
             train_on_stream([self], batches, classes, self.n_jobs, bar, saver)
         return self
+
+    def _score(self: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        refuse_dask(X, "X")
+        return score(lambda X, _: self.predict(X), Inputs(X, y, sample_weight), self._classifies)
 
 
 def require_online(estimator: Any) -> OnlineEstimator:

@@ -140,10 +140,8 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
                     models[0].random_state = deepcopy(models[0].random_state)
                 tasks = [(models, splits[key[0]][0]) for key, models in alike.items()]
                 train_epochs(tasks, rows, self.n_jobs, bar, "trial")
-                for fold, models in enumerate(by_fold):
-                    scores[first : first + size, fold] = scorer.scores(
-                        models, splits[fold][1], fold
-                    )
+                for fold, (models, (_, test)) in enumerate(zip(by_fold, splits, strict=True)):
+                    scores[first : first + size, fold] = scorer.scores(models, test, fold)
         index, results = self._choose(settings, scores)
         return self._keep(index, results, candidates[index].fit(X, y, sample_weight))
 

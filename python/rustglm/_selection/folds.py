@@ -43,9 +43,10 @@ class Folds(NamedTuple):
 def count_strata(strata: Counts) -> tuple[Counts, Counts]:
     """Each stratum's number of rows, and its first row."""
     counts = np.bincount(strata)
-    first_rows = np.full(len(counts), len(strata) if len(counts) > 1 else 0)
-    if len(counts) > 1:
-        np.minimum.at(first_rows, strata, np.arange(len(strata)))
+    if len(counts) == 1:
+        return counts, np.zeros(1, np.intp)
+    first_rows = np.full(len(counts), len(strata))
+    np.minimum.at(first_rows, strata, np.arange(len(strata)))
     return counts, first_rows
 
 

@@ -76,12 +76,11 @@ class Scorer:
 
     def _test_data(self, rows: Indices, absent: NDArray[np.intp]) -> TestData:
         """The last of `rows` stand in for the `absent` classes, with no weight."""
-        data, is_frame = self._data, hasattr(self._X, "columns")
-        X = (
-            _safe_indexing(self._X, rows.view(np.intp))
-            if is_frame
-            else data.matrix.as_array()[rows]
-        )
+        data = self._data
+        if hasattr(self._X, "columns"):
+            X = _safe_indexing(self._X, rows.view(np.intp))
+        else:
+            X = data.matrix.as_array()[rows]
         y: Any = data.targets[rows]
         weights, real = data.sample_weights[rows], len(rows) - len(absent)
         weights[real:] = 0

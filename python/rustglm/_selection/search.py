@@ -9,8 +9,8 @@ from .. import _core
 from .._input.checks import Floats
 from .._spec.coefficients import point_at, unflattened
 from .._spec.grid import Places
-from .._spec.problem import CrossValidation, FoldsRedrawn, Problem
-from .._spec.records import AutoGrid, Candidate, Destination, Grid, Penalty, Point
+from .._spec.problem import CrossValidation, FoldsRedrawn, Problem, solve_path
+from .._spec.records import AutoGrid, Candidate, Grid, Penalty, Point
 from .._spec.runtime import Progress
 from .choice import choose, columns_stay_out, levelling_off, next_decade, still_improving
 
@@ -48,9 +48,8 @@ class Search:
         piece = [paths[k : k + width] for k in range(0, len(paths), width)]
         self.pieces.append(piece)
         self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
-        self.scores = np.hstack(
-            [self.scores, np.reshape(scores, (len(piece), width - 1, -1)).swapaxes(1, 2)]
-        )
+        by_fold = np.reshape(scores, (len(piece), self._cv.n_splits, -1))
+        self.scores = np.hstack([self.scores, by_fold.swapaxes(1, 2)])
 
     def _extend(self, bar: Progress) -> None:
         """Goes on for a decade, from where each path stopped."""
@@ -89,14 +88,9 @@ class Search:
         if not columns_stay_out(alphas, scores, self._cv.repeats, nonzeros, most):
             return False
         last = self.on_all_rows(candidate)[-1]
-        start, out = (
-            point_at(last, len(last.alphas) - 1, problem),
-            Destination(np.zeros((1, problem.n_coefficients)), [0]),
-        )
-        far = problem.solve(
-            self._penalties[candidate], alphas[-1:] / 10**_LOOK_AHEAD, start, out, Progress()
-        )
-        entered = np.count_nonzero(unflattened(problem, out.coefs, 0.0)[0]) > nonzeros[-1]
+        start, alpha = point_at(last, len(last.alphas) - 1, problem), alphas[-1:] / 10**_LOOK_AHEAD
+        far, coefs = solve_path(problem, self._penalties[candidate], alpha, [0], start, verbose=0)
+        entered = np.count_nonzero(unflattened(problem, coefs, 0.0)[0]) > nonzeros[-1]
         return bool(entered and far.objectives[0] < 0.99 * last.objectives[-1])
 
     def run(self, start: Point | None, bar: Progress) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from .._input.checks import Counts, Indices, is_integer, naming, refuse_dask
 from .._input.frames import check_aligned
 from .._input.rows import Inputs
-from .._input.targets import class_numbers, class_weights, refuse_missing_labels
+from .._input.targets import class_weights, refuse_missing_labels
 from .._spec.dataset import Dataset
 from .._spec.options import CVOptions
 from .._spec.records import Split
@@ -53,11 +53,7 @@ def partition_folds(options: CVOptions, counts: Counts, order: Counts) -> tuple[
 
 def _shuffled_folds(options: CVOptions, data: Dataset) -> Iterable[Any]:
     """Rows in memory are one partition, so they get the same folds as on Dask."""
-    strata = (
-        np.zeros(len(data.targets), np.intp)
-        if data.classes is None
-        else class_numbers(data.targets)
-    )
+    strata = data.strata()
     counts, first_rows = count_strata(strata)
     plan, starts = partition_folds(options, counts[np.newaxis], np.argsort(first_rows))
     folds = plan.of_rows(strata, starts[0])
@@ -75,7 +71,7 @@ def _group_folds(count: int, random_state: Any, groups: Any, data: Dataset) -> I
     refuse_missing_labels(np.asarray(groups), "groups")
     names, codes = np.unique(groups, return_inverse=True)
     codes = np.argsort(generator.permutation(len(names)))[codes]
-    strata = class_numbers(data.targets)
+    strata = data.strata()
     with warnings.catch_warnings():
         # A class may be missing from a fold.
         warnings.filterwarnings("ignore", "The least populated class", UserWarning)

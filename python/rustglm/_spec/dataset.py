@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from .._input.checks import Floats, vector
+from .._input.checks import Counts, Floats, vector
 from .._input.matrices import Matrix
 from .._input.rows import Rows
-from .._input.targets import label_targets, sample_weights
+from .._input.targets import class_numbers, label_targets, sample_weights
 from ..losses import Loss
 from .options import FitOptions
 from .records import Outputs
@@ -32,6 +33,12 @@ class Dataset(NamedTuple):
     def work(self) -> int:
         """The multiplications in one pass over X."""
         return self.matrix.values.size * self.outputs.size
+
+    def strata(self) -> Counts:
+        """Each row's class number; zeros for a regression, or if there is only one class."""
+        if self.classes is None or len(self.classes) == 1:
+            return np.zeros(len(self.targets), np.intp)
+        return class_numbers(self.targets)
 
     def normalised(self, factors: Floats | None = None) -> "Dataset":
         """With weights that sum to 1, after each row's is multiplied by its factor."""

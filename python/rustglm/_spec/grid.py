@@ -85,7 +85,11 @@ def _given_alphas(options: GridOptions) -> tuple[Floats, Places]:
 
 
 def make_grids(
-    options: GridOptions, penalties: Sequence[Penalty], problem: Problem, *, exact_count: bool
+    options: GridOptions,
+    penalties: Sequence[Penalty],
+    problem: Problem,
+    *,
+    exact_count: bool = False,
 ) -> tuple[list[Grid], Places]:
     """Grids of one length for the core, and where each alpha stands in the user's order."""
     if any(penalty.l1_ratio is None and not penalty.blocks for penalty in penalties):

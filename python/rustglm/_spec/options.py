@@ -61,10 +61,8 @@ def read_options(record: type[_Record], source: object) -> _Record:
 
 def fit_options(estimator: Any, classifies: bool | None) -> FitOptions:
     """`classifies` says which kind of loss the estimator takes; None allows both."""
-    loss, class_weight = (
-        _as_loss(estimator.loss, classifies),
-        getattr(estimator, "class_weight", None),
-    )
+    loss = _as_loss(estimator.loss, classifies)
+    class_weight = getattr(estimator, "class_weight", None)
     one_of(estimator.solver, "solver", ["auto"])
     if estimator.random_state is not None:
         with naming("random_state is not valid"):

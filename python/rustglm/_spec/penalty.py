@@ -100,9 +100,8 @@ def _blocks(
     weights = np.ones(codes.max() + 1)
     if factors is not None:
         weights[codes] = factors
-        refuse_where(
-            weights[codes] != factors, factors, "penalty_factor", "must not vary in a group"
-        )
+        varies = weights[codes] != factors
+        refuse_where(varies, factors, "penalty_factor", "must not vary in a group")
     # A group with a factor of 0 or infinity needs no block: its columns are free, or held at 0.
     kept, columns = (weights > 0) & (weights < np.inf), np.argsort(codes, kind="stable")
     columns = columns[kept[codes[columns]]]
@@ -126,10 +125,8 @@ def _side(side: Any, name: str, keys: Sequence[Hashable], default: float) -> Flo
 
 def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
     if is_keyed(bounds):
-        pairs = [
-            _pair(pair, "each entry of bounds")
-            for pair in by_column(bounds, "bounds", keys, (None, None))
-        ]
+        entries = by_column(bounds, "bounds", keys, (None, None))
+        pairs = [_pair(pair, "each entry of bounds") for pair in entries]
         bounds = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     lower = _side(_pair(bounds, "bounds")[0], "bounds[0]", keys, -np.inf)
     upper = _side(bounds[1], "bounds[1]", keys, np.inf)
@@ -152,9 +149,8 @@ def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
 def make_penalty(options: PenaltyOptions, problem: Problem) -> Penalty:
     name, kind, honoured = _kind(options.penalty)
     keys, standardize = _column_keys(problem), flag(options.standardize, "standardize")
-    for option, value in (
-        options._asdict() | {"penalty": None, "standardize": standardize or None}
-    ).items():
+    given = options._asdict() | {"penalty": None, "standardize": standardize or None}
+    for option, value in given.items():
         if value is not None and option not in honoured:
             fault = "has no effect" if kind is None else "cannot be honoured"
             default = False if option == "standardize" else None

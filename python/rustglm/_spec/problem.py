@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
 from .._input.checks import Floats
 from .options import CVOptions, FitOptions
 from .records import Candidate, Destination, Grid, Outputs, Penalty, Point
-from .runtime import Progress
+from .runtime import Progress, progress
 from .scales import Scales
 
 #: Makes the estimator that a scorer gets, from its penalty, alpha, solution, X and offsets.
@@ -63,3 +64,17 @@ class Problem(Protocol):
         self, options: CVOptions, groups: Any, make_model: MakeModel
     ) -> CrossValidation:
         """Draws the folds."""
+
+
+def solve_path(
+    problem: Problem,
+    penalty: Penalty,
+    grid: Grid,
+    places: list[int],
+    start: Point | None,
+    verbose: int,
+) -> tuple[_core.Path, Floats]:
+    """The core's report, and the coefficients with the k-th alpha's in the row `places[k]`."""
+    out = Destination(np.zeros((grid.size, problem.n_coefficients)), places)
+    with progress(verbose, problem.progress_unit) as bar:
+        return problem.solve(penalty, grid, start, out, bar), out.coefs

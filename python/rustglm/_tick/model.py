@@ -20,6 +20,7 @@ from .._input.checks import (
     refuse_where,
     vector,
 )
+from .._input.frames import check_aligned
 from .._input.matrices import Matrix
 from .._input.rows import read_rows
 from .._spec.runtime import Runtime, thread_count
@@ -38,7 +39,7 @@ class ModelData(NamedTuple):
     intercept: bool
     row_intercepts: bool
     #: Added to the core's loss, whose least value is 0.
-    constant: float
+    constant: float = 0.0
 
     @property
     def n_coeffs(self) -> int:
@@ -74,7 +75,7 @@ def by_rows(matrix: Matrix) -> Matrix:
     """Stochastic solvers read a row at a time, and take the entries to be finite."""
     matrix = matrix._replace(values=np.ascontiguousarray(matrix.values))
     # A product shows any NaN or infinity.
-    linear_predictions(matrix, np.zeros(matrix.shape[1]), 0.0, None, needs_offset=False, n_jobs=1)
+    linear_predictions(matrix, np.zeros(matrix.shape[1]), 0.0, n_jobs=1)
     return matrix
 
 
@@ -85,9 +86,8 @@ def thread_option(value: Any, name: str) -> int:
 
 
 def runtime_for(n_threads: int, data: ModelData) -> Runtime:
-    return Runtime(
-        1 if n_threads == 1 else thread_count(max(n_threads, 0) or None, data.matrix.values.size)
-    )
+    n_jobs = max(n_threads, 0) or None
+    return Runtime(1 if n_jobs == 1 else thread_count(n_jobs, data.matrix.values.size))
 
 
 class ParameterError(ValueError, RuntimeError):
@@ -132,7 +132,8 @@ class Model(Checked):
 
     def fit(self, features: Any, labels: Any) -> Self:
         """Keeps the data, without a copy if it is in C order or CSR, and zeroes the counters."""
-        loss, rows = self._checked_loss(), read_rows(features, labels, y_name="labels")
+        check_aligned(features, labels=labels)
+        loss, rows = self._checked_loss(), read_rows(features, labels)
         matrix, n = by_rows(rows.matrix), len(rows.y)
         y = loss._check_targets(vector(rows.y, "labels", n))
         if loss.classifies:
@@ -207,11 +208,7 @@ class Model(Checked):
     def astype(self, dtype: Any) -> Self:
         """A copy whose features have this dtype, or that of this object."""
         name, model = float_type(dtype), copy(self)
-        return (
-            model
-            if self._data is None
-            else model.fit(self.features.astype(name), self._data.targets)
-        )
+        return model.fit(self.features.astype(name), self._data.targets) if self._data else model
 
     @property
     def features(self) -> Any:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from .. import solver as solvers
 from .._backends.local import LocalProblem, local_problem
 from .._estimators.base import LinearModel
 from .._estimators.convergence import warn_unless_converged
@@ -33,19 +32,10 @@ from .._tick.described import Described
 from .._tick.model import ModelData, by_rows
 from ..losses import _as_loss
 from ..prox import Prox, ProxElasticNet, ProxL2Sq
+from ..solver import AGD, BFGS, GD, SAGA, SDCA, SGD, SVRG, AdaGrad, History, Solver
 
 _SOLVERS: dict[str, Any] = {
-    kind._algorithm: kind
-    for kind in (
-        solvers.GD,
-        solvers.AGD,
-        solvers.BFGS,
-        solvers.SGD,
-        solvers.AdaGrad,
-        solvers.SVRG,
-        solvers.SAGA,
-        solvers.SDCA,
-    )
+    kind._algorithm: kind for kind in (GD, AGD, BFGS, SGD, AdaGrad, SVRG, SAGA, SDCA)
 }
 #: With one of tick's solvers, the engine gives a bound on the optimum that is this much finer.
 _BOUND_SHARE = 1e-2
@@ -84,7 +74,7 @@ class Learner(Described, LinearModel):
             return ProxL2Sq(0.0 if ratio is None else strength(self.C), span)
         return ProxElasticNet(0.0 if ratio is None else strength(self.C), ratio or 0.0, span)
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> LocalProblem:
+    def _problem(self, inputs: Inputs) -> LocalProblem:
         one_of(self.solver, "solver", ["auto", *_SOLVERS])
         optional(positive)(self.step, "step")
         if not (
@@ -95,24 +85,16 @@ class Learner(Described, LinearModel):
             )
         if self.solver == "bfgs" and self.penalty not in ("l2", "none"):
             raise ValueError(f"solver='bfgs' cannot take penalty={self.penalty!r}; use 'agd'")
-        if offset is not None and self.solver != "auto":
+        if inputs.offset is not None and self.solver != "auto":
             raise ValueError("offset needs solver='auto'")
         # tick allows a tol of 0, to fix the iterations; the engine then goes to rounding.
         tol = number(self.tol, "tol") or 1e-12
-        max_iter, fit_intercept = (
-            count(self.max_iter, "max_iter"),
-            flag(self.fit_intercept, "fit_intercept"),
-        )
+        max_iter = count(self.max_iter, "max_iter")
+        intercept = flag(self.fit_intercept, "fit_intercept")
         options = FitOptions(
-            _as_loss(self.loss),
-            self.loss,
-            fit_intercept,
-            tol,
-            max_iter,
-            n_jobs=self.n_jobs,
-            multi_class=False,
+            _as_loss(self.loss), self.loss, intercept, tol, max_iter, multi_class=False
         )
-        return local_problem(options, Inputs(X, y, sample_weight, offset))
+        return local_problem(options._replace(n_jobs=self.n_jobs), inputs)
 
     def _curvature(self, typical_target: float) -> float:
         """A bound on the loss's second derivative, or an estimate of it."""
@@ -120,9 +102,8 @@ class Learner(Described, LinearModel):
 
     def _lipschitz(self, data: ModelData, over_rows: Callable[[Floats], Any]) -> float:
         """The largest or the mean Lipschitz constant of the rows' gradients."""
-        return self._curvature(float(over_rows(data.targets))) * float(
-            over_rows(data.row_squares())
-        )
+        curvature = self._curvature(float(over_rows(data.targets)))
+        return curvature * float(over_rows(data.row_squares()))
 
     def _default_step(self, data: ModelData) -> float | None:
         largest = max(self._lipschitz(data, np.max), 1e-300)
@@ -134,11 +115,9 @@ class Learner(Described, LinearModel):
         }
         return steps.get(self.solver)
 
-    def _named_solver(self, data: ModelData) -> solvers.Solver:
-        options: dict[str, Any] = {
-            name: getattr(self, name)
-            for name in ("tol", "max_iter", "verbose", "print_every", "record_every")
-        }
+    def _named_solver(self, data: ModelData) -> Solver:
+        names = "tol", "max_iter", "verbose", "print_every", "record_every"
+        options = {name: getattr(self, name) for name in names}
         if self.solver == "sdca":
             if self.warm_start:
                 raise ValueError("solver='sdca' cannot take warm_start=True; use 'svrg' or 'auto'")
@@ -151,7 +130,7 @@ class Learner(Described, LinearModel):
             options["step"] = self.step or self._default_step(data)
         if self.solver not in ("gd", "agd", "bfgs"):
             options["seed"] = fixed_seed(self.random_state)
-        made: solvers.Solver = _SOLVERS[self.solver](**options)
+        made: Solver = _SOLVERS[self.solver](**options)
         return made
 
     def _solve(
@@ -176,7 +155,7 @@ class Learner(Described, LinearModel):
                 warm = Point(np.delete(start, d), start[d]) if fit_intercept else Point(start, 0.0)
             path, coef, intercept = fit_one(whole, penalty, alpha, warm)
             x = np.insert(coef, d, intercept) if fit_intercept else coef
-            history, gap = solvers.History(), path.gaps[0]
+            history, gap = History(), path.gaps[0]
             row = {
                 "n_iter": path.iterations[0],
                 "obj": path.objectives[0],
@@ -186,20 +165,12 @@ class Learner(Described, LinearModel):
             history._append(row)
             warn = partial(warn_unless_converged, [path], whole)
         else:
-            data = ModelData(
-                by_rows(rows.matrix),
-                loss,
-                rows.targets,
-                rows.weights,
-                fit_intercept,
-                self._row_intercepts,
-                0.0,
-            )
+            X, y = by_rows(rows.matrix), rows.targets
+            data = ModelData(X, loss, y, rows.weights, fit_intercept, self._row_intercepts)
             solver = self._named_solver(data)
             solver._checked_prox(prox)
             options = rows.options._replace(tol=max(_BOUND_SHARE * tol, 1e-14), max_iter=200)
-            finer = LocalProblem(whole.data._replace(options=options), whole.inputs)
-            path = fit_one(finer, penalty, alpha, None)[0]
+            path = fit_one(whole.replaced(options=options), penalty, alpha, None)[0]
             certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
             first = solver._start(start, data)
             x, _, _, gap = solver._run(data, prox, first, 0, certificate)

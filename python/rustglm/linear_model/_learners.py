@@ -10,6 +10,7 @@ from .._backends.dispatch import lazy_on_dask
 from .._estimators.base import Classifier, Regressor
 from .._input.checks import Floats, non_negative, one_of, vector
 from .._input.frames import check_aligned
+from .._input.rows import Inputs
 from .._spec.penalty import make_blocks, refuse_single_columns
 from .._spec.records import Penalty
 from ..penalties import TV, Binarsity
@@ -28,24 +29,20 @@ class _GLMLearner(Learner):
             self.penalty, "penalty", ["none", "l2", "l1", "elasticnet", "tv", "binarsity"]
         )
         if name == "tv":
-            return Penalty(None, blocks=(make_blocks(TV(), np.arange(d), [d]),)), ProxTV(
-                strength(self.C), (0, d)
-            )
+            blocks = make_blocks(TV(), np.arange(d), [d])
+            return Penalty(None, blocks=(blocks,)), ProxTV(strength(self.C), (0, d))
         if name != "binarsity":
             return Penalty(self._l1_ratio()), self._elastic_net(d)
         starts, lengths = checked_blocks(self.blocks_start, self.blocks_length, d)
         refuse_single_columns(lengths, starts.tolist(), "blocks_length")
-        columns = np.concatenate(
-            [np.arange(a, a + size) for a, size in zip(starts, lengths, strict=True)]
-        )
+        columns = np.concatenate(list(map(np.arange, starts, starts + lengths)))
         blocks = make_blocks(Binarsity(), columns, lengths)
-        return Penalty(None, blocks=(blocks,)), ProxBinarsity(
-            strength(self.C), starts, lengths, (0, d)
-        )
+        prox = ProxBinarsity(strength(self.C), starts, lengths, (0, d))
+        return Penalty(None, blocks=(blocks,)), prox
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fits the model; the arguments are those of `rustglm.GLMClassifier.fit`."""
-        problem = self._problem(X, y, sample_weight, offset)
+        problem = self._problem(Inputs(X, y, sample_weight, offset))
         d, start = problem.shape[1], self._warm_start(problem)
         penalty, prox = self._penalty(d)
         alpha = strength(self.C) * (self.penalty != "none")

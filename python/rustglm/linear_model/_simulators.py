@@ -46,15 +46,14 @@ def _option(value: Any, name: str, choices: tuple[str, ...]) -> str:
 def _checked_features(features: Any) -> Any:
     """A finite float array or canonical CSR, which may share memory with `features`."""
     try:
-        values, shape, structure = as_matrix(features)
+        matrix = as_matrix(features)
     except (TypeError, ValueError) as error:
         raise ValueError(f"features is not a valid matrix X: {error}") from None
-    if not np.isfinite(values).all():
+    if not np.isfinite(matrix.values).all():
         raise ValueError("features must not contain NaN or infinity")
-    if structure is None:
-        return values
-    kind = sparse.csr_array if isinstance(features, sparse.sparray) else sparse.csr_matrix
-    return kind((values, structure[1].view(np.int32), structure[0].view(np.intp)), shape=shape)
+    X = matrix.as_array()
+    keeps_type = matrix.structure is None or isinstance(features, sparse.sparray)
+    return X if keeps_type else sparse.csr_matrix(X)
 
 
 class _Simulator(Described, ABC):
@@ -145,9 +144,7 @@ class _Simulator(Described, ABC):
         matrix, intercept = as_matrix(features), self.intercept or 0.0
         try:
             with np.errstate(over="raise"):
-                z = linear_predictions(
-                    matrix, self.weights, intercept, None, needs_offset=False, n_jobs=None
-                )
+                z = linear_predictions(matrix, self.weights, intercept, n_jobs=None)
         except (ValueError, FloatingPointError) as error:
             raise ValueError(f"features @ weights + intercept is not finite: {error}") from None
         labels = draw(self._law(z[0]), (self.n_samples,), self.dtype, seed)

@@ -73,11 +73,9 @@ def plot_path(
 
     def label(index: int) -> str:
         name = f"x{index % d}" if names is None else str(names[index % d])
-        return (
-            f"{name}, class {np.asarray(path.classes)[index // d]}"
-            if path.coefs.ndim == 3
-            else name
-        )
+        if path.coefs.ndim == 3:
+            name += f", class {np.asarray(path.classes)[index // d]}"
+        return name
 
     order = np.argsort(path.alphas)
     factors = vector(1.0 if scales is None else scales, "scales", d)

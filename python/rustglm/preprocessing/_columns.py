@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._input import frames
-from .._input.checks import is_masked, refuse_times
+from .._input.checks import refuse_times
+from .._input.matrices import refuse_masked
 
 Column = NDArray[Any]
 
@@ -53,8 +54,7 @@ def as_table(X: Any) -> Any:
     """A data frame as it is; anything else as a 2D array."""
     if sparse.issparse(X):
         raise TypeError("X must be an array or a data frame; sparse input is not supported")
-    if is_masked(X):
-        raise ValueError("X has masked entries; fill them in or drop their rows")
+    refuse_masked(X)
     if not frames.is_frame(X):
         # NumPy would turn the numbers in a list into strings, if it has any string.
         mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"

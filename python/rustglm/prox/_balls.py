@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import _core
-from .._input.checks import Floats, floats, number
+from .._input.checks import Floats, number
 from .._tick.described import Described
+from ._base import _vector
 
 
 class _Ball(Described):
@@ -17,9 +18,7 @@ class _Ball(Described):
 
     def call(self, coeffs: Any) -> Floats:
         """The point of the ball that is nearest to `coeffs`, as a new array."""
-        coeffs = floats(coeffs, "coeffs")
-        if coeffs.ndim != 1:
-            raise ValueError(f"coeffs must be a vector; got shape {coeffs.shape}")
+        coeffs = _vector(coeffs)
         out = np.empty(len(coeffs))
         if not _core.project(self._norm, number(self.radius, "radius"), coeffs, out):
             raise ValueError("coeffs must not contain NaN or infinity, nor exceed 1e308 / length")

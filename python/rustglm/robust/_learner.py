@@ -12,6 +12,7 @@ from .._estimators.base import Regressor
 from .._estimators.glm import GLMRegressor
 from .._input.checks import Floats, flag, fraction, one_of, positive
 from .._input.matrices import Matrix, as_matrix
+from .._input.rows import Inputs
 from .._spec.penalty import make_blocks
 from .._spec.records import Penalty
 from .._tick.model import ModelData
@@ -95,10 +96,8 @@ class RobustLinearRegression(Learner, Regressor):
         """In the engine's terms, on [X, I]; and as an operator."""
         name = one_of(self.penalty, "penalty", ["none", "l2", "l1", "elasticnet", "slope"])
         (n, d), own = problem.shape, strength(self.C)
-        of_rows, first = (
-            1 / positive(self.C_sample_intercepts, "C_sample_intercepts"),
-            d + problem.options.fit_intercept,
-        )
+        of_rows = 1 / positive(self.C_sample_intercepts, "C_sample_intercepts")
+        first = d + problem.options.fit_intercept
         fdr, slope_fdr = fraction(self.fdr, "fdr"), fraction(self.slope_fdr, "slope_fdr")
         blocks = [make_blocks(Slope(fdr), d + np.arange(n), [n], of_rows)]
         if name == "slope" and own:
@@ -119,25 +118,17 @@ class RobustLinearRegression(Learner, Regressor):
         if outliers.all():
             raise ValueError("refit found every row to be an outlier; lower C_sample_intercepts")
         factors = np.where(x[:d] == 0, np.inf, 0)
-        plain = GLMRegressor(
-            penalty_factor=factors, fit_intercept=problem.options.fit_intercept
-        ).fit(X, y, ~outliers)
-        return np.concatenate(
-            [
-                plain.coef_,
-                [plain.intercept_] * problem.options.fit_intercept,
-                (y - plain.predict(X)) * outliers,
-            ]
-        )
+        plain = GLMRegressor(penalty_factor=factors, fit_intercept=self.fit_intercept)
+        residuals = y - plain.fit(X, y, ~outliers).predict(X)
+        intercept = [plain.intercept_] if self.fit_intercept else []
+        return np.concatenate([plain.coef_, intercept, residuals * outliers])
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fits the weights and each row's intercept."""
-        problem = self._problem(X, y, None, None)
+        problem = self._problem(Inputs(X, y))
         (n, d), refit = problem.shape, flag(self.refit, "refit")
         penalty, prox = self._penalty(problem)
-        whole = LocalProblem(
-            problem.data._replace(matrix=_beside_identity(problem.data.matrix)), problem.inputs
-        )
+        whole = problem.replaced(matrix=_beside_identity(problem.data.matrix))
         start = self._coeffs() if self._warm_start(problem) else None
         if start is not None and len(start) != d + problem.options.fit_intercept + n:
             raise ValueError("warm_start needs as many rows as the last fit")

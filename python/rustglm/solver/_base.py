@@ -147,18 +147,10 @@ class Solver(Checked):
         certificate: tuple[float, float] | None = None,
     ) -> Run:
         self._check_data(data)
-        operators, every = (
-            self._operators(prox, data.n_coeffs),
-            (self.record_every, self.print_every),
-        )
-        options = Options(
-            self._algorithm,
-            self.tol,
-            self.max_iter,
-            every,
-            certificate=certificate,
-            **self._options(data),
-        )
+        operators = self._operators(prox, data.n_coeffs)
+        own: dict[str, Any] = self._options(data) | {"certificate": certificate}
+        every = self.record_every, self.print_every
+        options = Options(self._algorithm, self.tol, self.max_iter, every, **own)
         history, journal, model = self.history, _core.Journal(), self.model
         history._clear(data.n_coeffs)
         counted, printed = (0, 0), 0
@@ -206,9 +198,7 @@ class Solver(Checked):
         self._keep(run)
         if self.tol > 0 and not run.converged:
             hint = (
-                "; if the minimum has a mean of 0, use GLMRegressor"
-                if data.loss._constrains_domain
-                else ""
+                "; if the minimum has a mean of 0, use GLMRegressor" * data.loss._constrains_domain
             )
             steps = self.history.last_values["n_iter"] + 1 - self._first_number
             message = (

@@ -33,11 +33,9 @@ class _Gradient(_Searching):
     linesearch: bool
 
     def _options(self, data: ModelData) -> dict[str, Any]:
-        return (
-            {"step": self.step or 1e9, "search": self._search()}
-            if self.linesearch
-            else super()._options(data)
-        )
+        if not self.linesearch:
+            return super()._options(data)
+        return {"step": self.step or 1e9, "search": self._search()}
 
 
 class GD(_Gradient):

@@ -248,10 +248,8 @@ class SDCA(_Stochastic):
 
     def objective(self, coeffs: Any, loss: float | None = None) -> float:
         """The loss, unless it is given, plus the penalty and the ridge."""
-        return (
-            super().objective(coeffs, loss)
-            + self.l_l2sq * float(np.sum(np.square(coeffs, dtype=float))) / 2
-        )
+        ridge = self.l_l2sq * float(np.sum(np.square(coeffs, dtype=float))) / 2
+        return super().objective(coeffs, loss) + ridge
 
     def dual_objective(self, dual_coeffs: Any) -> float:
         """A bound from below on the objective, for `ModelPoisReg(link="identity")`."""
@@ -259,9 +257,8 @@ class SDCA(_Stochastic):
         if not model._fitted().loss._constrains_domain:
             raise ValueError("dual_objective needs ModelPoisReg(link='identity')")
         poisson: Any = model
-        pulls = (poisson._dual_by_row(dual_coeffs, "dual_coeffs") - 1) / (
-            self.l_l2sq * poisson.n_samples
-        )
-        v = np.append(pulls @ model.features, [pulls.sum()] * model.fit_intercept)
+        slopes = poisson._dual_by_row(dual_coeffs, "dual_coeffs") - 1
+        scaled = slopes / (self.l_l2sq * poisson.n_samples)
+        v = np.append(scaled @ model.features, [scaled.sum()] * model.fit_intercept)
         w = prox.call(v, 1 / self.l_l2sq)
         return float(poisson.dual_loss(dual_coeffs) - self.l_l2sq * w @ (v - w / 2) + prox.value(w))

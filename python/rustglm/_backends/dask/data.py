@@ -56,9 +56,8 @@ class PartitionedData:
 
         self.classes = None
         if options.loss.classifies:
-            self.classes = distinct_labels(
-                np.concatenate([each.labels for each in seen]), several=True
-            )
+            labels = np.concatenate([each.labels for each in seen])
+            self.classes = distinct_labels(labels, several=True)
             check_classes(self.classes, inputs.offset)
         self.outputs = outputs_of(options.loss, self.classes)
         self._count_classes(summaries)
@@ -90,9 +89,8 @@ class PartitionedData:
         for number, summary in enumerate(summaries):
             if summary is not None:
                 own = [0] if self.classes is None else np.searchsorted(self.classes, summary.labels)
-                first_rows[own] = np.minimum(
-                    first_rows[own], self.counts.sum() + summary.first_rows
-                )
+                rows = self.counts.sum() + summary.first_rows
+                first_rows[own] = np.minimum(first_rows[own], rows)
                 self.counts[number, own] = summary.counts
                 self.totals[own] += summary.totals
         self.class_order = np.argsort(first_rows)
@@ -105,9 +103,7 @@ class PartitionedData:
         asked = Round(
             work, arguments, self._sent, self.classes, self.detector.projection, folds, sorts
         )
-        found = self._partitions.total(
-            workers.run_round, asked, None if starts is None else list(starts)
-        )
+        found = self._partitions.total(workers.run_round, asked, starts)
         if not found:
             raise data_changed()
         self.detector.check(found[0], with_folds=division is not None)

@@ -1,6 +1,6 @@
 """Dask collections as aligned partitions of rows, which stay on the workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
@@ -156,28 +156,19 @@ class Partitions:
     def __len__(self) -> int:
         return len(self._blocks)
 
-    def tasks(
-        self, work: Callable[..., Any], shared: Any, own: Sequence[Any] | None = None
-    ) -> list[Any]:
+    def tasks(self, work: Callable[..., Any], shared: Any, own: Any = None) -> list[Any]:
         """``work(part, shared)`` on each partition, or ``work(part, shared, own[number])``."""
-        visit, once = delayed(_visit), delayed(shared, traverse=False)
-        extras = (
-            [()] * len(self) if own is None else [(delayed(each, traverse=False),) for each in own]
-        )
-        return [
-            visit(work, number, *blocks, once, *extra)
-            for number, (blocks, extra) in enumerate(zip(self._blocks, extras, strict=True))
-        ]
+        visit, once, tasks = delayed(_visit), delayed(shared, traverse=False), []
+        for number, blocks in enumerate(self._blocks):
+            extra = [] if own is None else [delayed(own[number], traverse=False)]
+            tasks.append(visit(work, number, *blocks, once, *extra))
+        return tasks
 
-    def each(
-        self, work: Callable[..., Any], shared: Any, own: Sequence[Any] | None = None
-    ) -> list[Any]:
+    def each(self, work: Callable[..., Any], shared: Any) -> list[Any]:
         """One round, with a small result from each partition."""
-        return list(compute(*self.tasks(work, shared, own), optimize_graph=False))
+        return list(compute(*self.tasks(work, shared), optimize_graph=False))
 
-    def total(
-        self, work: Callable[..., Any], shared: Any, own: Sequence[Any] | None = None
-    ) -> list[Any]:
+    def total(self, work: Callable[..., Any], shared: Any, own: Any) -> list[Any]:
         """One round, whose results are lists. The workers add them entry by entry, in order."""
         tasks = self.tasks(work, shared, own)
         while len(tasks) > 1:

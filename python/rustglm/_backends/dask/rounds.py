@@ -20,10 +20,8 @@ def run_together(
     After an error here, such as Ctrl-C, they get None, which makes them stop.
     """
     if len(jobs) > _MOST_TOGETHER:
-        return [
-            *run_together(jobs[:_MOST_TOGETHER], answer),
-            *run_together(jobs[_MOST_TOGETHER:], answer),
-        ]
+        first, rest = jobs[:_MOST_TOGETHER], jobs[_MOST_TOGETHER:]
+        return run_together(first, answer) + run_together(rest, answer)
     # Each job sends its number with a request, and at last with its own future.
     messages: SimpleQueue[tuple[int, Any]] = SimpleQueue()
     replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in jobs]
@@ -42,10 +40,9 @@ def run_together(
             futures, live = [start(pool, number) for number in range(len(jobs))], len(jobs)
             while live:
                 waiting = dict(sorted(messages.get() for _ in range(live)))
-                for number in [
-                    number for number, message in waiting.items() if isinstance(message, Future)
-                ]:
-                    waiting.pop(number).result()
+                for number, message in list(waiting.items()):
+                    if isinstance(message, Future):
+                        waiting.pop(number).result()
                 if live := len(waiting):
                     for number, reply in zip(waiting, answer(list(waiting.values())), strict=True):
                         replies[number].put(reply)

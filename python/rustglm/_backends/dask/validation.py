@@ -91,11 +91,10 @@ class DaskCrossValidation(CrossValidation):
         self, candidates: Sequence[Candidate], bar: Progress
     ) -> tuple[list[_core.Path], Sequence[Any]]:
         data, (penalties, grids, starts) = self._data, zip(*candidates, strict=True)
+        values = grid_values(data, penalties, grids, bar)
         requests = [
             Request(*rows, penalty, grid, own[k] if own else None)
-            for penalty, grid, own in zip(
-                penalties, grid_values(data, penalties, grids, bar), starts, strict=True
-            )
+            for penalty, grid, own in zip(penalties, values, starts, strict=True)
             for k, rows in enumerate([(None, data.totals), *enumerate(self._training)])
         ]
         paths, models = solve_paths(data, requests, self._division, bar), []

@@ -14,7 +14,7 @@ from ... import _core
 from ..._input.checks import Counts, Floats
 from ..._input.matrices import as_matrix
 from ..._input.rows import Inputs, Rows, read_rows
-from ..._input.targets import class_numbers, distinct_labels
+from ..._input.targets import distinct_labels
 from ..._selection.folds import Folds, count_strata
 from ..._spec.dataset import Dataset, make_dataset
 from ..._spec.options import FitOptions
@@ -81,12 +81,6 @@ def _read(part: Inputs) -> Rows:
     return read_rows(part.X, part.y, weights, partial=True)
 
 
-def _class_numbers(data: Dataset) -> Counts:
-    if data.classes is None or len(data.classes) == 1:
-        return np.zeros(len(data.targets), np.intp)
-    return class_numbers(data.targets)
-
-
 def _totals(data: Dataset, groups: NDArray[np.intp], count: int) -> Floats:
     """Of each group: the sums of the weights, and of those times y and times the offset."""
     terms: list[Any] = [1.0, data.targets, 0.0 if data.offsets is None else data.offsets]
@@ -99,7 +93,7 @@ def summarise(part: Inputs, options: FitOptions) -> PartitionSummary | None:
     rows = _read(part)
     classes = distinct_labels(rows.y, several=True) if options.loss.classifies else None
     data = make_dataset(options, rows, classes, part.offset)
-    design, numbers = _core.summarise(data, _ONE_THREAD), _class_numbers(data)
+    design, numbers = _core.summarise(data, _ONE_THREAD), data.strata()
     counts, first_rows = count_strata(numbers)
     totals = _totals(data, numbers, len(counts))
     scales = measure_scales(data, _ONE_THREAD, densities=True) if totals[:, 0].any() else None
@@ -112,7 +106,7 @@ def run_round(part: Inputs, asked: Round, starts: Any = None) -> list[Any]:
     if not part.X.shape[0]:
         return []
     data = make_dataset(asked.options, _read(part), asked.classes, part.offset)
-    numbers, statistics, folds = _class_numbers(data), asked.projection.statistics(data), None
+    numbers, statistics, folds = data.strata(), asked.projection.statistics(data), None
     if asked.folds is not None:
         order = sorted_rows(statistics) if asked.sorts else slice(None)
         folds = np.empty_like(numbers)
@@ -126,9 +120,7 @@ def fold_totals(rows: Partition, arguments: tuple[int, float]) -> list[Any]:
     (data, numbers, folds), (n_folds, centre) = rows, arguments
     assert folds is not None
     classes = 1 if data.classes is None else len(data.classes)
-    totals = _totals(data, folds * classes + numbers, n_folds * classes).reshape(
-        n_folds, classes, 3
-    )
+    totals = _totals(data, folds * classes + numbers, n_folds * classes).reshape(n_folds, -1, 3)
     return [totals, np.bincount(folds, data.weights * (data.targets - centre) ** 2, n_folds)]
 
 
@@ -138,9 +130,8 @@ def _data_of(fit: Fit, rows: Partition) -> Dataset:
     data = data._replace(weights=weights if fit.fold is None else weights * (folds != fit.fold))
     if fit.against is None:
         return data
-    return data._replace(
-        targets=2.0 * (numbers == fit.against) - 1, classes=np.arange(2), outputs=Outputs()
-    )
+    signs = 2.0 * (numbers == fit.against) - 1
+    return data._replace(targets=signs, classes=np.arange(2), outputs=Outputs())
 
 
 def answer(rows: Partition, requests: list[tuple[Fit, bytes]]) -> list[Any]:
