@@ -4,13 +4,14 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::ball;
 use super::problem::{Floats, slice_of};
 use crate::design::TileStore;
-use crate::online::{self, Config, Learner, Pass, Rows, Rule, Task};
+use crate::online::{self, Config, Learner, Pass, Rows, Rule, State, Task};
 
 #[derive(FromPyObject)]
 pub struct Settings {
@@ -47,8 +48,6 @@ impl Learners {
         })
     }
 }
-
-type State<'py> = (Vec<f64>, Vec<Bound<'py, PyArray1<f64>>>);
 
 #[pymethods]
 impl Learners {
@@ -125,31 +124,31 @@ impl Learners {
         Ok(scores.into_pyarray(py))
     }
 
-    /// Each learner's numbers, and its arrays over the columns.
-    fn state<'py>(&mut self, py: Python<'py>) -> Vec<State<'py>> {
+    /// Each learner's state by name: numbers, and arrays over the columns.
+    fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let export = |learner: &mut Learner| {
-            let (scalars, arrays) = learner.state();
-            (
-                scalars.into_iter().map(|scalar| *scalar).collect(),
-                arrays.into_iter().map(|array| array.to_pyarray(py)).collect(),
-            )
+            let (State { scalars, arrays }, fields) = (learner.state(), PyDict::new(py));
+            scalars.iter().try_for_each(|(name, scalar)| fields.set_item(name, **scalar))?;
+            arrays
+                .iter()
+                .try_for_each(|(name, array)| fields.set_item(name, array.to_pyarray(py)))?;
+            Ok(fields)
         };
         self.each.iter_mut().map(export).collect()
     }
 
-    /// Gives new learners the `state` of earlier ones.
-    fn restore(&mut self, state: Vec<(Vec<f64>, Vec<Floats>)>) -> PyResult<()> {
+    /// Gives new learners the `state` of earlier ones. The names must match exactly.
+    fn restore(&mut self, state: Vec<Bound<PyAny>>) -> PyResult<()> {
         require(state.len() == self.each.len(), "the saved state")?;
-        for (learner, (numbers, vectors)) in self.each.iter_mut().zip(state) {
-            let (scalars, arrays) = learner.state();
-            require(
-                (scalars.len(), arrays.len()) == (numbers.len(), vectors.len()),
-                "the saved state",
-            )?;
-            scalars.into_iter().zip(numbers).for_each(|(scalar, number)| *scalar = number);
-            for (array, vector) in arrays.into_iter().zip(&vectors) {
-                let len = array.len();
-                array.copy_from_slice(slice_of(vector, len, "the saved state")?);
+        for (learner, fields) in self.each.iter_mut().zip(state) {
+            let State { scalars, arrays } = learner.state();
+            require(fields.len()? == scalars.len() + arrays.len(), "the saved state")?;
+            for (name, scalar) in scalars {
+                *scalar = fields.get_item(name)?.extract()?;
+            }
+            for (name, array) in arrays {
+                let (saved, len): (Floats, _) = (fields.get_item(name)?.extract()?, array.len());
+                array.copy_from_slice(slice_of(&saved, len, "the saved state")?);
             }
         }
         Ok(())

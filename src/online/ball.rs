@@ -6,42 +6,75 @@
 use fearless_simd::Simd;
 
 use super::Config;
-use super::learner::{LazyWeights, Lesson};
+use super::l1_ball::L1;
+use super::l2_ball::L2;
+use super::learner::{LazyWeights, Minibatch};
 use super::schedule::Schedule;
+use super::state::{Named, State, named};
+use super::support::Support;
 use crate::design::{Row, Tile};
 use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, vectorised};
+use crate::prox::Ball;
 
-/// The automatic step assumes coefficients that take a typical row's prediction this many steps, or the
-/// radius if that is less.
-const TYPICAL_REACH: f64 = 6.0;
+/// The automatic step needs the distance to the optimum. It guesses the norm of coefficients that
+/// move a typical row's prediction by this many step sizes, or the radius if that is smaller.
+const DISTANCE_IN_STEPS: f64 = 6.0;
 
-/// A point in a ball. Mark the first three methods `#[inline(always)]`.
-pub trait Inside: Send + Sync {
+/// Coefficients w in a ball. They are stored as a vector `v` and a few numbers `lazy` that
+/// transform it into w, so that a projection changes those numbers and not all of `v`.
+#[derive(Default)]
+pub struct Projected<L> {
+    pub radius: f64,
+    pub average: bool,
+    pub v: Vec<f64>,
+    /// The stored part of the sum of the iterates. It is empty without averaging.
+    pub sums: Vec<f64>,
+    pub support: Support,
+    pub lazy: L,
+    /// For the automatic step: the number of rows with a non-zero gradient, and their sums of
+    /// |x|^2 and of |gradient|^2.
+    updates: f64,
+    row_norms: f64,
+    gradient_norms: f64,
+}
+
+/// What differs between the balls. Mark the first three methods `#[inline(always)]`.
+pub trait Projection: Send + Sync {
     /// w . x.
     fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64;
 
     /// Adds `by` times the row, and projects. `score` and `square` are w . x and x . x.
     fn step<S: Simd>(&mut self, simd: S, row: Row, by: f64, score: f64, square: f64);
 
-    /// Adds the point to the sum of the iterates.
+    /// Adds w to the sum of the iterates.
     fn accumulate<S: Simd>(&mut self, simd: S, row: Row);
 
-    fn radius(&self) -> f64;
-    fn entry(&self, j: usize) -> (f64, f64);
-    fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>);
+    /// As [`LazyWeights::entry`].
+    fn value_and_sum(&self, j: usize) -> (f64, f64);
 }
 
-pub struct Projected<B> {
-    point: B,
-    /// For the automatic step: over the rows that moved it, their count and the sums of |x|^2 and
-    /// of |gradient|^2.
-    totals: [f64; 3],
+/// The numbers that transform `v` into w.
+pub trait Transform: Default {
+    /// The transform that leaves `v` as it is.
+    fn identity(v: &[f64]) -> Self;
+    fn scalars(&mut self) -> Named<'_, f64>;
 }
 
-impl<B: Inside> Projected<B> {
-    pub fn new(point: B) -> Self {
-        Self { point, totals: [0.0; 3] }
+/// Starts at `w`, which must lie in the ball. An empty `w` is widened with zeros later.
+pub fn projected(ball: Ball, average: bool, w: Vec<f64>) -> Box<dyn LazyWeights> {
+    match ball {
+        Ball::L1(radius) => Box::new(Projected::<L1>::new(radius, average, w)),
+        Ball::L2(radius) => Box::new(Projected::<L2>::new(radius, average, w)),
+    }
+}
+
+impl<L: Transform> Projected<L>
+where
+    Self: Projection,
+{
+    fn new(radius: f64, average: bool, v: Vec<f64>) -> Self {
+        Self { radius, average, lazy: L::identity(&v), v, ..Self::default() }
     }
 
     /// Returns the prediction from before the step.
@@ -55,36 +88,38 @@ impl<B: Inside> Projected<B> {
         y: f64,
         weight: f64,
     ) -> f64 {
-        let score = self.point.score(simd, row);
+        let score = self.score(simd, row);
         let z = score + schedule.intercept;
-        let pull = schedule.pull(config, y, weight, z);
-        if pull.gradient != 0.0 {
-            let (square, mut step) = (row.square(simd), pull.step);
+        let update = schedule.gradient_step(config, y, weight, z);
+        if update.gradient != 0.0 {
+            let (square, mut step) = (row.square(simd), update.size);
             if config.step.is_none() {
-                let [count, squares, gradients] = &mut self.totals;
-                (*count, *squares) = (*count + 1.0, *squares + square);
-                *gradients += pull.gradient * pull.gradient * square;
-                let distance =
-                    self.point.radius().min(TYPICAL_REACH * step * (*count / *squares).sqrt());
-                step = distance / gradients.sqrt().max(1e-150);
+                self.updates += 1.0;
+                self.row_norms += square;
+                self.gradient_norms += update.gradient * update.gradient * square;
+                let guess = DISTANCE_IN_STEPS * step * (self.updates / self.row_norms).sqrt();
+                step = self.radius.min(guess) / self.gradient_norms.sqrt().max(1e-150);
             }
-            let multiple = schedule.advance(config, pull, step * square);
-            self.point.step(simd, row, step * multiple, score, square);
+            let multiple = schedule.advance(config, update, step * square);
+            self.step(simd, row, step * multiple, score, square);
         }
         if config.average {
-            self.point.accumulate(simd, row);
+            self.accumulate(simd, row);
             schedule.intercept_sum += schedule.intercept;
         }
         z
     }
 }
 
-impl<B: Inside> LazyWeights for Projected<B> {
-    fn learn(&mut self, config: &Config, schedule: &mut Schedule, lesson: Lesson) {
-        let Lesson { tile, width, targets, weights, predictions } = lesson;
+impl<L: Transform> LazyWeights for Projected<L>
+where
+    Self: Projection,
+{
+    fn learn(&mut self, config: &Config, schedule: &mut Schedule, minibatch: Minibatch) {
+        let Minibatch { tile, width, targets, weights, predictions } = minibatch;
         vectorised!(simd => match tile {
             Tile::Dense(values) => for (i, row) in values.chunks_exact(width).enumerate() {
-                // Steps wait on each other, which leaves time to load the next tile.
+                // Each step waits for the last one, so prefetching the next tile costs nothing.
                 for at in (0..width).step_by(LANES) {
                     prefetch(row, at, values.len());
                 }
@@ -98,11 +133,13 @@ impl<B: Inside> LazyWeights for Projected<B> {
     }
 
     fn entry(&self, j: usize, _: &Schedule) -> (f64, f64) {
-        self.point.entry(j)
+        self.value_and_sum(j)
     }
 
-    fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>) {
-        let (scalars, arrays) = self.point.state();
-        (self.totals.iter_mut().chain(scalars).collect(), arrays)
+    fn state(&mut self) -> State<'_> {
+        let mut scalars = named!(self; updates, row_norms, gradient_norms);
+        scalars.extend(self.lazy.scalars());
+        let arrays = if self.average { named!(self; v, sums) } else { named!(self; v) };
+        State { scalars, arrays }
     }
 }

@@ -1,7 +1,7 @@
 //! Projected steps for eight learners at a time, one in each lane of a vector.
 //!
-//! A lone learner's step waits on its last one. Here nothing is summed across lanes, and the vectors
-//! of a bundle are independent. The iterates are those of [`super::ball`], up to rounding.
+//! A single learner is slow because each step waits for the last one. The learners of a bundle are
+//! independent, so their steps overlap. The iterates are those of [`super::ball`], up to rounding.
 
 use fearless_simd::prelude::*;
 
@@ -12,8 +12,8 @@ use crate::kernels::{Buffer, LANES, Vector, load, splat, store, vectorised};
 use crate::prox::{Ball, project_lanes_to_l1_balls};
 use crate::runtime::Result;
 
-/// The learners of a bundle, whose busiest coefficients should stay in the first cache.
-pub const MOST_MEMBERS: usize = 7 * LANES;
+/// The most learners in a bundle. With more, their most used coefficients leave the L1 cache.
+pub const MAX_MEMBERS: usize = 7 * LANES;
 
 /// Eight learners, with w = scale * v.
 struct Pack {
@@ -104,7 +104,7 @@ impl<'a> Bundle<'a> {
     pub fn learn(&mut self, lines: SparseLines<f64>, targets: &[f64], weights: &[f64]) {
         let (config, len) = (self.members[0].config(), self.packs.len() * LANES);
         let l1 = has_l1_ball(self.members[0]);
-        let [mut labels, mut scores, mut slopes] = [[0.0; MOST_MEMBERS]; 3];
+        let [mut labels, mut scores, mut slopes] = [[0.0; MAX_MEMBERS]; 3];
         vectorised!(simd => for (i, (&y, &weight)) in targets.iter().zip(weights).enumerate() {
             for (k, pack) in self.packs.iter().enumerate() {
                 let score = lines.dot_of_lanes(simd, i, &pack.v) * load(simd, &pack.scale, 0);
@@ -133,12 +133,12 @@ impl<'a> Bundle<'a> {
         })
     }
 
-    /// Gives each member its result.
-    pub fn disband(mut self) {
+    /// Writes the coefficients back to the members.
+    pub fn finish(mut self) {
         for (members, pack) in self.members.chunks_mut(LANES).zip(&self.packs) {
             for (lane, member) in members.iter_mut().enumerate() {
                 let w = pack.v.chunks_exact(LANES).map(|entry| pack.scale[lane] * entry[lane]);
-                member.jump_to(w.collect(), pack.intercept[lane], self.rows);
+                member.set_iterate(w.collect(), pack.intercept[lane], self.rows);
             }
         }
     }

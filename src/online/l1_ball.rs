@@ -1,34 +1,35 @@
-//! A point of the L1 ball. On sparse rows each non-zero is stored as its magnitude plus a shared
-//! level, so that projecting raises the level and drops the entries that it passes; a queue finds
-//! them. Duchi et al. (2008), "Efficient projections onto the l1-ball for learning in high dimensions".
+//! Coefficients in an L1 ball.
+//!
+//! The projection is a soft threshold. On sparse rows each non-zero is stored as its magnitude plus
+//! a shared level. To project, we raise the level and zero the entries that it passes, which a
+//! queue finds.
+//!
+//! Duchi et al. (2008), "Efficient projections onto the l1-ball for learning in high dimensions".
 
 use std::hint::select_unpredictable;
 
 use fearless_simd::Simd;
 
-use super::ball::Inside;
+use super::ball::{Projected, Projection, Transform};
 use super::magnitudes::Magnitudes;
-use super::support::Support;
+use super::state::{Named, named};
 use crate::design::Row;
 use crate::kernels::{add_scaled_with, dot_with};
 use crate::prox::l1_threshold;
 
-/// In radii. A higher level would cost the coefficients their digits.
-const MOST_LEVEL: f64 = 1e3;
+/// The highest level, in radii. Adding a higher one would round away the coefficients' digits.
+const MAX_LEVEL: f64 = 1e3;
 
-pub struct L1Ball {
-    radius: f64,
-    average: bool,
-    v: Vec<f64>,
-    sums: Vec<f64>,
+/// w is `v`, soft-thresholded at `level`.
+#[derive(Default)]
+pub struct L1 {
     level: f64,
-    /// |w|_1 and the count of non-zeros; a count of -1 after a dense row, which tracks neither.
+    /// |w|_1, and the number of non-zeros. Dense steps track neither, and set the count to -1.
     norm: f64,
     count: f64,
-    /// Steps since the level was last folded in, which bounds the drift of `norm`.
+    /// Steps since `norm` was last computed afresh. Limiting them limits its rounding error.
     age: f64,
-    support: Support,
-    /// A cache, built when the ball first binds. It also holds magnitudes that are out of date.
+    /// A cache, built when the ball first binds. Outdated magnitudes stay in it and are skipped.
     queue: Option<Magnitudes>,
 }
 
@@ -38,97 +39,88 @@ fn weight(stored: f64, level: f64) -> f64 {
     (if size > 0.0 { size } else { 0.0 }).copysign(stored)
 }
 
-impl L1Ball {
-    pub fn new(radius: f64, average: bool) -> Self {
-        let (v, sums, support) = Default::default();
-        Self {
-            radius,
-            average,
-            v,
-            sums,
-            level: 0.0,
-            norm: 0.0,
-            count: 0.0,
-            age: 0.0,
-            support,
-            queue: None,
-        }
+impl Transform for L1 {
+    fn identity(v: &[f64]) -> Self {
+        Self { count: if v.is_empty() { 0.0 } else { -1.0 }, ..Self::default() }
     }
 
-    /// At the point `w` of the ball, with no averaging.
-    pub fn at(radius: f64, w: Vec<f64>) -> Self {
-        Self { v: w, count: -1.0, ..Self::new(radius, false) }
+    fn scalars(&mut self) -> Named<'_, f64> {
+        named!(self; level, norm, count, age)
     }
+}
 
-    #[inline(always)]
-    fn weight(&self, j: usize) -> f64 {
-        weight(self.v[j], self.level)
-    }
-
+impl Projected<L1> {
+    /// Folds the level into `v`, and computes the norm and the count afresh.
     fn rebase(&mut self) {
-        (self.norm, self.count, self.age, self.queue) = (0.0, 0.0, 0.0, None);
-        for j in self.support.of(&self.v).collect::<Vec<_>>() {
-            self.v[j] = self.weight(j);
-            self.norm += self.v[j].abs();
-            self.count += f64::from(self.v[j] != 0.0);
+        let level = std::mem::take(&mut self.lazy).level;
+        for j in self.support.of(&self.v) {
+            self.v[j] = weight(self.v[j], level);
+            self.lazy.norm += self.v[j].abs();
+            self.lazy.count += f64::from(self.v[j] != 0.0);
         }
-        self.level = 0.0;
     }
 
-    /// After a step that dwarfs the ball, which few entries survive.
+    /// Projects from scratch. A step far larger than the ball would raise the level too high.
     #[inline(always)]
-    fn project_from_afar<S: Simd>(&mut self, simd: S) {
+    fn project_directly<S: Simd>(&mut self, simd: S) {
         let support: Vec<usize> = self.support.of(&self.v).collect();
-        let w: Vec<f64> = support.iter().map(|&j| self.weight(j)).collect();
+        let w: Vec<f64> = support.iter().map(|&j| weight(self.v[j], self.lazy.level)).collect();
         let threshold = l1_threshold(simd, &w, self.radius);
         for (j, w) in support.into_iter().zip(w) {
             self.v[j] = threshold.map_or(w, |threshold| threshold.apply(w));
         }
-        self.level = 0.0;
+        self.lazy.level = 0.0;
         self.rebase();
     }
 
-    /// Michelot's iteration: each estimate of the level is too low, until it passes no more entries.
+    /// Michelot's iteration: estimate the level from below, drop the entries that it passes, and
+    /// repeat until it passes none.
     #[inline(always)]
     fn project<S: Simd>(&mut self, simd: S) {
-        let queue = self.queue.get_or_insert_with(|| {
+        let queue = self.lazy.queue.get_or_insert_with(|| {
             let mut queue = Magnitudes::default();
             let support: Vec<usize> = self.support.of(&self.v).collect();
             queue.extend(support.len(), support.iter().map(|&j| (j, self.v[j].abs())));
             queue
         });
         loop {
-            let next = self.level + (self.norm - self.radius).max(0.0) / self.count.max(1.0);
-            // Rounded to multiples of one unit, the sizes have the same sum in any order.
-            let (rounder, mut lost, mut dropped) = (2.0 * self.norm, 0.0, 0usize);
+            let next = self.lazy.level
+                + (self.lazy.norm - self.radius).max(0.0) / self.lazy.count.max(1.0);
+            // The queue's order changes when it is rebuilt. Adding and subtracting `rounder` puts
+            // the sizes on one grid, where their sum is exact and so the same in any order.
+            let (rounder, mut lost, mut dropped) = (2.0 * self.lazy.norm, 0.0, 0usize);
             for (j, size) in queue.take(simd, next).entries() {
                 let current = self.v[j].abs() == size && size > 0.0;
                 self.v[j] = select_unpredictable(current, 0.0, self.v[j]);
-                lost += select_unpredictable(current, (size - self.level + rounder) - rounder, 0.0);
+                lost += select_unpredictable(
+                    current,
+                    (size - self.lazy.level + rounder) - rounder,
+                    0.0,
+                );
                 dropped += usize::from(current);
             }
             if dropped == 0 {
-                (self.level, self.norm) = (next, self.norm.min(self.radius));
+                (self.lazy.level, self.lazy.norm) = (next, self.lazy.norm.min(self.radius));
                 return;
             }
-            self.count -= dropped as f64;
-            self.norm = if self.count > 0.0 { self.norm - lost } else { 0.0 };
+            self.lazy.count -= dropped as f64;
+            self.lazy.norm = if self.lazy.count > 0.0 { self.lazy.norm - lost } else { 0.0 };
         }
     }
 }
 
-impl Inside for L1Ball {
+impl Projection for Projected<L1> {
     #[inline(always)]
     fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
         match row {
             Row::Dense(x) => {
-                if self.level > 0.0 {
+                if self.lazy.level > 0.0 {
                     self.rebase();
                 }
                 dot_with(simd, x, &self.v)
             }
             Row::Sparse(lines, index) => {
-                let (v, level) = (&self.v[..lines.width()], self.level);
+                let (v, level) = (&self.v[..lines.width()], self.lazy.level);
                 lines.entries(index).map(|(j, x)| x * weight(v[j], level)).sum()
             }
         }
@@ -139,7 +131,7 @@ impl Inside for L1Ball {
         let (lines, index) = match row {
             Row::Sparse(lines, index) => (lines, index),
             Row::Dense(x) => {
-                (self.count, self.queue) = (-1.0, None);
+                (self.lazy.count, self.lazy.queue) = (-1.0, None);
                 self.support.forget();
                 add_scaled_with(simd, &mut self.v, by, x);
                 if let Some(threshold) = l1_threshold(simd, &self.v, self.radius) {
@@ -150,15 +142,15 @@ impl Inside for L1Ball {
                 return;
             }
         };
-        if self.count < 0.0
-            || self.age > self.count + 256.0
-            || self.level > MOST_LEVEL * self.radius
+        if self.lazy.count < 0.0
+            || self.lazy.age > self.lazy.count + 256.0
+            || self.lazy.level > MAX_LEVEL * self.radius
         {
             self.rebase();
         }
-        self.age += 1.0;
+        self.lazy.age += 1.0;
         self.support.note_fresh(lines.line(index).0, &self.v);
-        let (v, level) = (&mut self.v[..lines.width()], self.level);
+        let (v, level) = (&mut self.v[..lines.width()], self.lazy.level);
         let (mut growth, mut joined) = (0.0, 0);
         for (j, x) in lines.entries(index) {
             let (before, was_stored) = (weight(v[j], level), v[j] != 0.0);
@@ -167,15 +159,16 @@ impl Inside for L1Ball {
             growth += after.abs() - before.abs();
             joined += i64::from(after != 0.0) - i64::from(was_stored);
         }
-        (self.norm, self.count) = (self.norm + growth, self.count + joined as f64);
-        self.queue.take_if(|queue| queue.len as f64 > 4.0 * self.count + 1024.0);
-        if let Some(queue) = &mut self.queue {
+        (self.lazy.norm, self.lazy.count) =
+            (self.lazy.norm + growth, self.lazy.count + joined as f64);
+        self.lazy.queue.take_if(|queue| queue.len as f64 > 4.0 * self.lazy.count + 1024.0);
+        if let Some(queue) = &mut self.lazy.queue {
             let entries = lines.entries(index).map(|(j, _)| (j, v[j].abs()));
             queue.extend(lines.line(index).0.len(), entries);
         }
-        if self.norm > MOST_LEVEL * self.radius {
-            self.project_from_afar(simd);
-        } else if self.norm > self.radius {
+        if self.lazy.norm > MAX_LEVEL * self.radius {
+            self.project_directly(simd);
+        } else if self.lazy.norm > self.radius {
             self.project(simd);
         }
     }
@@ -185,26 +178,15 @@ impl Inside for L1Ball {
         match row {
             Row::Dense(_) => add_scaled_with(simd, &mut self.sums, 1.0, &self.v),
             Row::Sparse(..) => {
-                for j in self.support.of(&self.v).collect::<Vec<_>>() {
-                    self.sums[j] += self.weight(j);
+                for j in self.support.of(&self.v) {
+                    self.sums[j] += weight(self.v[j], self.lazy.level);
                 }
             }
         }
     }
 
-    fn radius(&self) -> f64 {
-        self.radius
-    }
-
-    fn entry(&self, j: usize) -> (f64, f64) {
-        (self.weight(j) + 0.0, self.sums.get(j).copied().unwrap_or(0.0))
-    }
-
-    fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>) {
-        let arrays = [Some(&mut self.v), self.average.then_some(&mut self.sums)];
-        (
-            vec![&mut self.level, &mut self.norm, &mut self.count, &mut self.age],
-            arrays.into_iter().flatten().collect(),
-        )
+    fn value_and_sum(&self, j: usize) -> (f64, f64) {
+        // Adding 0 turns -0 into 0.
+        (weight(self.v[j], self.lazy.level) + 0.0, self.sums.get(j).copied().unwrap_or(0.0))
     }
 }

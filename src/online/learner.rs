@@ -3,17 +3,16 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use super::ball::Projected;
-use super::l1_ball::L1Ball;
-use super::l2_ball::L2Ball;
+use super::ball::projected;
 use super::schedule::Schedule;
 use super::separable::Separable;
+use super::state::{State, named};
 use crate::design::Tile;
 use crate::losses::{self, Loss, Scale};
 use crate::prox::Ball;
 use crate::runtime::{Error, Result};
 
-/// A bundle's L1 projection visits every column, which beyond this loses to lone learners.
+/// A bundle's L1 projection visits every column. With more columns, single learners are faster.
 const WIDEST_L1_BUNDLE: usize = 400;
 
 #[derive(Clone, Copy)]
@@ -29,18 +28,18 @@ pub enum Rule {
 #[derive(Clone)]
 pub struct Config {
     pub(super) loss: Arc<dyn Loss>,
-    /// With its parameter.
+    /// The loss's name and parameter, by which learners are compared.
     loss_name: (String, f64),
     rule: Rule,
-    /// The first step, which falls as 1 / sqrt(t); `None` for the automatic one.
+    /// The step size at row t is this over sqrt(t). `None` chooses it automatically.
     pub(super) step: Option<f64>,
     pub(super) intercept: bool,
     pub(super) average: bool,
     pub(super) scale: Scale,
     pub(super) bounded_slope: bool,
     pub(super) quadratic: bool,
-    /// Whether the first positive target sets the intercept, since a slope that falls with the mean
-    /// would start far too steep for the adaptive steps.
+    /// Whether the first positive target sets the intercept. Gamma and Tweedie gradients are huge
+    /// while the mean is far too low, and would shrink the adaptive step sizes for good.
     pub(super) starts_at_target: bool,
 }
 
@@ -68,8 +67,8 @@ impl Config {
     }
 }
 
-/// Rows to learn from, and where to put the prediction that each had beforehand.
-pub(super) struct Lesson<'a> {
+/// Rows to learn from, one step for each. `predictions` receives each row's from before its step.
+pub(super) struct Minibatch<'a> {
     pub tile: Tile<'a>,
     pub width: usize,
     pub targets: &'a [f64],
@@ -78,16 +77,15 @@ pub(super) struct Lesson<'a> {
     pub predictions: &'a mut [f64],
 }
 
-/// Coefficients kept so that a step on a sparse row costs only its non-zeros, unless it is averaged in
-/// an L1 ball.
+/// Coefficients, stored so that a step on a sparse row costs only that row's non-zeros. The one
+/// exception is averaging in an L1 ball, which visits every non-zero coefficient.
 pub(super) trait LazyWeights: Send + Sync {
-    fn learn(&mut self, config: &Config, schedule: &mut Schedule, lesson: Lesson);
+    fn learn(&mut self, config: &Config, schedule: &mut Schedule, minibatch: Minibatch);
 
-    /// The last iterate's entry, and its sum over all iterates if those are averaged.
+    /// Coefficient j of the last iterate, and, with averaging, its sum over all iterates.
     fn entry(&self, j: usize, schedule: &Schedule) -> (f64, f64);
 
-    /// All that is saved: numbers, and arrays with an entry for each column.
-    fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>);
+    fn state(&mut self) -> State<'_>;
 }
 
 pub struct Learner {
@@ -96,8 +94,9 @@ pub struct Learner {
     pub(super) positive: Option<f64>,
     width: usize,
     schedule: Schedule,
-    /// The weighted loss of rows before they were learnt, and their weight.
-    validation: [f64; 2],
+    /// Progressive validation: the sums of each row's weighted loss before its step, and of weights.
+    validation_loss: f64,
+    validation_weight: f64,
     weights: Box<dyn LazyWeights>,
 }
 
@@ -105,19 +104,15 @@ impl Learner {
     pub fn new(config: Config, positive: Option<f64>, width: usize) -> Result<Self> {
         let weights: Box<dyn LazyWeights> = match config.rule {
             Rule::Penalty { l1, l2 } => Box::new(Separable::new(l1, l2, &config)),
-            Rule::Ball(Ball::L1(radius)) => {
-                Box::new(Projected::new(L1Ball::new(radius, config.average)))
-            }
-            Rule::Ball(Ball::L2(radius)) => {
-                Box::new(Projected::new(L2Ball::new(radius, config.average)))
-            }
+            Rule::Ball(ball) => projected(ball, config.average, Vec::new()),
         };
         let mut learner = Self {
             config,
             positive,
             width: 0,
             schedule: Schedule::default(),
-            validation: [0.0; 2],
+            validation_loss: 0.0,
+            validation_weight: 0.0,
             weights,
         };
         learner.widen(width)?;
@@ -154,22 +149,19 @@ impl Learner {
         traits(self) == traits(other) && self.config.loss_name == other.config.loss_name
     }
 
-    /// Takes the result of a bundle.
-    pub(super) fn jump_to(&mut self, w: Vec<f64>, intercept: f64, rows: f64) {
-        self.weights = match self.bundled().expect("it was in a bundle").0 {
-            Ball::L1(radius) => Box::new(Projected::new(L1Ball::at(radius, w))),
-            Ball::L2(radius) => Box::new(Projected::new(L2Ball::at(radius, w))),
-        };
+    /// Takes over the coefficients that a bundle learnt.
+    pub(super) fn set_iterate(&mut self, w: Vec<f64>, intercept: f64, rows: f64) {
+        self.weights = projected(self.bundled().expect("it was in a bundle").0, false, w);
         (self.schedule.intercept, self.schedule.rows) = (intercept, rows);
     }
 
     /// Adds columns that have been 0 in every row so far.
     pub fn widen(&mut self, width: usize) -> Result<()> {
-        let (mut arrays, more) = (self.weights.state().1, width.saturating_sub(self.width));
+        let (mut arrays, more) = (self.weights.state().arrays, width.saturating_sub(self.width));
         let refused = |_| Error::OutOfMemory(width.saturating_mul(size_of::<f64>()));
-        arrays.iter_mut().try_for_each(|array| array.try_reserve(more)).map_err(refused)?;
+        arrays.iter_mut().try_for_each(|(_, array)| array.try_reserve(more)).map_err(refused)?;
         self.width += more;
-        arrays.into_iter().for_each(|array| array.resize(self.width, 0.0));
+        arrays.into_iter().for_each(|(_, array)| array.resize(self.width, 0.0));
         Ok(())
     }
 
@@ -185,15 +177,15 @@ impl Learner {
         let len = targets.len();
         scratch.resize(3 * len, 0.0);
         let (predictions, rest) = scratch.split_at_mut(len);
-        let lesson = Lesson { tile, width: self.width, targets, weights, predictions };
-        self.weights.learn(&self.config, &mut self.schedule, lesson);
+        let minibatch = Minibatch { tile, width: self.width, targets, weights, predictions };
+        self.weights.learn(&self.config, &mut self.schedule, minibatch);
         if validate {
             let (losses, curvatures) = rest.split_at_mut(len);
             self.config.loss.derivatives(targets, predictions, losses, curvatures);
-            let add = |[sum, total]: [f64; 2], (loss, weight): (&f64, &f64)| {
-                [sum + weight * loss, total + weight]
-            };
-            self.validation = losses.iter().zip(weights).fold(self.validation, add);
+            for (loss, weight) in losses.iter().zip(weights) {
+                self.validation_loss += weight * loss;
+                self.validation_weight += weight;
+            }
         }
     }
 
@@ -211,12 +203,14 @@ impl Learner {
 
     /// 0 before any row has weight.
     pub fn progressive_loss(&self) -> f64 {
-        self.validation[0] / self.validation[1].max(f64::MIN_POSITIVE)
+        self.validation_loss / self.validation_weight.max(f64::MIN_POSITIVE)
     }
 
-    /// All that is saved: numbers, and arrays of `width` entries. Write to it only in a new learner.
-    pub fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>) {
-        let (own, arrays) = self.weights.state();
-        (self.validation.iter_mut().chain(self.schedule.scalars()).chain(own).collect(), arrays)
+    /// Everything that is saved. Write to it only in a new learner, whose caches are still empty.
+    pub fn state(&mut self) -> State<'_> {
+        let mut state = self.weights.state();
+        state.scalars.extend(named!(self; validation_loss, validation_weight));
+        state.scalars.extend(self.schedule.scalars());
+        state
     }
 }

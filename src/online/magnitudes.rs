@@ -1,7 +1,7 @@
-//! A queue of magnitudes that gives up all those below a rising level.
+//! A priority queue of magnitudes, from which all those up to a rising level are removed at once.
 //!
 //! The smallest lie in one short, unordered list, which a few vector instructions scan. When that
-//! grows, its upper half is put aside until the level reaches it.
+//! list grows too long, its upper half is set aside until the level reaches it.
 
 use std::collections::BTreeMap;
 
@@ -76,7 +76,8 @@ pub struct Magnitudes {
     near: List,
     /// No entry of `near` is below this.
     least: f64,
-    /// Lists by the bits of their least entry, which order as it does, and a serial number.
+    /// The lists set aside. The key is the least entry, as bits, which sort as non-negative floats
+    /// do, and then a serial number that breaks ties.
     far: BTreeMap<(u64, usize), List>,
     splits: usize,
     taken: List,
@@ -109,7 +110,7 @@ impl Magnitudes {
                 std::array::from_fn(|k| self.near.sizes[(2 * k + 1) * self.near.len / 14]);
             let median = *sample.select_nth_unstable_by(3, f64::total_cmp).1;
             let mut high = std::mem::take(&mut self.near);
-            // The median itself goes, so that equal entries cannot stall this loop.
+            // The median is set aside too, so that equal entries cannot stall this loop.
             let least = high.split(simd, median.next_down(), &mut self.near);
             self.splits += 1;
             self.far.insert((least.to_bits(), self.splits), high);

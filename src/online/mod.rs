@@ -1,8 +1,8 @@
 //! Learners that take one row at a time.
 //!
-//! All state changes as a function of the rows seen, never of where a batch ends, and reading it
-//! changes nothing. So any chunking, and any save and resume, gives the same bits. Only
-//! [`Pass::Trial`] gives those up.
+//! A learner's state depends only on the rows it has seen, not on where the batches end, and
+//! reading the state does not change it. So any chunking of a stream, and any save and resume,
+//! gives the same bits. [`Pass::Trial`] is the one exception.
 
 mod ball;
 mod bundle;
@@ -12,8 +12,10 @@ mod learner;
 mod magnitudes;
 mod schedule;
 mod separable;
+mod state;
 mod support;
 mod train;
 
 pub use learner::{Config, Learner, Rule};
+pub use state::State;
 pub use train::{Pass, Rows, Task, check_rows, train};

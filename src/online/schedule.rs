@@ -1,71 +1,64 @@
 //! What every learner tracks beside its coefficients: the step sizes and the intercept.
 
 use super::Config;
+use super::state::{Named, named};
 use crate::losses::Scale;
 
-/// A classifier's automatic step, times the root mean square of its slopes; and the share of it
-/// that the intercept takes, which every row moves. Both suit one pass over adult, ijcnn1 and reuters.
+/// A classifier's automatic step size is this over the root mean square of its slopes. It and the
+/// next constant were tuned for one pass over adult, ijcnn1 and reuters.
 const CLASSIFIER_STEP: f64 = 0.35 / 3.0;
+/// Every row moves the intercept, so it takes only this share of the step size.
 const CLASSIFIER_INTERCEPT_SHARE: f64 = 0.15;
-/// Slopes are cut here, so that their squares stay finite.
+/// Slopes are clipped here, so that their squares stay finite.
 const LARGEST_SLOPE: f64 = 1e100;
 
 #[derive(Clone, Default)]
 pub struct Schedule {
-    /// Rows with weight so far, t.
+    /// t, the number of rows with positive weight so far.
     pub rows: f64,
     pub intercept: f64,
-    /// Over all iterates.
+    /// The sum of the intercept over all iterates.
     pub intercept_sum: f64,
     weight_sum: f64,
-    /// Sums of (weight * l')^2, and of weight * l'^2; for a robust regression, of weight * |z - y|.
+    /// The sum of (weight * l')^2.
     gradient_squares: f64,
+    /// The sum of weight * l'^2; for a robust regression, of weight * |z - y|.
     slope_squares: f64,
     largest_target: f64,
 }
 
 /// One row's weighted derivatives, and the step sizes for it.
 #[derive(Clone, Copy)]
-pub struct Pull {
+pub struct GradientStep {
     pub gradient: f64,
     curvature: f64,
-    /// The user's step over sqrt(t); or the automatic one, before any scaling by X.
-    pub step: f64,
-    intercept_step: f64,
+    /// The user's step size over sqrt(t), or the automatic one before it is scaled to the columns.
+    pub size: f64,
+    intercept_size: f64,
 }
 
 impl Schedule {
-    pub fn scalars(&mut self) -> [&mut f64; 7] {
-        let Self {
-            rows,
-            intercept,
-            intercept_sum,
-            weight_sum,
-            gradient_squares,
-            slope_squares,
-            largest_target,
-        } = self;
-        [
-            rows,
-            intercept,
-            intercept_sum,
-            weight_sum,
-            gradient_squares,
-            slope_squares,
-            largest_target,
-        ]
+    pub fn scalars(&mut self) -> Named<'_, f64> {
+        named!(self; rows, intercept, intercept_sum, weight_sum, gradient_squares, slope_squares,
+            largest_target)
     }
 
-    /// Counts a row whose prediction is `z`.
+    /// Records a row whose prediction is `z`, and returns its gradient and step sizes.
     #[inline(always)]
-    pub fn pull(&mut self, config: &Config, y: f64, weight: f64, mut z: f64) -> Pull {
+    pub fn gradient_step(
+        &mut self,
+        config: &Config,
+        y: f64,
+        weight: f64,
+        mut z: f64,
+    ) -> GradientStep {
         if config.starts_at_target && config.intercept && self.largest_target == 0.0 && y > 0.0 {
             (self.intercept, z) = (self.intercept + y.ln() - z, y.ln());
         }
         let [mut slope, mut curvature] = config.loss.slopes(y, z);
         self.rows += 1.0;
         if !config.bounded_slope {
-            // One wild prediction under a log link would otherwise freeze the adaptive steps.
+            // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
             let most = if config.scale == Scale::Log {
                 100.0 * (1.0 + self.largest_target)
@@ -87,9 +80,9 @@ impl Schedule {
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
                 let (step, share) = match config.scale {
-                    // These losses have the units of y, which the residuals so far give.
+                    // The step must have the units of y, so it is a typical residual.
                     Scale::Target => (if robust { mean } else { mean.sqrt() }, 1.0),
-                    // The fewer the mistakes, the larger the margins that are worth reaching for.
+                    // Few mistakes suggest large optimal margins, which need larger steps.
                     Scale::Margin => {
                         (CLASSIFIER_STEP / mean.sqrt().max(0.06), CLASSIFIER_INTERCEPT_SHARE)
                     }
@@ -98,32 +91,32 @@ impl Schedule {
                 (step, share * step / self.gradient_squares.sqrt().max(1e-150))
             }
         };
-        Pull {
+        GradientStep {
             gradient,
             curvature: weight * curvature,
-            step,
-            intercept_step: if config.intercept { intercept_step } else { 0.0 },
+            size: step,
+            intercept_size: if config.intercept { intercept_step } else { 0.0 },
         }
     }
 
-    /// Moves the intercept, and returns the multiple of the step by which to move the coefficients.
-    /// A multiple of 1 would move the row's prediction by `reach`, the intercept aside.
+    /// Moves the intercept, and returns minus the damped gradient, which multiplies the step size.
+    /// `sensitivity` is how far the coefficients move the row's prediction for a gradient of 1.
     #[inline(always)]
-    pub fn advance(&mut self, config: &Config, pull: Pull, reach: f64) -> f64 {
-        let reach = reach + pull.intercept_step;
-        // An automatic step is implicit, to first order. A given one is cut only where it would
-        // overshoot a loss that can make it diverge.
+    pub fn advance(&mut self, config: &Config, update: GradientStep, sensitivity: f64) -> f64 {
+        let sensitivity = sensitivity + update.intercept_size;
+        // An automatic step approximates the implicit (proximal) update. A user's step is shortened
+        // only if it would overshoot the row's minimum, and only for a loss that can diverge.
         let mut damping = match config.step {
-            None => 1.0 + reach * pull.curvature,
+            None => 1.0 + sensitivity * update.curvature,
             Some(_) if config.bounded_slope => 1.0,
-            Some(_) => (reach * pull.curvature).max(1.0),
+            Some(_) => (sensitivity * update.curvature).max(1.0),
         };
         if config.scale == Scale::Log {
             // Under a log link, one row changes its own mean by at most a factor e.
-            damping = damping.max(reach * pull.gradient.abs());
+            damping = damping.max(sensitivity * update.gradient.abs());
         }
-        let multiple = -pull.gradient / damping;
-        self.intercept += pull.intercept_step * multiple;
+        let multiple = -update.gradient / damping;
+        self.intercept += update.intercept_size * multiple;
         multiple
     }
 }

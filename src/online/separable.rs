@@ -1,14 +1,17 @@
-//! Steps with a size for each column, and an elastic-net prox in that metric.
+//! Proximal gradient steps for the elastic net, with a step size for each column.
 //!
-//! The automatic metric is m_j = 1 / (s_j sqrt(G_j)), for the column's largest magnitude s_j and
-//! its sum of squared gradients G_j: Ross, Mineiro and Langford (2013), "Normalized online
-//! learning". A column's prox waits until a row has it, and then covers all the steps since.
+//! The automatic step size of column j is proportional to 1 / (s_j sqrt(G_j)), where s_j is the
+//! column's largest magnitude and G_j its sum of squared gradients. The prox is applied lazily:
+//! when a row next has the column, one update covers all the steps that it missed.
+//!
+//! Ross, Mineiro and Langford (2013), "Normalized online learning".
 
 use fearless_simd::prelude::*;
 
 use super::Config;
-use super::learner::{LazyWeights, Lesson};
+use super::learner::{LazyWeights, Minibatch};
 use super::schedule::Schedule;
+use super::state::{State, named};
 use crate::design::Tile;
 use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
@@ -23,15 +26,16 @@ struct Arrays {
     /// 1 / s_j, and G_j / s_j^2.
     inverse_sizes: Vec<f64>,
     squares: Vec<f64>,
-    /// The clock when the prox was last applied.
+    /// The value of `clock` when the column's prox was last applied.
     stamps: Vec<f64>,
     /// The sum of the iterates, and how many it covers.
     sums: Vec<f64>,
     counts: Vec<f64>,
 }
 
+/// The options and running totals that all columns share.
 #[derive(Clone, Copy)]
-struct Dynamics {
+struct UpdateRule {
     l1: f64,
     l2: f64,
     adaptive: bool,
@@ -43,14 +47,17 @@ struct Dynamics {
 }
 
 pub struct Separable {
-    rule: Dynamics,
+    rule: UpdateRule,
     all: Arrays,
     gathered: Arrays,
     directions: Vec<f64>,
 }
 
 impl Arrays {
-    fn used(&mut self, rule: &Dynamics) -> [Option<&mut Vec<f64>>; 6] {
+    /// The saved names of the arrays in [`Self::used`].
+    const NAMES: [&str; 6] = ["w", "inverse_sizes", "squares", "stamps", "sums", "counts"];
+
+    fn used(&mut self, rule: &UpdateRule) -> [Option<&mut Vec<f64>>; 6] {
         [
             Some(&mut self.w),
             rule.adaptive.then_some(&mut self.inverse_sizes),
@@ -69,7 +76,7 @@ fn metric<S: Simd>(inverse_size: Vector<S>, square: Vector<S>) -> Vector<S> {
         .select(inverse_size * inverse_size / square.sqrt(), splat(square.simd, 0.0))
 }
 
-impl Dynamics {
+impl UpdateRule {
     #[inline(always)]
     fn is_penalised(&self) -> bool {
         self.l1 > 0.0 || self.l2 > 0.0
@@ -96,19 +103,20 @@ impl Dynamics {
                     ))
                 .min(1e200);
             }
-            let pull = step * self.l1;
-            end = start - start.max(-pull).min(pull);
+            let threshold = step * self.l1;
+            end = start - start.max(-threshold).min(threshold);
             if self.l2 > 0.0 {
                 end /= step.mul_add(self.l2, one);
             }
             if self.average {
-                share = pull.simd_gt(start.abs()).select(start.abs() / pull, one);
+                share = threshold.simd_gt(start.abs()).select(start.abs() / threshold, one);
             }
         }
         if !self.average {
             return (end, end);
         }
-        // The skipped iterates lie on a line from `start`, for the share of them before it meets 0.
+        // The skipped iterates are taken to move linearly from `start` to `end`. If they sensitivity 0,
+        // only the `share` of them before that adds to the sum.
         let skipped = -load_padded(simd, &arrays.counts, at) + rows;
         let between = (skipped - 1.0) * share * (start + end) * 0.5;
         (
@@ -149,7 +157,8 @@ impl Dynamics {
                 let mut inverse = load_padded(simd, &arrays.inverse_sizes, at);
                 let larger = present & (inverse.simd_eq(0.0) | (x.abs() * inverse).simd_gt(1.0));
                 if larger.any_true() {
-                    // A coefficient learnt on small values would be wild on this one, so it shrinks.
+                    // The column has a new largest value. Shrink its coefficient, which was learnt
+                    // on smaller ones, so that it cannot give a huge prediction.
                     let ratio = (larger & inverse.simd_gt(0.0))
                         .select(splat(simd, 1.0) / (x.abs() * inverse), splat(simd, 1.0));
                     (w, inverse) = (w * ratio, larger.select(splat(simd, 1.0) / x.abs(), inverse));
@@ -181,30 +190,31 @@ impl Dynamics {
     ) -> f64 {
         let (score, length) = self.score(simd, arrays, x, schedule.rows);
         let z = score + schedule.intercept;
-        let mut pull = schedule.pull(config, y, weight, z);
+        let mut update = schedule.gradient_step(config, y, weight, z);
         if self.adaptive {
             // The more columns a row has, the less each should move.
             self.lengths += length + f64::from(config.intercept);
-            pull.step *= (schedule.rows / self.lengths.max(1.0)).sqrt();
+            update.size *= (schedule.rows / self.lengths.max(1.0)).sqrt();
         }
-        self.clock += pull.step * weight;
-        if pull.gradient != 0.0 {
+        self.clock += update.size * weight;
+        if update.gradient != 0.0 {
             directions.resize(x.len().next_multiple_of(LANES), 0.0);
-            let mut reach = splat(simd, 0.0);
+            let mut sensitivity = splat(simd, 0.0);
             for at in (0..x.len()).step_by(LANES) {
                 let x = load_padded(simd, x, at);
                 let mut direction = x.abs().simd_gt(SMALLEST_ENTRY).select(x, splat(simd, 0.0));
                 if self.adaptive {
                     let inverse = load_padded(simd, &arrays.inverse_sizes, at);
-                    let gradient = direction * inverse * pull.gradient;
+                    let gradient = direction * inverse * update.gradient;
                     let square = gradient.mul_add(gradient, load_padded(simd, &arrays.squares, at));
                     store_partial(square, &mut arrays.squares, at);
                     direction *= metric(inverse, square);
                 }
                 store_partial(direction, directions, at);
-                reach = direction.mul_add(x, reach);
+                sensitivity = direction.mul_add(x, sensitivity);
             }
-            let by = pull.step * schedule.advance(config, pull, pull.step * reach.reduce_sum());
+            let by = update.size
+                * schedule.advance(config, update, update.size * sensitivity.reduce_sum());
             for at in (0..x.len()).step_by(LANES) {
                 store_partial(
                     load_padded(simd, directions, at).mul_add(by, load_padded(simd, &arrays.w, at)),
@@ -220,7 +230,7 @@ impl Dynamics {
 
 impl Separable {
     pub fn new(l1: f64, l2: f64, config: &Config) -> Self {
-        let rule = Dynamics {
+        let rule = UpdateRule {
             l1,
             l2,
             adaptive: config.step.is_none(),
@@ -233,9 +243,9 @@ impl Separable {
 }
 
 impl LazyWeights for Separable {
-    fn learn(&mut self, config: &Config, schedule: &mut Schedule, lesson: Lesson) {
+    fn learn(&mut self, config: &Config, schedule: &mut Schedule, minibatch: Minibatch) {
         let Self { rule, all, gathered, directions } = self;
-        let Lesson { tile, width, targets, weights, predictions } = lesson;
+        let Minibatch { tile, width, targets, weights, predictions } = minibatch;
         vectorised!(simd => for (i, prediction) in predictions.iter_mut().enumerate() {
             // A sparse row's columns are gathered, so that one vector kernel serves both kinds.
             let (indices, x) = match tile {
@@ -281,8 +291,9 @@ impl LazyWeights for Separable {
         })
     }
 
-    fn state(&mut self) -> (Vec<&mut f64>, Vec<&mut Vec<f64>>) {
-        let arrays = self.all.used(&self.rule).into_iter().flatten().collect();
-        (vec![&mut self.rule.clock, &mut self.rule.lengths], arrays)
+    fn state(&mut self) -> State<'_> {
+        let used = Arrays::NAMES.into_iter().zip(self.all.used(&self.rule));
+        let arrays = used.filter_map(|(name, array)| Some((name, array?))).collect();
+        State { scalars: named!(self.rule; clock, lengths), arrays }
     }
 }

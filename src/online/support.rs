@@ -1,11 +1,11 @@
 //! The positions of a vector's non-zeros, so that rescaling it need not visit the zeros.
 
-/// A cache: it is found again from the vector when unknown, and so is never saved.
+/// A cache that is never saved. `None` means that it must be rebuilt from the vector.
 #[derive(Default)]
 pub struct Support(Option<Vec<u32>>);
 
 impl Support {
-    /// Call it before these `columns` of `values` are written.
+    /// Adds those of `columns` whose value is still 0. Call it before they are written.
     #[inline(always)]
     pub fn note_fresh(&mut self, columns: &[u32], values: &[f64]) {
         // Entries that keep returning to zero would grow the list without end.

@@ -1,14 +1,14 @@
-//! Many learners over one X. Those of a group take each tile of rows while it is in the cache.
+//! Trains many learners on one X. A group of learners shares each tile of rows while it is cached.
 
 use super::Learner;
-use super::bundle::{Bundle, MOST_MEMBERS};
+use super::bundle::{Bundle, MAX_MEMBERS};
 use crate::design::{Design, Tile, TileStore, tile_len};
 use crate::kernels::LANES;
 use crate::runtime::{Error, Monitor, Result, parallel};
 
-/// Up to this, no step can overflow, so a batch that is accepted is learnt whole.
+/// No step overflows on entries up to this size, so a checked batch cannot fail halfway.
 const LARGEST_ENTRY: f64 = 1e50;
-const LEARNERS_A_GROUP: usize = 8;
+const MAX_GROUP_SIZE: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -17,7 +17,7 @@ pub struct Rows<'a> {
     pub weights: Option<&'a [f64]>,
 }
 
-/// Learners, and the rows that they take, in order; `None` for all.
+/// Learners, and the rows that they learn from, in order. `None` stands for all rows.
 pub struct Task<'a> {
     pub learners: Vec<&'a mut Learner>,
     pub order: Option<&'a [usize]>,
@@ -85,12 +85,12 @@ pub enum Pass {
     /// The rows count towards each learner's progressive validation loss.
     First,
     Later,
-    /// Only the coefficients matter, and not their last bits.
+    /// A candidate of a search. It may be bundled, so its coefficients may differ by rounding.
     Trial,
 }
 
 impl Rows<'_> {
-    /// Calls `visit` on each tile of the rows in `order` that have weight, with those weights.
+    /// Calls `visit` on each tile of the rows in `order` that have positive weight, with those weights.
     fn each_weighted_tile(
         &self,
         order: Option<&[usize]>,
@@ -139,7 +139,7 @@ impl Rows<'_> {
             bundle.learn(tile.compressed(self.design.n_columns(), &mut store), &targets, weights);
             monitor.advance(rows.len() * count);
         })?;
-        bundle.disband();
+        bundle.finish();
         Ok(())
     }
 }
@@ -151,7 +151,7 @@ pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Res
         let bundled = pass == Pass::Trial
             && learners.len() >= LANES / 2
             && learners.iter().all(|each| each.bundled().is_some() && each.is_like(learners[0]));
-        let size = if bundled { MOST_MEMBERS } else { (total / 8).clamp(1, LEARNERS_A_GROUP) };
+        let size = if bundled { MAX_MEMBERS } else { (total / 8).clamp(1, MAX_GROUP_SIZE) };
         while !learners.is_empty() {
             let learners = learners.split_off(learners.len().saturating_sub(size));
             groups.push((Task { learners, order }, bundled));
