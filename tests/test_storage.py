@@ -71,7 +71,7 @@ def test_damaged_foreign_and_newer_files(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a rustglm model, or is damaged"):
             rg.load(path)
-    for version, node, message in (2, None, "upgrade"), (1, {"object": ["Popen", {}]}, "Popen"):
+    for version, node, message in (3, None, "upgrade"), (1, {"object": ["Popen", {}]}, "Popen"):
         with zipfile.ZipFile(path, "w") as archive:
             header = {"format": "rustglm-model", "version": version, "model": node}
             archive.writestr("model.json", json.dumps(header))

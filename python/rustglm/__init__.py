@@ -17,6 +17,7 @@ from ._online.estimators import (
 )
 from ._online.search import OnlineSearchCV
 from ._storage import load
+from ._storage import publish as _publish
 
 __all__ = [
     "GLMClassifier",
@@ -39,6 +40,7 @@ __all__ = [
     "penalties",
     "prox",
 ]
+_publish(globals())
 
 _LAZY = (
     "dataset",

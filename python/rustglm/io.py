@@ -12,14 +12,19 @@ from . import _core
 from ._input.checks import Floats, count, flag
 from ._input.matrices import MOST_COLUMNS
 from ._spec.runtime import Runtime, thread_count
+from ._storage import Schema, Stored
 
 __all__ = ["SvmlightStream", "read_svmlight", "stream_svmlight"]
 
 _Path = str | os.PathLike[str]
 
 
-class SvmlightStream:
+class SvmlightStream(Stored):
     """Batches (X, y) from svmlight files; see `stream_svmlight`. Each loop reads them anew."""
+
+    _schema = Schema(("paths", "n_features", "_base", "_batch_bytes", "_threads"))
+    _version = 2
+    _has_parameters = False
 
     def __init__(
         self,
@@ -39,14 +44,14 @@ class SvmlightStream:
         self._batch_bytes = count(batch_bytes, "batch_bytes")
         # A missing file is reported now, not hours into the stream.
         size = sum(os.path.getsize(path) for path in self.paths)
-        self._runtime = Runtime(thread_count(n_jobs, size))
+        self._threads = thread_count(n_jobs, size)
 
     def _batches(self, *, whole: bool) -> Iterator[tuple[Any, Floats]]:
         width = self.n_features or 0
         for path in self.paths:
             limit = self.n_features or MOST_COLUMNS
             reader = _core.SvmlightReader(path, self._base, limit, self._batch_bytes)
-            while len((rows := reader.read(whole, self._runtime))[0]):
+            while len((rows := reader.read(whole, Runtime(self._threads)))[0]):
                 labels, values, indices, indptr, seen = rows
                 width = max(width, seen, 1)
                 parts = values, indices.view(np.int32), indptr.view(np.intp)
@@ -54,7 +59,7 @@ class SvmlightStream:
 
     def __iter__(self) -> Iterator[tuple[Any, Floats]]:
         batches = self._batches(whole=False)
-        if self._runtime.threads == 1:
+        if self._threads == 1:
             yield from batches
             return
         # The next batch is parsed while the caller learns from this one.

@@ -16,7 +16,7 @@ from .._input.frames import check_aligned, validate_columns
 from .._input.matrices import as_matrix
 from .._spec.coefficients import flattened
 from .._spec.problem import AnyProblem, Start
-from .._storage import Saveable
+from .._storage import Saveable, Schema
 from ..losses import Loss, _is_logistic, _needs_non_negative
 from ..penalties import BlockPenalty
 
@@ -41,6 +41,8 @@ def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
 
 
 class Estimator(Saveable, BaseEstimator):
+    _schema = Schema(("n_features_in_", "feature_names_in_"))
+
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes the `locals()` of a constructor."""
         for name, value in arguments.items():
@@ -72,6 +74,19 @@ class Estimator(Saveable, BaseEstimator):
 
 
 class LinearModel(Estimator):
+    _schema = Schema(
+        (
+            "coef_",
+            "intercept_",
+            "classes_",
+            "gap_",
+            "converged_",
+            "n_iter_",
+            "_fitted_loss",
+            "_needs_offset",
+            "_bound_offset",
+        )
+    )
     _classifies: ClassVar[bool]
     loss: str | Loss
     n_jobs: int | None

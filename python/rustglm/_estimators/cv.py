@@ -14,6 +14,7 @@ from .._spec.grid import make_grids
 from .._spec.penalty import Penalty, make_penalty
 from .._spec.problem import AnyProblem, Problem
 from .._spec.runtime import progress
+from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, LinearModel, Regressor
@@ -41,6 +42,9 @@ def _results(
 
 
 class _GLMCV(LinearModel):
+    _schema = Schema(
+        ("alpha_", "alpha_best_", "alpha_1se_", "alphas_", "l1_ratio_", "path_", "cv_results_")
+    )
     _plain: ClassVar[type[LinearModel]]
     scoring: Any
     selection: str

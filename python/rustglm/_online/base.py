@@ -19,6 +19,7 @@ from .._input.frames import check_aligned, validate_columns
 from .._input.matrices import Matrix, as_matrix
 from .._input.targets import as_column, find_classes, sample_weights
 from .._spec.runtime import progress
+from .._storage import Schema
 from .locks import lock_of
 from .state import OnlineState, Settings
 from .stream import Checkpoint, train_on_stream
@@ -26,10 +27,14 @@ from .training import Rows, train_batch, train_epochs
 
 
 class OnlineModel(Estimator):
+    _schema = Schema(("n_samples_seen_", "_state", "_begun_with", "_stream_position"))
+    _version = 2
     _classifies: ClassVar[bool]
     #: The parameters that `_settings` reads.
     _learning_parameters: ClassVar[tuple[str, ...]]
     _state: OnlineState
+    #: Their values at the first batch.
+    _begun_with: dict[str, Any]
     n_epochs: int
     shuffle: bool
     random_state: Any
@@ -51,6 +56,12 @@ class OnlineModel(Estimator):
                 state["_state"] = copy(self._state)
         return state
 
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        super()._restore(attributes)
+        if "_begun_with" in attributes:
+            # An option that is newer than the stored model has had its default all along.
+            self._begun_with = self._parameter_values() | self._begun_with
+
     def _with_attributes(self, **attributes: Any) -> Self:
         """A shallow copy with these attributes. Unlike `copy`, it does not copy the learners."""
         model = object.__new__(type(self))
@@ -58,8 +69,8 @@ class OnlineModel(Estimator):
             model.__dict__.update(vars(self), **attributes)
         return model
 
-    def _parameter_values(self) -> list[Any]:
-        return [getattr(self, name) for name in self._learning_parameters]
+    def _parameter_values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._learning_parameters}
 
     def _classes_of(self, y: NDArray[Any], given: Any) -> NDArray[Any] | None:
         if self._classifies:

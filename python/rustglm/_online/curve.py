@@ -10,12 +10,13 @@ from sklearn.utils import check_random_state
 from .. import _core
 from .._input.checks import Floats, count, is_integer
 from .._spec.runtime import Runtime, thread_count
+from .._storage import Stored
 from .base import require_online
 from .scoring import Judge
 
 
 @dataclass(frozen=True, eq=False)
-class LearningCurve:
+class LearningCurve(Stored):
     """`scores[k, i]` is the test score of shuffle k after `sizes[i]` rows."""
 
     sizes: NDArray[np.int64]

@@ -14,6 +14,7 @@ from .._estimators.base import Estimator
 from .._input.checks import Floats, count
 from .._selection.splits import split_rows
 from .._spec.runtime import progress
+from .._storage import Schema
 from ..losses import _as_loss
 from .base import OnlineModel, require_online
 from .scoring import Judge
@@ -55,6 +56,9 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         As in ``GridSearchCV``, without the timings. The best estimator is fitted on all rows.
     """
 
+    _schema = Schema(
+        ("best_index_", "best_params_", "best_score_", "best_estimator_", "cv_results_")
+    )
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(

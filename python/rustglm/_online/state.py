@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from .. import _core
 from .._input.checks import Floats, refuse_where, vector
 from .._input.targets import refuse_missing_labels
-from .._storage import Stored
+from .._storage import INTERNAL, Schema, Stored
 from ..losses import Loss, _as_loss
 
 
 class Settings(NamedTuple):
+    """Stored by name. A new field needs a default, which older states then take."""
+
     loss: str | Loss
     l1: float
     l2: float
@@ -28,6 +30,10 @@ class Settings(NamedTuple):
 
 
 class OnlineState(Stored):
+    __module__ = INTERNAL
+    _schema = Schema(("learners",), caches=("_takes_labels",))
+    _version = 2
+
     def __init__(self, settings: Settings, classes: NDArray[Any] | None, width: int) -> None:
         self.settings, self.classes = settings, classes
         labels: list[float] = []
@@ -66,26 +72,27 @@ class OnlineState(Stored):
         self.learners.coefs(out)
         return out
 
-    def _stored_state(self) -> dict[str, Any]:
-        state = [(np.array(numbers), arrays) for numbers, arrays in self.learners.state()]
-        shape = {"classes": self.classes, "width": self.learners.width}
-        return {"settings": self.settings._asdict(), **shape, "learners": state}
+    def _attributes(self) -> dict[str, Any]:
+        return super()._attributes() | {
+            "settings": self.settings._asdict(),
+            "width": self.learners.width,
+            "learners": self.learners.state(),
+        }
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        classes, width = state["classes"], state["width"]
-        learners = [
-            (numbers.tolist(), [vector(array, "state", width, infinite=True) for array in arrays])
-            for numbers, arrays in state["learners"]
-        ]
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        classes, width, learners = (attributes[key] for key in ("classes", "width", "learners"))
         # New learners take memory for each class and column, so the arrays must bear both out.
         expected = 1 if classes is None or len(classes) == 2 else len(classes)
-        if len(learners) != expected or not all(arrays for _, arrays in learners):
+        shapes = [{getattr(value, "shape", ()) for value in fields.values()} for fields in learners]
+        if shapes != [{(), (width,)}] * expected:
             raise ValueError("the saved state does not match its classes and width")
-        OnlineState.__init__(self, Settings(**state["settings"]), classes, width)
-        self.learners.restore(learners)
+        self._construct(attributes | {"settings": Settings(**attributes["settings"])})
+        self.learners.restore([_native(fields, width) for fields in learners])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._stored_state()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._restore(state)
+def _native(fields: dict[str, Any], width: int) -> dict[str, float | Floats]:
+    """A stored array may have another byte order or alignment than the core takes."""
+    return {
+        name: value if type(value) is float else vector(value, name, width, infinite=True)
+        for name, value in fields.items()
+    }

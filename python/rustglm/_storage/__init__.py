@@ -4,16 +4,15 @@ import os
 from typing import IO, Any
 
 from .archive import Archive, write_archive
+from .classes import INTERNAL, publish
 from .files import refuse_special_file, remove_partial_files, replacing
-from .schema import Stored, decode, encode
+from .migrations import NewerVersionError
+from .nodes import decode, encode
+from .schema import Schema, Stored
 
-__all__ = ["Saveable", "Stored", "load", "remove_partial_files"]
+__all__ = ["INTERNAL", "Saveable", "Schema", "Stored", "load", "publish", "remove_partial_files"]
 
-FORMAT, VERSION = "rustglm-model", 1
-
-
-class _NewerVersionError(Exception):
-    pass
+FORMAT, VERSION = "rustglm-model", 2
 
 
 class Saveable(Stored):
@@ -44,7 +43,7 @@ def _read(file: IO[bytes]) -> Any:
     if header["format"] != FORMAT:
         raise ValueError("it has another format")
     if header["version"] > VERSION:
-        raise _NewerVersionError(header["version"])
+        raise NewerVersionError(f"it has format version {header['version']}")
     return decode(header["model"], archive, None)
 
 
@@ -56,10 +55,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             return _read(file)
         except (MemoryError, ImportError):
             raise
-        except _NewerVersionError as version:
-            raise ValueError(
-                f"{path} has format version {version}, and this rustglm reads up to {VERSION}; "
-                "upgrade rustglm"
-            ) from None
+        except NewerVersionError as error:
+            raise ValueError(f"{path} cannot be loaded: {error}") from None
         except Exception as error:
             raise ValueError(f"{path} is not a rustglm model, or is damaged: {error!r}") from error

@@ -1,38 +1,41 @@
 """Objects as JSON nodes and back. Decoding builds only the types that are listed by name."""
 
+import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
-from importlib import import_module
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from .archive import Archive
+from .classes import CLASSES, find_class
+from .migrations import NewerVersionError, upgraded
+from .schema import Stored
 from .values import CODECS, codec_name, mersenne_twister
 
-#: rustglm's own classes, by name.
-_CLASSES: dict[str, type[Any]] = {}
+
+def _sections(model: Stored) -> dict[str, dict[str, Any]]:
+    """An object's attributes, as its class declares them."""
+    declared, rest = model._declaration(), model._attributes()
+    # Routing requests belong to a pipeline, not to the model.
+    rest.pop("_metadata_request", None)
+    parameters = {name: rest.pop(name) for name in declared.parameters if name in rest}
+    fields = {name: rest.pop(name) for name in list(rest) if name in declared.fields}
+    if rest:
+        message = f"{type(model).__name__} does not declare {list(rest)}, which are saved unchecked"
+        warnings.warn(message, stacklevel=2)
+    return {"parameters": parameters, "fields": fields, "undeclared": rest}
 
 
-class Stored:
-    """A class whose instances are saved by their attributes, under its own name."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("rustglm.") and not cls.__name__.startswith("_"):
-            _CLASSES[cls.__name__] = cls
-
-    def _locked(self) -> AbstractContextManager[Any]:
-        """While this is held, no other thread changes the object in place."""
-        return nullcontext()
-
-    def _stored_state(self) -> dict[str, Any]:
-        # Routing requests belong to a pipeline, not to the model.
-        return {name: value for name, value in vars(self).items() if name != "_metadata_request"}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+def _build(name: str, version: int, declared: dict[str, Any], undeclared: dict[str, Any]) -> Stored:
+    kind = find_class(name)
+    known = kind._declaration()
+    # A newer release may add an option or a field without raising the version.
+    if version == kind._version and (new := declared.keys() - known.parameters - known.fields):
+        raise NewerVersionError(f"{name} has {sorted(new)}")
+    model: Stored = object.__new__(kind)
+    model._restore(upgraded(kind, version, undeclared | declared))
+    return model
 
 
 def _splitter(name: str) -> Any:
@@ -69,9 +72,10 @@ def encode(value: Any, arrays: list[Any], name: str) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, Mapping):
         return {"dict": each([key, item] for key, item in value.items())}
-    if _CLASSES.get(kind.__name__) is kind:
+    if CLASSES.get(kind.__name__) is kind:
         with value._locked():
-            return {"object": [kind.__name__, fields(value._stored_state())]}
+            sections = {key: fields(section) for key, section in _sections(value).items()}
+        return {"instance": {"class": kind.__name__, "version": value._version, **sections}}
     if kind is np.random.RandomState and value.get_state(False)["bit_generator"] == "MT19937":
         return {"random_state": each(value.get_state())}
     if (key := codec_name(kind)) in CODECS:
@@ -112,6 +116,8 @@ def decode(node: Any, archive: Archive, width: int | None) -> Any:
         for key, item in state.items():
             try:
                 decoded[key] = decode(item, archive, columns)
+            except NewerVersionError:
+                raise
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{key}: {error}") from error
         return decoded
@@ -137,14 +143,12 @@ def decode(node: Any, archive: Archive, width: int | None) -> Any:
             return inner(items).astype(np.dtypes.StringDType(**inner(options)))
         case "value", [name, parts] if name in CODECS:
             return CODECS[name].build(*inner(parts))
+        case "instance", saved:
+            declared = fields(saved["parameters"] | saved["fields"])
+            return _build(saved["class"], saved["version"], declared, fields(saved["undeclared"]))
         case "object", [name, state]:
-            if name not in _CLASSES:
-                # tick's learners are registered as their modules load.
-                for module in "linear_model", "robust":
-                    import_module(f"rustglm.{module}")
-            instance = object.__new__(_CLASSES[name])
-            instance._restore(fields(state))
-            return instance
+            # Format 1 had no sections, and every class was at version 1.
+            return _build(name, 1, {}, fields(state))
         case "random_state", state:
             return mersenne_twister(*inner(state))
         case "splitter", [name, options]:

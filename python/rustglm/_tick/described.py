@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._storage import Stored
+
 
 def timestamp() -> str:
     return datetime.now().strftime("%Y-%m-%d_%H-%M-%S-%f")
@@ -21,7 +23,7 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-class Described:
+class Described(Stored):
     """Prints its constructor's arguments and the attributes in `_shown`, but no data arrays."""
 
     _shown: ClassVar[tuple[str, ...]] = ()

@@ -25,6 +25,7 @@ from .._input.frames import check_aligned
 from .._input.matrices import Matrix, as_matrix
 from .._input.targets import as_column
 from .._spec.runtime import Runtime, thread_count
+from .._storage import Schema
 from ..losses import Loss
 from .described import Checked
 
@@ -107,6 +108,8 @@ class Model(Checked):
     `n_threads` of 0 or less uses all cores.
     """
 
+    _schema = Schema(("_data", *_COUNTERS))
+    _version = 2
     _checks: ClassVar = {"fit_intercept": flag, "n_threads": thread_option}
     _free: ClassVar[tuple[str, ...]] = _COUNTERS
     _shown = ("dtype", "n_coeffs", "n_features", "n_samples", *_COUNTERS)
@@ -118,6 +121,23 @@ class Model(Checked):
 
     def __init__(self, fit_intercept: bool = True, n_threads: int = 1) -> None:
         self._store_parameters(locals())
+
+    def _attributes(self) -> dict[str, Any]:
+        data = self._data and (self._data.matrix.as_array(), self._data.targets)
+        return super()._attributes() | {"_data": data}
+
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        data = attributes.pop("_data", None)
+        super()._restore(attributes)
+        if data:
+            Model.fit(self, *data)
+            vars(self).update({name: attributes[name] for name in _COUNTERS})
+
+    def __copy__(self) -> Self:
+        """Shares the data, which `_restore` would check again."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
 
     def _loss(self) -> Loss:
         raise NotImplementedError

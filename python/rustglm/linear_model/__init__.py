@@ -1,5 +1,6 @@
 """tick's learners, models and simulators. tick's `C` is scikit-learn's `C` times n."""
 
+from .._storage import publish as _publish
 from ._learners import LinearRegression, LogisticRegression, PoissonRegression
 from ._models import (
     ModelHinge,
@@ -25,3 +26,4 @@ __all__ = [
     "SimuLogReg",
     "SimuPoisReg",
 ]
+_publish(globals())

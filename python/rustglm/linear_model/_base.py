@@ -27,6 +27,7 @@ from .._input.checks import (
 )
 from .._spec.penalty import Penalty
 from .._spec.problem import Problem, Start, make_problem
+from .._storage import Schema
 from .._tick.described import Described
 from .._tick.model import ModelData, by_rows, saturated_loss
 from ..losses import _as_loss
@@ -54,6 +55,7 @@ def strength(C: Any, name: str = "C") -> float:
 
 
 class Learner(Described, LinearModel):
+    _schema = Schema(("history_",), added={"_dtype": "float64"})
     _row_intercepts: ClassVar[bool] = False
     #: That of the fitted X, and so of the results that have tick's names.
     _dtype = "float64"

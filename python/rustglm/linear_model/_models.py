@@ -8,6 +8,7 @@ from scipy.special import expit, xlogy
 
 from .. import _core, losses
 from .._input.checks import Floats, non_negative, one_of, vector
+from .._storage import Schema
 from .._tick.model import Model, SmoothModel, runtime_for
 
 
@@ -74,6 +75,7 @@ def _link(value: Any, name: str) -> str:
 class ModelPoisReg(Model):
     """Poisson regression: mean - y log(mean), where the mean is exp(z), or z for "identity"."""
 
+    _schema = Schema(("n_calls_hessian_norm",))
     _checks: ClassVar = Model._checks | {"link": _link}
     _free = (*Model._free, "n_calls_hessian_norm")
     link: str

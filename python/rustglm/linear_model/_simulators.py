@@ -23,6 +23,7 @@ from .._input.checks import (
     vector,
 )
 from .._input.matrices import MOST_ROWS, as_matrix
+from .._storage import Schema
 from .._tick.described import Described, timestamp
 from ..simulation import features_normal_cov_toeplitz, features_normal_cov_uniform
 from ..simulation._draw import Law, Output, draw
@@ -58,6 +59,7 @@ def _checked_features(features: Any) -> Any:
 
 
 class _Simulator(Described, ABC):
+    _schema = Schema(("_given", "_features", "labels", "time_start", "time_elapsed", "time_end"))
     _shown = ("n_features", "time_start", "time_elapsed", "time_end")
 
     def __init__(
@@ -83,6 +85,10 @@ class _Simulator(Described, ABC):
         self.time_elapsed: float | None = None
         self.time_end: str | None = None
         self._check()
+
+    def _construct(self, attributes: dict[str, Any]) -> None:
+        given = attributes["features_type"] == "given"
+        super()._construct(attributes | {"features": attributes["_given"] if given else None})
 
     @property
     def features(self) -> Any:

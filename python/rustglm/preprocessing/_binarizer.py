@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.checks import Floats, count, flag, one_of
 from .._input.frames import validate_columns
+from .._storage import Schema
 from .._tick.described import Described
 from ._blocks import Bins, Categories, as_numbers
 from ._columns import Column, as_table, column_keys, columns, holds_codes
@@ -68,6 +69,8 @@ class FeaturesBinarizer(Described, TransformerMixin, BaseEstimator):
     boundaries, feature_type, mapper
         By key: the edges, the type of column, and the number of each category.
     """
+
+    _schema = Schema(("_blocks", "_dropped", "n_features_in_", "feature_names_in_"))
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._input.checks import Floats, finite_values, floats
 from .._input.frames import column_name
+from .._storage import INTERNAL, Schema, Stored
 from ._columns import Column, is_numeric
 
 Codes = NDArray[np.intp]
@@ -32,9 +33,12 @@ def as_numbers(column: Column, key: Hashable) -> Floats:
     return finite_values(column, column_name(key))
 
 
-class Bins:
+class Bins(Stored):
     """Intervals between edges, closed on the right."""
 
+    __module__ = INTERNAL
+    _schema = Schema(("edges", "_key"))
+    _has_parameters = False
     kind = "continuous"
 
     def __init__(self, edges: Any, key: Hashable) -> None:
@@ -67,9 +71,12 @@ class Bins:
         return codes
 
 
-class Categories:
+class Categories(Stored):
     """The distinct values, in order."""
 
+    __module__ = INTERNAL
+    _schema = Schema(("mapping", "_numbers"))
+    _has_parameters = False
     kind = "discrete"
 
     def __init__(self, column: Column) -> None:

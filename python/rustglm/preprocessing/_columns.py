@@ -73,7 +73,7 @@ def holds_codes(table: Any, key: Hashable, column: Column) -> bool:
 
     An array of strings has turned its numbers into text too, so there only a leading zero tells.
     """
-    if frames.is_frame(table) and _frames.is_categorical(table[key]):
+    if frames.is_frame(table) and frames.is_categorical(table[key]):
         return True
     if is_numeric(column):
         return False

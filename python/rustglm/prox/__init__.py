@@ -4,6 +4,7 @@
 adds the constraint v >= 0 to `call`. Every constructor argument is an attribute that can be set.
 """
 
+from .._storage import publish as _publish
 from ._balls import ProxL1Ball, ProxL2Ball
 from ._base import Prox
 from ._coupled import (
@@ -37,3 +38,4 @@ __all__ = [
     "ProxTV",
     "ProxZero",
 ]
+_publish(globals())

@@ -19,6 +19,7 @@ from .._input.checks import (
     number,
     vector,
 )
+from .._storage import Schema
 from .._tick.described import Checked
 
 
@@ -61,6 +62,7 @@ def _require_finite(finite: bool) -> None:
 class Prox(Checked):
     """A penalty g on the entries in `range`, with its proximal operator."""
 
+    _schema = Schema(("_dtype",), caches=("_prepared",))
     _checks: ClassVar = {"range": _range, "positive": flag, "strength": number}
     _shown: ClassVar[tuple[str, ...]] = ("dtype",)
     _dtype = "float64"
@@ -72,9 +74,6 @@ class Prox(Checked):
     def __setattr__(self, name: str, value: Any) -> None:
         vars(self).pop("_prepared", None)
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def _stage(self, length: int) -> dict[str, Any]:
         """The fields of its `Stage`, on a range of this length."""

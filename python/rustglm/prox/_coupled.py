@@ -161,8 +161,10 @@ class _Blocks(_Scaled):
         self._store_parameters(locals())
         checked_blocks(blocks_start, blocks_length, None)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._store_parameters(state)
+    def _restore(self, attributes: dict[str, Any]) -> None:
+        super()._restore(attributes)
+        # Makes them read-only in a user's subclass too, whose constructor is not called.
+        self.blocks_start, self.blocks_length = self.blocks_start, self.blocks_length
 
     @property
     def n_blocks(self) -> int:

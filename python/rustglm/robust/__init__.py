@@ -1,5 +1,6 @@
 """tick's robust models, learner and estimates of scale."""
 
+from .._storage import publish as _publish
 from ._learner import RobustLinearRegression
 from ._models import (
     ModelAbsoluteRegression,
@@ -20,3 +21,4 @@ __all__ = [
     "std_iqr",
     "std_mad",
 ]
+_publish(globals())

@@ -13,6 +13,7 @@ from .._input.checks import Floats, flag, fraction, one_of, positive
 from .._input.matrices import Matrix, as_matrix
 from .._spec.penalty import Penalty, make_blocks
 from .._spec.problem import Problem
+from .._storage import Schema
 from .._tick.model import ModelData
 from ..linear_model._base import Learner, strength
 from ..penalties import Slope
@@ -60,6 +61,7 @@ class RobustLinearRegression(Learner, Regressor):
         The weights, the intercept if any, and the rows' intercepts.
     """
 
+    _schema = Schema(("sample_intercepts_",))
     loss = "squared"
     _row_intercepts = True
     __metadata_request__fit: ClassVar = {"offset": UNUSED}

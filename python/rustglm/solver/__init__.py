@@ -1,5 +1,6 @@
 """Solvers that take a model and a prox: ``solver.set_model(model).set_prox(prox).solve()``."""
 
+from .._storage import publish as _publish
 from ._base import Solver
 from ._batch import AGD, BFGS, GD, GFB, SCPG
 from ._history import History
@@ -19,3 +20,4 @@ __all__ = [
     "History",
     "Solver",
 ]
+_publish(globals())

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
 from .._input.checks import Floats, count, float_type, number, optional, positive, vector
+from .._storage import Schema
 from .._tick.described import Checked, timestamp
 from .._tick.model import Model, ModelData, runtime_for
 from ..prox._base import Prox, Stage
@@ -65,6 +66,9 @@ class Solver(Checked):
     each iteration that `record_every` or `print_every` divides, and the last.
     """
 
+    _schema = Schema(
+        ("model", "prox", "solution", "history", "time_start", "time_elapsed", "time_end")
+    )
     _checks: ClassVar = {
         "step": optional(positive),
         "tol": number,

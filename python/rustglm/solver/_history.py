@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from .._input.checks import Floats, finite_values
-from .._storage import Stored
+from .._storage import Schema
 from .._tick.described import Described
 
 
-class History(Described, Stored):
+class History(Described):
     """`values` maps each key to a list, with an entry for each recorded iteration."""
 
+    _schema = Schema(("values", "print_order", "_minimizer", "_minimum"))
     _shown = ("print_order",)
 
     def __init__(self) -> None:

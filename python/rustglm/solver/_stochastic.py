@@ -19,6 +19,7 @@ from .._input.checks import (
     positive,
     vector,
 )
+from .._storage import Schema
 from .._tick.model import ModelData, thread_option
 from ..prox._base import Stage
 from ._base import Run, Solver, _count
@@ -211,6 +212,7 @@ class SDCA(_Stochastic):
     row with a positive count. The other options are those of `SGD`.
     """
 
+    _schema = Schema(("dual_solution",))
     _algorithm = "sdca"
     _takes_kinks = True
     _checks: ClassVar = _Stochastic._checks | {"l_l2sq": positive}
