@@ -196,6 +196,8 @@ def test_a_class_from_a_newer_release_is_refused(old, new, tmp_path):
 
 
 class Ridge(rg.GLMRegressor):
+    _version = "mine"
+
     def __init__(self, strength):
         super().__init__(alpha=strength / 2)
         self.strength, self.calls = strength, []
@@ -203,6 +205,11 @@ class Ridge(rg.GLMRegressor):
 
 class Groups(rg.prox.ProxGroupL1):
     pass
+
+
+class Plain(rg.OnlineGLMRegressor):
+    def __getstate__(self):
+        return dict(vars(self))
 
 
 class Halves:
@@ -225,6 +232,9 @@ def test_a_pickle_keeps_subclasses_callables_and_routing():
     assert vars(loaded).keys() == vars(model).keys()
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     assert not pickle.loads(pickle.dumps(Groups(1, [0], [2]))).blocks_start.flags.writeable
+    assert (
+        pickle.loads(pickle.dumps(Plain().fit(X, REAL))).partial_fit(X, REAL).n_samples_seen_ == 80
+    )
 
     with config_context(enable_metadata_routing=True):
         search = rg.GLMRegressorCV(alphas=[0.1, 0.01], cv=Halves(), scoring=negative_error)

@@ -46,7 +46,7 @@ def _name_learner_state(old: Attributes) -> Attributes:
 
 def _name_learning_parameters(old: Attributes) -> Attributes:
     """`_begun_with` was a list: of four values for the two presets, and else of eight."""
-    if (values := old.get("_begun_with")) is None:
+    if not isinstance(values := old.get("_begun_with"), list):
         return old
     own = ["lbd"] if len(values) == 4 else ["loss", "penalty", "alpha", "l1_ratio", "radius"]
     names = [*own, "step", "fit_intercept", "average"]
@@ -78,7 +78,7 @@ def upgraded(kind: type[Any], version: int, attributes: Attributes) -> Attribute
         raise NewerVersionError(f"{kind.__name__} has version {version}")
     for older in range(max(version, 1), kind._version):
         for base in reversed(kind.__mro__):
-            if CLASSES.get(base.__name__) is base and (step := _STEPS.get((base.__name__, older))):
+            if step := _STEPS.get((base.__name__, older)):
                 attributes = step(attributes)
     return attributes
 

@@ -98,9 +98,11 @@ class Stored:
                     vars(self)[name] = parameter.default
         vars(self).update(attributes)
 
+    # These go through rustglm's class, since a user's subclass may reuse the private names.
     def __getstate__(self) -> dict[str, Any]:
-        return self._attributes() | {_VERSION_KEY: self._version}
+        kind = self._declared_by
+        return kind._attributes(self) | {_VERSION_KEY: kind._version}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes = dict(state)
-        self._restore(upgraded(type(self), attributes.pop(_VERSION_KEY, 1), attributes))
+        kind, attributes = self._declared_by, dict(state)
+        kind._restore(self, upgraded(kind, attributes.pop(_VERSION_KEY, 1), attributes))
