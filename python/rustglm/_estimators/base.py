@@ -20,7 +20,7 @@ from .._spec.coefficients import flattened
 from .._spec.options import fit_options
 from .._spec.problem import Problem
 from .._spec.records import Point
-from .._storage import Saveable
+from .._storage import Saveable, Schema
 from ..losses import Loss, _has_probabilities, _lookup
 from ..penalties import BlockPenalty
 
@@ -45,6 +45,8 @@ def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
 
 
 class Estimator(Saveable, BaseEstimator):
+    _schema = Schema(("n_features_in_", "feature_names_in_"))
+
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Takes the `locals()` of a constructor."""
         for name, value in arguments.items():
@@ -76,6 +78,19 @@ class Estimator(Saveable, BaseEstimator):
 
 
 class LinearModel(Estimator):
+    _schema = Schema(
+        (
+            "coef_",
+            "intercept_",
+            "classes_",
+            "gap_",
+            "converged_",
+            "n_iter_",
+            "_fitted_loss",
+            "_needs_offset",
+            "_bound_offset",
+        )
+    )
     _classifies: ClassVar[bool]
     loss: str | Loss
     n_jobs: int | None

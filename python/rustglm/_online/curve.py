@@ -11,12 +11,13 @@ from .. import _core
 from .._input.checks import Floats, count, is_integer
 from .._input.rows import Inputs
 from .._spec.runtime import Runtime, thread_count
+from .._storage import Stored
 from .fitting import require_online
 from .scoring import OnlineScorer
 
 
 @dataclass(frozen=True, eq=False)
-class LearningCurve:
+class LearningCurve(Stored):
     """`scores[k, i]` is the test score of shuffle k after `sizes[i]` rows."""
 
     sizes: NDArray[np.int64]

@@ -16,6 +16,7 @@ from .._input.rows import Inputs
 from .._selection.splits import split_rows
 from .._spec.options import CVOptions, read_options
 from .._spec.runtime import progress
+from .._storage import Schema
 from ..losses import _as_loss
 from .fitting import OnlineEstimator, require_online
 from .scoring import OnlineScorer
@@ -57,6 +58,9 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         As in ``GridSearchCV``, without the timings. The best estimator is fitted on all rows.
     """
 
+    _schema = Schema(
+        ("best_index_", "best_params_", "best_score_", "best_estimator_", "cv_results_")
+    )
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(

@@ -28,6 +28,7 @@ from .._input.checks import (
 from .._input.rows import Inputs
 from .._spec.options import FitOptions
 from .._spec.records import Penalty, Point
+from .._storage import Schema
 from .._tick.described import Described
 from .._tick.model import ModelData, by_rows
 from ..losses import _as_loss
@@ -46,6 +47,7 @@ def strength(C: Any, name: str = "C") -> float:
 
 
 class Learner(Described, LinearModel):
+    _schema = Schema(("history_",), added={"_dtype": "float64"})
     _row_intercepts: ClassVar[bool] = False
     #: That of the fitted X, and so of the results that have tick's names.
     _dtype = "float64"

@@ -15,6 +15,7 @@ from .._input.matrices import Matrix, as_matrix
 from .._input.rows import Inputs
 from .._spec.penalty import make_blocks
 from .._spec.records import Penalty
+from .._storage import Schema
 from .._tick.model import ModelData
 from ..linear_model._base import Learner, strength
 from ..penalties import Slope
@@ -62,6 +63,7 @@ class RobustLinearRegression(Learner, Regressor):
         The weights, the intercept if any, and the rows' intercepts.
     """
 
+    _schema = Schema(("sample_intercepts_",))
     loss = "squared"
     _row_intercepts = True
     __metadata_request__fit: ClassVar = {"offset": UNUSED}
