@@ -40,6 +40,12 @@ def column_names(X: Any) -> NDArray[np.object_] | None:
 
 def validate_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     """scikit-learn's check of the columns' count and names; with `reset`, it records them."""
+    # It takes as long as a small fit, so an array skips it if there are no names to compare.
+    if type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == getattr(estimator, "n_features_in_", None):
+            return
     # It sees the names of an Arrow table, but not those of a batch.
     if _is_instance(X, "pyarrow", "RecordBatch"):
         X = sys.modules["pyarrow"].Table.from_batches([X])

@@ -41,12 +41,12 @@ def refuse_masked(X: Any) -> None:
 
 
 def as_matrix(X: Any) -> Matrix:
-    if sparse.issparse(X):
-        return _from_sparse(X)
-    refuse_dask(X, "X")
-    refuse_masked(X)
     # check_array takes longer than a small fit, so plain arrays skip it.
     if not (type(X) is np.ndarray and X.dtype in _STORED_TYPES and X.ndim == 2 and X.size):
+        if sparse.issparse(X):
+            return _from_sparse(X)
+        refuse_dask(X, "X")
+        refuse_masked(X)
         X = numeric_frame(X) if is_frame(X) else _without_times(X)
         # The core finds NaN and infinity during its first pass.
         X = check_array(

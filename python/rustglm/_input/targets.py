@@ -36,6 +36,8 @@ def missing_y() -> ValueError:
 
 def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
     """`warn` is for a y of shape (n, 1), as in scikit-learn's `fit`."""
+    if type(y) is np.ndarray and y.shape == (length,) and y.dtype.kind in "biuf":
+        return y
     if y is None:
         raise missing_y()
     refuse_dask(y, "y")

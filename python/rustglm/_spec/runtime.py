@@ -22,6 +22,9 @@ class Runtime(NamedTuple):
     log: Callable[[str], None] | None = None
 
 
+ONE_THREAD = Runtime(1)
+
+
 def thread_count(n_jobs: Any, work: int) -> int:
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}")

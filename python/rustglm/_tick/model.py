@@ -23,7 +23,7 @@ from .._input.checks import (
 from .._input.frames import check_aligned
 from .._input.matrices import Matrix
 from .._input.rows import read_rows
-from .._spec.runtime import Runtime, thread_count
+from .._spec.runtime import ONE_THREAD, Runtime, thread_count
 from .._storage import Schema
 from ..losses import Loss
 from .described import Checked
@@ -87,8 +87,9 @@ def thread_option(value: Any, name: str) -> int:
 
 
 def runtime_for(n_threads: int, data: ModelData) -> Runtime:
-    n_jobs = max(n_threads, 0) or None
-    return Runtime(1 if n_jobs == 1 else thread_count(n_jobs, data.matrix.values.size))
+    if n_threads == 1:
+        return ONE_THREAD
+    return Runtime(thread_count(max(n_threads, 0) or None, data.matrix.values.size))
 
 
 class ParameterError(ValueError, RuntimeError):
@@ -188,9 +189,11 @@ class Model(Checked):
         return loss
 
     def _count(self, losses: int, gradients: int, both: int = 0) -> None:
-        added = losses + both, gradients + both, both, losses + gradients + 2 * both
-        for name, more in zip(_COUNTERS, added, strict=True):
-            vars(self)[name] += more
+        counts = vars(self)
+        counts["n_calls_loss"] += losses + both
+        counts["n_calls_grad"] += gradients + both
+        counts["n_calls_loss_and_grad"] += both
+        counts["n_passes_over_data"] += losses + gradients + 2 * both
 
     def _counters(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in _COUNTERS}

@@ -19,11 +19,10 @@ from ..._selection.folds import Folds, count_strata
 from ..._spec.dataset import Dataset, make_dataset
 from ..._spec.options import FitOptions
 from ..._spec.records import Destination, FoldModels, Outputs, Penalty
-from ..._spec.runtime import Runtime
+from ..._spec.runtime import ONE_THREAD
 from ..._spec.scales import Scales, measure_scales
 from .fingerprint import Projection, fingerprint, sorted_rows
 
-_ONE_THREAD = Runtime(1)
 #: The rows for each coefficient that a partition's own fit needs, to be near the whole one.
 _ROWS_A_COEFFICIENT = 50
 
@@ -93,10 +92,10 @@ def summarise(part: Inputs, options: FitOptions) -> PartitionSummary | None:
     rows = _read(part)
     classes = distinct_labels(rows.y, several=True) if options.loss.classifies else None
     data = make_dataset(options, rows, classes, part.offset)
-    design, numbers = _core.summarise(data, _ONE_THREAD), data.strata()
+    design, numbers = _core.summarise(data, ONE_THREAD), data.strata()
     counts, first_rows = count_strata(numbers)
     totals = _totals(data, numbers, len(counts))
-    scales = measure_scales(data, _ONE_THREAD, densities=True) if totals[:, 0].any() else None
+    scales = measure_scales(data, ONE_THREAD, densities=True) if totals[:, 0].any() else None
     labels = np.zeros(1) if classes is None else classes
     return PartitionSummary(labels, counts, first_rows, totals, scales, **design)
 
@@ -138,7 +137,7 @@ def answer(rows: Partition, requests: list[tuple[Fit, bytes]]) -> list[Any]:
     """The core's sums for each request; 0 where no row here has weight."""
     datasets = ((_data_of(fit, rows), request) for fit, request in requests)
     return [
-        _core.answer(own, request, _ONE_THREAD) if own.weights.any() else 0.0
+        _core.answer(own, request, ONE_THREAD) if own.weights.any() else 0.0
         for own, request in datasets
     ]
 
@@ -163,7 +162,7 @@ def local_fit(part: Partition, arguments: tuple[Fit, Penalty, float]) -> list[An
     )
     out = Destination(np.zeros((1, size)), [0])
     try:
-        path = _core.fit_path(sample, deepcopy(penalty), np.array([alpha]), None, out, _ONE_THREAD)
+        path = _core.fit_path(sample, deepcopy(penalty), np.array([alpha]), None, out, ONE_THREAD)
     except ValueError:
         # The fit on all rows reports bad data, with the right row numbers.
         return [0.0, 0.0]
@@ -178,6 +177,6 @@ def scores(part: Partition, arguments: tuple[str, list[FoldModels]]) -> list[Any
         rows = np.flatnonzero(part.folds == models.fold).view(np.uintp)
         if weighted := part.data.weights[rows].sum():
             aligned = models._replace(coefs=models.coefs.copy())
-            weighted *= np.array(_core.score(part.data, aligned, rows, metric, _ONE_THREAD))
+            weighted *= np.array(_core.score(part.data, aligned, rows, metric, ONE_THREAD))
         found.append(weighted)
     return found
