@@ -266,11 +266,13 @@ def test_no_loss_or_penalty_needs_quadratic_memory(shape):
         before = status("VmRSS")
         for loss in MARGINS + REGRESSIONS:
             X, y, _, groups = draw(loss, *{shape})
+            # "binarsity" refuses a group of one column.
+            groups = np.where(np.bincount(groups)[groups] == 1, groups[0], groups)
             for penalty in PENALTIES:
                 model_for(loss, max_iter=5, **options_for(penalty, groups, 0.05)).fit(X, y)
         print(1024 * (status("VmHWM") - before) / X.nbytes)
     """
-    assert float(run(source, PYTHONPATH=os.path.dirname(__file__))) <= 25
+    assert float(run(source, PYTHONPATH=os.pathsep.join(sys.path))) <= 25
 
 
 @linux

@@ -7,7 +7,7 @@ from typing import Literal
 from .. import _core
 from .._input.checks import Indices
 from .._input.rows import Rows
-from .._spec.runtime import Progress, Runtime, thread_count
+from .._spec.runtime import ONE_THREAD, Progress, Runtime, thread_count
 from .base import OnlineModel
 
 
@@ -19,7 +19,9 @@ def train_batch(
     n, learners = len(y), [model._state.learners for model in models]
     rows = Rows(matrix, models[0]._state.targets(y), weights)
     threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
-    _core.train([(learners, order)], rows, True, "first", Runtime(threads))
+    _core.train(
+        [(learners, order)], rows, True, "first", ONE_THREAD if threads == 1 else Runtime(threads)
+    )
     for model in models:
         model.n_samples_seen_ += n if order is None else len(order)
 
