@@ -13,6 +13,9 @@ pub mod design;
 pub mod losses;
 pub mod prox;
 
+// A loss and a penalty on given data, as a solver sees them.
+pub mod objective;
+
 // Algorithms that minimise one objective.
 pub mod solvers;
 

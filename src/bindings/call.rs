@@ -30,6 +30,8 @@ pub struct Runtime {
     threads: usize,
     /// Called with the number of alphas solved so far.
     progress: Option<Py<PyAny>>,
+    /// Called with each line of the planner's log.
+    log: Option<Py<PyAny>>,
 }
 
 impl Runtime {
@@ -38,20 +40,29 @@ impl Runtime {
         py: Python,
         work: impl FnOnce(&Monitor) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let report = |py: Python, done: usize| {
+        let report = |py: Python, monitor: &Monitor| {
             py.check_signals()?;
-            self.progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (done,)).map(drop))
+            if let Some(log) = &self.log {
+                monitor
+                    .take_log()
+                    .into_iter()
+                    .try_for_each(|line| log.call1(py, (line,)).map(drop))?;
+            }
+            self.progress
+                .as_ref()
+                .map_or(Ok(()), |progress| progress.call1(py, (monitor.done(),)).map(drop))
         };
         let raised = OnceLock::new();
-        let poll =
-            |done| Python::attach(|py| report(py, done)).map_err(|error| raised.set(error)).is_ok();
-        let monitor = Monitor::new(&poll);
+        let poll = |monitor: &Monitor| {
+            Python::attach(|py| report(py, monitor)).map_err(|error| raised.set(error)).is_ok()
+        };
+        let monitor = Monitor::new(&poll).with_log(self.log.is_some());
         let result = py.detach(|| runtime::run(self.threads, &monitor, || work(&monitor)));
         if let Some(error) = raised.get() {
             return Err(error.clone_ref(py));
         }
         let value = result?;
-        report(py, monitor.done())?;
+        report(py, &monitor)?;
         Ok(value)
     }
 }

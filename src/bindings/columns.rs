@@ -7,8 +7,8 @@ use super::call::Runtime;
 use super::problem::{Array, Dataset};
 use crate::design::{Row, TileStore, tile_len};
 use crate::kernels::vectorised;
+use crate::objective::Data;
 use crate::runtime::{filled, parallel};
-use crate::solvers::Data;
 
 #[derive(IntoPyObject)]
 pub struct Moments<'py> {

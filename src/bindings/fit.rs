@@ -8,15 +8,16 @@ use pyo3::prelude::*;
 use super::call::Runtime;
 use super::matrix::require;
 use super::problem::{Alphas, Dataset, Floats, Penalty, slice_of};
-use crate::search::{self, Fold, HeldOut, Job, Metric, Search, Validated};
-use crate::solvers::{Point, Solution, Stop};
+use crate::objective::Point;
+use crate::search::{self, Fold, HeldOut, Metric, Search, Validated};
+use crate::solvers::{self, Job, Solution, Stop};
 
 /// Solutions in the order of falling alpha. Coefficients stay sparse until they are asked for.
 #[pyclass(frozen, module = "rustglm._core")]
 pub struct Path(pub Validated);
 
 impl Path {
-    pub fn unscored(path: search::Path) -> Self {
+    pub fn unscored(path: solvers::Path) -> Self {
         Self(Validated { path, scores: Vec::new() })
     }
 

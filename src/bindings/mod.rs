@@ -16,7 +16,7 @@ macro_rules! from_record {
 
 mod call;
 mod columns;
-mod composed;
+mod first_order;
 mod fit;
 mod io;
 mod matrix;
@@ -39,7 +39,9 @@ mod core {
     #[pymodule_export]
     use super::columns::{column_densities, column_moments};
     #[pymodule_export]
-    use super::composed::{Journal, hessian_norm, loss_values, model_gradient, model_loss, solve};
+    use super::first_order::{
+        Journal, hessian_norm, loss_values, model_gradient, model_loss, solve,
+    };
     #[pymodule_export]
     use super::fit::{Path, cross_validate, fit_path, score};
     #[pymodule_export]

@@ -58,7 +58,7 @@ impl Learners {
             .ball
             .map_or(Rule::Penalty { l1, l2 }, |(norm, radius)| Rule::Ball(ball(norm, radius)));
         let config = Config::new(
-            settings.core_loss.key(),
+            (settings.core_loss.name, settings.core_loss.parameters),
             rule,
             settings.step,
             settings.fit_intercept,

@@ -1,17 +1,16 @@
 //! The parts of a problem, read from the attributes of Python's records of the same names.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use numpy::{Element, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::matrix::{Matrix, MatrixView, require};
-use crate::losses::{self, Loss};
+use crate::losses::{self, Loss, Parameters};
+use crate::objective::{BlocksSpec, Data, Outputs, PenaltySpec};
 use crate::prox::norms;
 use crate::runtime::{Result, check_available};
-use crate::search::{BlocksSpec, Grid, PenaltySpec};
-use crate::solvers::{Data, Outputs, Settings};
+use crate::solvers::{Grid, Settings};
 
 pub type Floats<'py> = PyReadonlyArray1<'py, f64>;
 pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
@@ -36,19 +35,13 @@ pub fn optional<'a>(
 /// A name in the registry of losses, and that loss's parameters.
 #[derive(FromPyObject)]
 pub struct CoreLoss {
-    name: String,
-    parameters: BTreeMap<String, f64>,
+    pub name: String,
+    pub parameters: Parameters,
 }
 
 impl CoreLoss {
-    /// The arguments of [`losses::by_name`]. No loss has more than one parameter.
-    pub fn key(&self) -> (String, f64) {
-        (self.name.clone(), self.parameters.values().next().copied().unwrap_or(0.0))
-    }
-
     pub fn build(&self) -> Result<Arc<dyn Loss>> {
-        let (name, parameter) = self.key();
-        losses::by_name(&name, parameter)
+        losses::by_name(&self.name, &self.parameters)
     }
 }
 

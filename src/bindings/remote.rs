@@ -8,9 +8,10 @@ use pyo3::types::PyBytes;
 use super::call::Runtime;
 use super::fit::{Path, Start, point};
 use super::problem::{Alphas, Array, Dataset, FitOptions, Floats, Penalty};
+use crate::objective::distributed::{self, Remote, Request};
 use crate::runtime::Error;
-use crate::search::{self, Job};
-use crate::solvers::remote::{self, Remote, Request};
+use crate::search;
+use crate::solvers::Job;
 
 /// One partition's share of a [`DataSummary`].
 #[derive(IntoPyObject)]
@@ -54,7 +55,7 @@ pub fn answer<'py>(
         .map_err(|_| PyValueError::new_err("its worker runs another version of rustglm"))?;
     let view = data.view()?;
     let sums = runtime
-        .run(py, |monitor| view.with_data(|data| remote::answer(data, &request, monitor)))?;
+        .run(py, |monitor| view.with_data(|data| distributed::answer(data, &request, monitor)))?;
     Ok(sums.into_pyarray(py))
 }
 
@@ -97,7 +98,7 @@ pub fn fit_remote(
     let start = start
         .map(|start| point(&start, if classes > 0 { classes * (d + 1) } else { d }))
         .transpose()?;
-    let census = remote::Census {
+    let whole = distributed::DataSummary {
         n_rows: summary.n_rows,
         n_partitions: summary.n_partitions,
         pass: summary.pass_cost,
@@ -120,8 +121,8 @@ pub fn fit_remote(
     };
     let path = runtime.run(py, |monitor| {
         let job = Job { settings: options.settings(), monitor };
-        let mut sums = Remote::new(&ask, &census, &*loss)?;
-        job.remote_path(&mut sums, &census, &spec, (grid, solves), start)
+        let mut sums = Remote::new(&ask, &whole, &*loss)?;
+        job.remote_path(&mut sums, &whole, &spec, (grid, solves), start)
     })?;
     Ok(Path::unscored(path))
 }

@@ -7,12 +7,12 @@ use super::{Design, TileStore};
 use crate::kernels::compensated::add_product;
 use crate::kernels::{LANES, add_scaled, vectorised};
 
-/// The two products of a pass: plain, or about these centres, which [`Design::centres`] gave.
+/// The two products of a pass: plain, or about these centres, which [`crate::design::ColumnBlock::centres`] gave.
 #[derive(Clone, Copy)]
 pub struct Centring<'a>(pub Option<&'a [f64]>);
 
 impl Centring<'_> {
-    /// As [`Design::multiply`].
+    /// As [`crate::design::ColumnBlock::multiply`].
     pub(super) fn multiply(
         self,
         design: &dyn Design,
@@ -34,7 +34,7 @@ impl Centring<'_> {
         if self.0.is_some() { 2 * (n_columns + 1) } else { n_columns }
     }
 
-    /// As [`Design::add_transposed`], on all columns.
+    /// As [`crate::design::ColumnBlock::add_transposed`], on all columns.
     pub(super) fn add_transposed(
         self,
         design: &dyn Design,

@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
-use super::{BORDER, Columns, Costs, Design, GramRequest, Tile, TileStore, is_run};
+use super::{
+    BORDER, ColumnBlock, Columns, Costs, Design, GramRequest, RowAccess, Tile, TileStore, is_run,
+};
 use crate::kernels::lines::{Lines, prefetch};
 use crate::kernels::{Buffer, Real, dot, matrix, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
@@ -18,7 +20,7 @@ const SMALL_COPY_BYTES: usize = 4 << 20;
 /// cache, and reading in place is ten times slower than from a copy.
 const STRIDED_ROWS: usize = 1024;
 
-/// Columns in a tile of [`Design::row_gram`].
+/// Columns in a tile of [`RowAccess::row_gram`].
 const TILE_COLUMNS: usize = 192;
 
 pub struct Dense<'a, T: Real> {
@@ -145,17 +147,13 @@ impl<'a, T: Real> Dense<'a, T> {
     }
 }
 
-impl<T: Real> Design for Dense<'_, T> {
+impl<T: Real> ColumnBlock for Dense<'_, T> {
     fn n_rows(&self) -> usize {
         self.n_rows
     }
 
     fn n_columns(&self) -> usize {
         self.n_columns
-    }
-
-    fn stored(&self) -> usize {
-        self.n_rows * self.n_columns
     }
 
     fn costs(&self) -> Costs {
@@ -170,11 +168,6 @@ impl<T: Real> Design for Dense<'_, T> {
 
     fn precision(&self) -> f64 {
         T::PRECISION
-    }
-
-    fn block_rows(&self) -> usize {
-        // By columns, a block needs runs long enough for the hardware to prefetch.
-        if self.row_major { (4096 / self.n_columns.max(1)).clamp(16, 128) / 8 * 8 } else { 512 }
     }
 
     fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]) {
@@ -201,10 +194,6 @@ impl<T: Real> Design for Dense<'_, T> {
         } else {
             lines.add_dots(lanes, r, out)
         }
-    }
-
-    fn splits_by_column(&self) -> bool {
-        self.n_columns > 2 * self.n_rows
     }
 
     fn centres(&self, weights: &[f64]) -> Vec<f64> {
@@ -256,7 +245,9 @@ impl<T: Real> Design for Dense<'_, T> {
             );
         })
     }
+}
 
+impl<T: Real> RowAccess for Dense<'_, T> {
     fn row_gram(
         &self,
         rows: &[usize],
@@ -330,6 +321,21 @@ impl<T: Real> Design for Dense<'_, T> {
 
     fn tile_rows(&self) -> usize {
         if self.row_major { 1 } else { 32 }
+    }
+}
+
+impl<T: Real> Design for Dense<'_, T> {
+    fn stored(&self) -> usize {
+        self.n_rows * self.n_columns
+    }
+
+    fn block_rows(&self) -> usize {
+        // By columns, a block needs runs long enough for the hardware to prefetch.
+        if self.row_major { (4096 / self.n_columns.max(1)).clamp(16, 128) / 8 * 8 } else { 512 }
+    }
+
+    fn splits_by_column(&self) -> bool {
+        self.n_columns > 2 * self.n_rows
     }
 
     fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>> {

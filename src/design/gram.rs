@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::Design;
+use ndarray::Array2;
+
+use super::ColumnBlock;
 use crate::kernels::gram::try_add_gram;
 use crate::kernels::{Buffer, LANES, matrix};
 use crate::runtime::{Monitor, Result, parallel};
@@ -18,7 +20,7 @@ const TILE_ROWS: usize = 256;
 #[derive(Clone, Copy)]
 pub struct GramRequest<'a> {
     pub columns: &'a [usize],
-    /// From [`Design::centres`] or zero, one for each of `columns`.
+    /// From [`crate::design::ColumnBlock::centres`] or zero, one for each of `columns`.
     pub centres: &'a [f64],
     pub weights: &'a [f64],
     pub target: Option<&'a [f64]>,
@@ -34,7 +36,11 @@ impl GramRequest<'_> {
 
 /// The wanted rows of the Gram matrix, each at its full width. Rows of X without weight cost
 /// nothing.
-pub fn gram(design: &dyn Design, request: &GramRequest, monitor: &Monitor) -> Result<Vec<f64>> {
+pub fn gram(
+    design: &dyn ColumnBlock,
+    request: &GramRequest,
+    monitor: &Monitor,
+) -> Result<Array2<f64>> {
     let (width, from) = (request.width(), request.from);
     let len = (width - from) * width;
     let cost = design.costs().pass + design.costs().gram_entry * len as f64 / 2.0;
@@ -55,7 +61,7 @@ pub fn gram(design: &dyn Design, request: &GramRequest, monitor: &Monitor) -> Re
             }
         }
     }
-    Ok(total)
+    Ok(Array2::from_shape_vec((width - from, width), total).expect("it has that length"))
 }
 
 /// Writes the chosen columns of some rows, centred and times each row's scale, after a tile's border.

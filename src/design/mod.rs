@@ -44,23 +44,19 @@ pub struct Costs {
     pub workspace: usize,
 }
 
-/// Operands of products hold one vector (`lanes` is 1) or `LANES` interleaved ones.
-pub trait Design: Send + Sync {
+/// Some columns, and the sums over their rows that Newton's method needs. Operands of products hold one
+/// vector (`lanes` is 1) or `LANES` interleaved ones.
+pub trait ColumnBlock: Send + Sync {
     fn n_rows(&self) -> usize;
     fn n_columns(&self) -> usize;
-    /// The number of entries that are stored.
-    fn stored(&self) -> usize;
     fn costs(&self) -> Costs;
     /// [`crate::kernels::Real::PRECISION`] of the type that it is stored in.
     fn precision(&self) -> f64;
 
-    /// How many rows to multiply at a time, so that X' r finds them in the cache after X w.
-    fn block_rows(&self) -> usize;
-
     /// `out = X[rows] w`.
     fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]);
 
-    /// `out += X[rows, columns]' r`. `columns` is all of them unless [`Self::splits_by_column`].
+    /// `out += X[rows, columns]' r`. `columns` is all of them unless [`Design::splits_by_column`].
     fn add_transposed(
         &self,
         rows: Range<usize>,
@@ -69,9 +65,6 @@ pub trait Design: Send + Sync {
         r: &[f64],
         out: &mut [f64],
     );
-
-    /// Whether threads should share out the columns of X' r, rather than its rows.
-    fn splits_by_column(&self) -> bool;
 
     /// A value near each column's mean, to subtract before squaring. It is exact for a constant
     /// column, and 0 where subtracting would fill in a sparse one.
@@ -95,19 +88,10 @@ pub trait Design: Send + Sync {
         out: &mut [f64],
         monitor: &Monitor,
     ) -> Result<()>;
+}
 
-    /// The lower triangle, by rows, of A diag(`weights`) A' for A = X[rows] - centres. `None` for a
-    /// layout on which that is no faster than passes.
-    fn row_gram(
-        &self,
-        _rows: &[usize],
-        _centres: &[f64],
-        _weights: &[f64],
-        _monitor: &Monitor,
-    ) -> Result<Option<Vec<f64>>> {
-        Ok(None)
-    }
-
+/// Whole rows, for the methods that take one after another.
+pub trait RowAccess: Sync {
     /// These rows, lent where they are stored that way and otherwise copied to `store`.
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s>;
 
@@ -121,6 +105,30 @@ pub trait Design: Send + Sync {
     fn tile_rows(&self) -> usize {
         1
     }
+
+    /// The lower triangle, by rows, of A diag(`weights`) A' for A = X[rows] - centres. `None` for a
+    /// layout on which that is no faster than passes.
+    fn row_gram(
+        &self,
+        _rows: &[usize],
+        _centres: &[f64],
+        _weights: &[f64],
+        _monitor: &Monitor,
+    ) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
+}
+
+/// A whole X: how a pass goes over it, and its parts.
+pub trait Design: ColumnBlock + RowAccess {
+    /// The number of entries that are stored.
+    fn stored(&self) -> usize;
+
+    /// How many rows to multiply at a time, so that X' r finds them in the cache after X w.
+    fn block_rows(&self) -> usize;
+
+    /// Whether threads should share out the columns of X' r, rather than its rows.
+    fn splits_by_column(&self) -> bool;
 
     /// These rows without a copy, where the layout allows.
     fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>>;

@@ -20,7 +20,7 @@ pub(super) fn median([a, b, c]: [f64; 3]) -> f64 {
     a.min(b).max(a.max(b).min(c))
 }
 
-/// As [`Design::centres`], for one vector.
+/// As [`crate::design::ColumnBlock::centres`], for one vector.
 pub fn centre_of(values: &[f64], weights: &[f64]) -> f64 {
     median(centre_rows(weights).map(|row| values[row]))
 }

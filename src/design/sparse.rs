@@ -6,7 +6,10 @@ use std::sync::OnceLock;
 
 use super::gram::{DENSE_GRAM_NS, add_gram_by_tiles};
 use super::moments::{add_moment, centre_rows, median};
-use super::{BORDER, Columns, Costs, Design, GramRequest, Pattern, Tile, TileStore, is_run};
+use super::{
+    BORDER, ColumnBlock, Columns, Costs, Design, GramRequest, Pattern, RowAccess, Tile, TileStore,
+    is_run,
+};
 use crate::kernels::Real;
 use crate::kernels::sparse::{SparseLines, add_pairs};
 use crate::runtime::{Monitor, Result, filled, parallel, reserved};
@@ -142,17 +145,13 @@ impl<'a, T: Real> Csr<'a, T> {
     }
 }
 
-impl<T: Real> Design for Csr<'_, T> {
+impl<T: Real> ColumnBlock for Csr<'_, T> {
     fn n_rows(&self) -> usize {
         self.spans()[0].len()
     }
 
     fn n_columns(&self) -> usize {
         self.pattern.width
-    }
-
-    fn stored(&self) -> usize {
-        self.stored
     }
 
     fn costs(&self) -> Costs {
@@ -168,10 +167,6 @@ impl<T: Real> Design for Csr<'_, T> {
         T::PRECISION
     }
 
-    fn block_rows(&self) -> usize {
-        64
-    }
-
     fn multiply(&self, rows: Range<usize>, lanes: usize, w: &[f64], out: &mut [f64]) {
         self.lines(rows.start).dots(lanes, w, out);
     }
@@ -185,10 +180,6 @@ impl<T: Real> Design for Csr<'_, T> {
         out: &mut [f64],
     ) {
         self.lines(rows.start).add_combination(lanes, r, out);
-    }
-
-    fn splits_by_column(&self) -> bool {
-        false
     }
 
     fn centres(&self, weights: &[f64]) -> Vec<f64> {
@@ -260,7 +251,9 @@ impl<T: Real> Design for Csr<'_, T> {
             }
         })
     }
+}
 
+impl<T: Real> RowAccess for Csr<'_, T> {
     fn tile<'s>(&'s self, rows: &[usize], store: &'s mut TileStore) -> Tile<'s> {
         let Pattern { starts, indices, width } = &self.pattern;
         let (starts, indices, values) =
@@ -290,6 +283,20 @@ impl<T: Real> Design for Csr<'_, T> {
 
     fn prefetch_rows(&self, rows: &[usize]) {
         rows.iter().for_each(|&row| self.lines(0).prefetch(row, 0));
+    }
+}
+
+impl<T: Real> Design for Csr<'_, T> {
+    fn stored(&self) -> usize {
+        self.stored
+    }
+
+    fn block_rows(&self) -> usize {
+        64
+    }
+
+    fn splits_by_column(&self) -> bool {
+        false
     }
 
     fn view_rows(&self, rows: &[usize]) -> Option<Box<dyn Design + '_>> {

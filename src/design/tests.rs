@@ -114,8 +114,8 @@ proptest! {
             };
             let expected = |a, b| (0..table.n).map(|i| weights[i] * entry(i, a) * entry(i, b)).sum();
             let width = request.width();
-            assert_eq!(found.len(), (width - from) * width);
-            found.iter().enumerate().for_each(|(k, &found)| assert_close(found, expected(from + k / width, k % width)));
+            assert_eq!(found.dim(), (width - from, width));
+            found.indexed_iter().for_each(|((a, b), &found)| assert_close(found, expected(from + a, b)));
             let moments = column_moments(design, &weights, &all_centres).unwrap();
             for (&j, k) in columns.iter().zip(BORDER..) {
                 assert_close(moments[j][0], expected(0, k));

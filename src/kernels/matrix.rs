@@ -9,10 +9,6 @@ use faer::{Accum, MatMut, MatRef, Par, Side};
 
 use crate::runtime::{Error, Result, parallel};
 
-/// A factorisation of this size takes about a second, and cannot be interrupted.
-pub const LARGEST_FACTOR: usize = 4096;
-/// Only a fit that has no other way goes up to this, at eight times the time.
-pub const LAST_RESORT_FACTOR: usize = 2 * LARGEST_FACTOR;
 /// Rows of a Gram matrix in one task: enough for the matrix product to run at full speed.
 const PANEL: usize = 128;
 

@@ -2,15 +2,15 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise, Scale, clamped_log_mean};
+use super::{Link, Loss, Pointwise, clamped_log_mean};
 use crate::kernels::math::{divergence, exp};
 use crate::kernels::{Vector, splat};
 
 pub struct Gamma;
 
 impl Loss for Gamma {
-    fn scale(&self) -> Scale {
-        Scale::Log
+    fn link(&self) -> Link {
+        Link::Log
     }
 }
 

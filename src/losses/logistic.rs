@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise, Scale};
+use super::{Link, Loss, Pointwise};
 use crate::kernels::math::{exp, ln_1p, ln_ratio};
 use crate::kernels::{Vector, splat};
 
@@ -12,16 +12,20 @@ pub(super) const LARGEST_MARGIN: f64 = 400.0;
 pub struct Logistic;
 
 impl Loss for Logistic {
-    fn scale(&self) -> Scale {
-        Scale::Margin
+    fn link(&self) -> Link {
+        Link::Logit
+    }
+
+    fn classifies(&self) -> bool {
+        true
     }
 
     fn has_bounded_slope(&self) -> bool {
         true
     }
 
-    fn recedes(&self, _: f64) -> bool {
-        true
+    fn recession_direction(&self, y: f64) -> f64 {
+        y
     }
 }
 

@@ -1,12 +1,13 @@
 //! Losses l(y, z) of a target and a linear prediction. Each is written less its infimum over z,
 //! so that it is never negative. None of them sees X.
 
-mod blur;
 mod gamma;
+mod heavy_tail;
 mod logistic;
 mod piecewise;
 mod poisson;
 mod poisson_identity;
+mod smoothing;
 pub mod softmax;
 mod squared;
 #[cfg(test)]
@@ -17,80 +18,100 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-pub use blur::Blur;
+pub use heavy_tail::HeavyTail;
 use piecewise::Piecewise;
+pub use smoothing::Smoothing;
 
 use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
 use crate::runtime::{Error, Result};
 
-/// Builds a loss from its parameter, which Python has checked.
-type Build = fn(f64) -> Arc<dyn Loss>;
+/// Builds a loss from the values of its parameters, which Python has checked.
+type Build = fn(&[f64]) -> Arc<dyn Loss>;
 
-/// Each loss's name, a typical parameter for the shared tests, and how to build it.
-const REGISTRY: &[(&str, f64, Build)] = &[
-    ("absolute", 0.0, |_| Arc::new(Piecewise::absolute(0.0))),
-    ("epsilon_insensitive", 0.7, |slack| Arc::new(Piecewise::absolute(slack))),
-    ("gamma", 0.0, |_| Arc::new(gamma::Gamma)),
-    ("hinge", 0.0, |_| Arc::new(Piecewise::hinge(1.0, 0.0))),
-    ("huber", 1.3, |threshold| Arc::new(Piecewise::huber(threshold))),
-    ("logistic", 0.0, |_| Arc::new(logistic::Logistic)),
-    ("modified_huber", 0.0, |_| Arc::new(Piecewise::hinge(4.0, 0.5))),
-    ("poisson", 0.0, |_| Arc::new(poisson::Poisson)),
-    ("poisson_identity", 0.0, |_| Arc::new(poisson_identity::PoissonIdentity)),
-    ("quadratic_hinge", 0.0, |_| Arc::new(Piecewise::hinge(f64::INFINITY, 1.0))),
-    ("quantile", 0.8, |level| Arc::new(Piecewise::quantile(level))),
-    ("smoothed_hinge", 0.6, |softness| Arc::new(Piecewise::smoothed_hinge(softness))),
-    ("squared", 0.0, |_| Arc::new(squared::Squared)),
-    ("tweedie", 1.3, |power| Arc::new(tweedie::Tweedie::new(power))),
+/// Each loss's name; its parameters' names, with typical values for the shared tests; and how to build it.
+const REGISTRY: &[(&str, &[Parameter], Build)] = &[
+    ("absolute", &[], |_| Arc::new(Piecewise::absolute(0.0))),
+    ("epsilon_insensitive", &[("threshold", 0.7)], |p| Arc::new(Piecewise::absolute(p[0]))),
+    ("gamma", &[], |_| Arc::new(gamma::Gamma)),
+    ("hinge", &[], |_| Arc::new(Piecewise::hinge(1.0, 0.0))),
+    ("huber", &[("threshold", 1.3)], |p| Arc::new(Piecewise::huber(p[0]))),
+    ("logistic", &[], |_| Arc::new(logistic::Logistic)),
+    ("modified_huber", &[], |_| Arc::new(Piecewise::hinge(4.0, 0.5))),
+    ("poisson", &[], |_| Arc::new(poisson::Poisson)),
+    ("poisson_identity", &[], |_| Arc::new(poisson_identity::PoissonIdentity)),
+    ("quadratic_hinge", &[], |_| Arc::new(Piecewise::hinge(f64::INFINITY, 1.0))),
+    ("quantile", &[("quantile", 0.8)], |p| Arc::new(Piecewise::quantile(p[0]))),
+    ("smoothed_hinge", &[("smoothness", 0.6)], |p| Arc::new(Piecewise::smoothed_hinge(p[0]))),
+    ("squared", &[], |_| Arc::new(squared::Squared)),
+    ("tweedie", &[("power", 1.3)], |p| Arc::new(tweedie::Tweedie::new(p[0]))),
 ];
 
-pub fn by_name(name: &str, parameter: f64) -> Result<Arc<dyn Loss>> {
-    let found = REGISTRY.iter().find(|entry| entry.0 == name);
-    found
-        .map(|entry| entry.2(parameter))
-        .ok_or_else(|| Error::Invalid(format!("unknown loss {name:?}")))
+type Parameter = (&'static str, f64);
+pub type Parameters = std::collections::BTreeMap<String, f64>;
+
+pub fn by_name(name: &str, parameters: &Parameters) -> Result<Arc<dyn Loss>> {
+    let entry = REGISTRY.iter().find(|entry| entry.0 == name);
+    let build = |(_, names, build): &(_, &[Parameter], Build)| {
+        Some(build(
+            &names.iter().map(|own| parameters.get(own.0).copied()).collect::<Option<Vec<_>>>()?,
+        ))
+    };
+    entry.and_then(build).ok_or_else(|| Error::Invalid(format!("unknown loss {name:?}")))
 }
 
-/// What the prediction z stands for.
+/// The function that takes the mean of y to the prediction z.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scale {
-    /// A classifier's score, for y = -1 or +1.
-    Margin,
-    /// y itself.
-    Target,
-    /// The logarithm of y's mean.
+pub enum Link {
+    Identity,
     Log,
+    /// Of the probability (1 + mean) / 2, for y = -1 or +1.
+    Logit,
 }
 
-pub trait Loss: Blocks + Send + Sync {
-    fn scale(&self) -> Scale;
-
-    /// The constant prediction that suits targets of this mean; for a loss with [`Self::pieces`], a
-    /// first guess at it. Infinite where none is best.
-    fn link(&self, mean: f64) -> f64 {
-        match self.scale() {
-            Scale::Margin => 2.0 * mean.clamp(-1.0, 1.0).atanh(),
-            Scale::Target => mean,
-            Scale::Log => mean.ln(),
+impl Link {
+    pub fn apply(self, mean: f64) -> f64 {
+        match self {
+            Self::Identity => mean,
+            Self::Log => mean.ln(),
+            Self::Logit => 2.0 * mean.clamp(-1.0, 1.0).atanh(),
         }
     }
 
-    /// The mean of the target at the prediction z.
-    fn mean(&self, z: f64) -> f64 {
-        match self.scale() {
-            Scale::Margin => (z / 2.0).tanh(),
-            Scale::Target => z,
-            Scale::Log => z.exp(),
+    pub fn inverse(self, z: f64) -> f64 {
+        match self {
+            Self::Identity => z,
+            Self::Log => z.exp(),
+            Self::Logit => (z / 2.0).tanh(),
         }
+    }
+}
+
+pub trait Loss: Blocks + Send + Sync {
+    fn link(&self) -> Link;
+
+    /// Whether y is -1 or +1, and the loss depends on the margin y z.
+    fn classifies(&self) -> bool {
+        false
+    }
+
+    /// The constant prediction that suits targets of this mean; for a loss with [`Self::pieces`], a
+    /// first guess at it. Infinite where none is best.
+    fn null_prediction(&self, mean: f64) -> f64 {
+        self.link().apply(mean)
+    }
+
+    /// Whether y is a count, and so has no unit that could put it far from 1.
+    fn is_of_counts(&self) -> bool {
+        false
     }
 
     fn has_bounded_slope(&self) -> bool {
         false
     }
 
-    /// Whether l(y, .) falls for ever in one direction, so that no finite z minimises it.
-    fn recedes(&self, _y: f64) -> bool {
-        false
+    /// +1 if l(y, z) falls for ever as z rises, -1 if it does as z falls, and 0 if it has a minimiser.
+    fn recession_direction(&self, _y: f64) -> f64 {
+        0.0
     }
 
     /// Whether l is (z - y)^2 / 2.
@@ -113,14 +134,19 @@ pub trait Loss: Blocks + Send + Sync {
         self.pieces().is_some_and(|pieces| pieces.has_kink())
     }
 
-    /// The t at which t = l'(z - reach (t - dual)): an exact step of dual coordinate ascent.
-    fn dual_step(&self, y: f64, z: f64, dual: f64, reach: f64) -> f64 {
+    /// Whether l is infinite below z = 0.
+    fn has_domain_constraint(&self) -> bool {
+        false
+    }
+
+    /// The t at which t = l'(z - step_size (t - dual)): an exact step of dual coordinate ascent.
+    fn dual_step(&self, y: f64, z: f64, dual: f64, step_size: f64) -> f64 {
         // Newton's method on the prediction u, within a bracket.
         let (mut u, mut low, mut high) = (z, f64::NEG_INFINITY, f64::INFINITY);
         let mut t = dual;
         for _ in 0..200 {
             let [slope, curvature] = self.slopes(y, u);
-            let step = (z - u - reach * (slope - dual)) / (1.0 + reach * curvature);
+            let step = (z - u - step_size * (slope - dual)) / (1.0 + step_size * curvature);
             t = slope + curvature * step;
             if self.is_quadratic() || step.abs() <= 1e-3 {
                 break;
@@ -139,25 +165,21 @@ pub trait Pieces: Sync {
     /// Whether l' itself jumps, so that Newton's method has no hold on it.
     fn has_kink(&self) -> bool;
 
-    /// Whether l is infinite below z = 0. Its one side then measures r from 0, and gains y ln(1 - t).
-    fn is_walled(&self) -> bool {
-        false
-    }
-
-    /// The loss is the sum of these.
+    /// The loss is the sum of these. Under a domain constraint, its one side measures r from 0, and
+    /// gains y ln(1 - t).
     fn sides(&self) -> Vec<Side>;
 
     /// Turns `z` into the curvature that a Newton step should assume.
-    fn blur(&self, y: &[f64], z: &mut [f64], blur: Blur);
+    fn smoothed_curvatures(&self, y: &[f64], z: &mut [f64], smoothing: Smoothing);
 }
 
-/// The largest t (r - shift) - softness t^2 / 2 for lower <= t <= upper, where r is z - y, or
+/// The largest t (r - shift) - smoothing t^2 / 2 for lower <= t <= upper, where r is z - y, or
 /// y z - 1 in a classifier. Only `lower` may be infinite.
 #[derive(Clone, Copy)]
 pub struct Side {
     pub lower: f64,
     pub upper: f64,
-    pub softness: f64,
+    pub smoothing: f64,
     pub shift: f64,
 }
 
@@ -174,7 +196,14 @@ trait Pointwise {
 
     /// l(z); the point t nearest to `dual` at which the conjugate l* is finite; and the
     /// Fenchel-Young gap l(z) + l*(t) - t z, which is zero at t = l'(z).
-    fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3];
+    ///
+    /// A smooth loss whose conjugate has no formula keeps this default: the gap of its quadratic model at
+    /// z. That is exact to second order, so `gap_` is then an estimate.
+    #[inline(always)]
+    fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3] {
+        let [value, slope, curvature] = self.derivatives(y, z);
+        [value, dual, (dual - slope) * (dual - slope) / (curvature.max(1e-300) * 2.0)]
+    }
 }
 
 /// The formulas over slices of one length.

@@ -2,19 +2,23 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise, Scale, clamped_log_mean};
+use super::{Link, Loss, Pointwise, clamped_log_mean};
 use crate::kernels::Vector;
 use crate::kernels::math::{divergence, exp};
 
 pub struct Poisson;
 
 impl Loss for Poisson {
-    fn scale(&self) -> Scale {
-        Scale::Log
+    fn link(&self) -> Link {
+        Link::Log
     }
 
-    fn recedes(&self, y: f64) -> bool {
-        y == 0.0
+    fn is_of_counts(&self) -> bool {
+        true
+    }
+
+    fn recession_direction(&self, y: f64) -> f64 {
+        -f64::from(y == 0.0)
     }
 }
 

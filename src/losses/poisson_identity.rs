@@ -2,26 +2,30 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Blur, Loss, Pieces, Pointwise, Scale, Side};
+use super::{Link, Loss, Pieces, Pointwise, Side, Smoothing};
 use crate::kernels::math::{divergence, ln_ratio};
 use crate::kernels::{Vector, splat};
 
 pub struct PoissonIdentity;
 
 impl Loss for PoissonIdentity {
-    fn scale(&self) -> Scale {
-        Scale::Target
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    fn has_domain_constraint(&self) -> bool {
+        true
     }
 
     fn pieces(&self) -> Option<&dyn Pieces> {
         Some(self)
     }
 
-    /// a = 1 - t solves reach a^2 + shifted a = y. Neither form cancels.
-    fn dual_step(&self, y: f64, z: f64, dual: f64, reach: f64) -> f64 {
-        let shifted = z - reach * (1.0 - dual);
-        let root = (shifted * shifted + 4.0 * reach * y).sqrt() + shifted.abs();
-        1.0 - if shifted > 0.0 { 2.0 * y / root } else { root / (2.0 * reach).max(1e-300) }
+    /// a = 1 - t solves step_size a^2 + shifted a = y. Neither form cancels.
+    fn dual_step(&self, y: f64, z: f64, dual: f64, step_size: f64) -> f64 {
+        let shifted = z - step_size * (1.0 - dual);
+        let root = (shifted * shifted + 4.0 * step_size * y).sqrt() + shifted.abs();
+        1.0 - if shifted > 0.0 { 2.0 * y / root } else { root / (2.0 * step_size).max(1e-300) }
     }
 }
 
@@ -30,19 +34,15 @@ impl Pieces for PoissonIdentity {
         true
     }
 
-    fn is_walled(&self) -> bool {
-        true
-    }
-
     fn sides(&self) -> Vec<Side> {
-        vec![Side { lower: f64::NEG_INFINITY, upper: 1.0, softness: 0.0, shift: 0.0 }]
+        vec![Side { lower: f64::NEG_INFINITY, upper: 1.0, smoothing: 0.0, shift: 0.0 }]
     }
 
     /// A zero count has no curvature, so it gets a share of its expected one.
-    fn blur(&self, y: &[f64], z: &mut [f64], blur: Blur) {
+    fn smoothed_curvatures(&self, y: &[f64], z: &mut [f64], smoothing: Smoothing) {
         for (z, &y) in z.iter_mut().zip(y) {
             let mean = z.max(1e-100);
-            *z = if y > 0.0 { y / mean } else { blur.width.min(1.0) } / mean;
+            *z = if y > 0.0 { y / mean } else { smoothing.width.min(1.0) } / mean;
         }
     }
 }

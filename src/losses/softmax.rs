@@ -42,9 +42,33 @@ pub fn probabilities<S: Simd>(simd: S, z: &mut Row, class: usize) -> (f64, f64) 
     (top - own + log, others / all)
 }
 
+/// The heavy-tailed loss is this small, so that the products of two other classes' weights vanish.
+const HEAVY_TAIL_SCALE: f64 = 1e-12;
+
+/// As [`probabilities`], for the sum of [`super::HeavyTail`] over the margins to each other class. Their
+/// slopes take the place of the probabilities.
+pub fn heavy_tails(z: &mut [f64], class: usize) -> (f64, f64) {
+    let (own, mut loss, mut slopes) = (std::mem::replace(&mut z[class], NO_CLASS), 0.0, 0.0);
+    for score in &mut *z {
+        let (tail, below) = ((1.0 + (own - *score).max(0.0)).recip(), (own - *score).min(0.0));
+        *score = HEAVY_TAIL_SCALE * (tail * tail - 2.0 * below);
+        (loss, slopes) =
+            (loss + HEAVY_TAIL_SCALE * (tail - below + below * below), slopes + *score);
+    }
+    z[class] = 1.0;
+    (loss, slopes)
+}
+
+/// Turns those slopes into weights p for which p_class p_k is the curvature of the margin to class k.
+pub fn heavy_tail_curvatures(row: &mut [f64], class: usize) {
+    let curvature = |slope: f64| 2.0 * (slope / HEAVY_TAIL_SCALE).min(1.0).powf(1.5);
+    row.iter_mut().for_each(|entry| *entry = HEAVY_TAIL_SCALE * curvature(*entry));
+    row[class] = 1.0;
+}
+
 /// Turns a change `u` of the scores into that of the probabilities `p`, to first order.
 #[inline(always)]
-pub fn bend<S: Simd>(simd: S, p: &Row, u: &mut Row) {
+pub fn hessian_product<S: Simd>(simd: S, p: &Row, u: &mut Row) {
     // The second mean is the rounding of the first, which would pass for curvature where there is none.
     let (mut mean, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
     for (p, u) in p.iter().zip(&*u) {

@@ -2,14 +2,14 @@
 
 use fearless_simd::Simd;
 
-use super::{Loss, Pointwise, Scale};
+use super::{Link, Loss, Pointwise};
 use crate::kernels::{Vector, splat};
 
 pub struct Squared;
 
 impl Loss for Squared {
-    fn scale(&self) -> Scale {
-        Scale::Target
+    fn link(&self) -> Link {
+        Link::Identity
     }
 
     fn is_quadratic(&self) -> bool {

@@ -5,19 +5,25 @@ use proptest::prelude::*;
 use super::*;
 
 fn losses() -> Vec<(&'static str, Arc<dyn Loss>)> {
-    REGISTRY.iter().map(|&(name, parameter, build)| (name, build(parameter))).collect()
+    REGISTRY
+        .iter()
+        .map(|&(name, typical, _)| {
+            let parameters = typical.iter().map(|&(key, value)| (key.into(), value)).collect();
+            (name, by_name(name, &parameters).unwrap())
+        })
+        .collect()
 }
 
 fn target(name: &str, loss: &dyn Loss, count: u8) -> f64 {
-    match loss.scale() {
-        Scale::Margin => f64::from(count % 2) * 2.0 - 1.0,
-        _ => f64::from(count.max(u8::from(name == "gamma"))),
+    match loss.classifies() {
+        true => f64::from(count % 2) * 2.0 - 1.0,
+        false => f64::from(count.max(u8::from(name == "gamma"))),
     }
 }
 
 fn inside(loss: &dyn Loss, z: f64) -> f64 {
-    let walled = loss.pieces().is_some_and(|pieces| pieces.is_walled());
-    if walled { z.abs() + 0.1 } else { z }
+    let constrained = loss.has_domain_constraint();
+    if constrained { z.abs() + 0.1 } else { z }
 }
 
 fn derivatives(loss: &dyn Loss, y: f64, z: f64) -> [f64; 3] {
@@ -58,11 +64,11 @@ proptest! {
     }
 
     #[test]
-    fn a_dual_step_ends_on_a_tangent(count in 0..6u8, z in -6.0..6.0f64, dual in -1.0..1.0f64, reach in 0.01..30.0f64) {
+    fn a_dual_step_ends_on_a_tangent(count in 0..6u8, z in -6.0..6.0f64, dual in -1.0..1.0f64, step_size in 0.01..30.0f64) {
         for (name, loss) in losses() {
             let y = target(name, &*loss, count);
-            let t = loss.dual_step(y, z, dual, reach);
-            let end = z - reach * (t - dual);
+            let t = loss.dual_step(y, z, dual, step_size);
+            let end = z - step_size * (t - dual);
             let [below, above] = [-1e-5, 1e-5].map(|step| derivatives(&*loss, y, end + step));
             prop_assert!((below[0].is_infinite() || below[1] <= t + 1e-6) && t - 1e-6 <= above[1], "{name}");
         }
@@ -76,10 +82,23 @@ proptest! {
         }
     }
 
+    /// It has no conjugate, so its gap is the default estimate.
+    #[test]
+    fn the_heavy_tail_has_its_derivatives_and_a_gap_of_second_order(sign in -1..=1i8, z in -6.0..6.0f64) {
+        let y = f64::from(sign);
+        let [below, at, above] = [-1e-5, 0.0, 1e-5].map(|step| derivatives(&HeavyTail, y, z + step));
+        for order in 0..2 {
+            prop_assert!(((above[order] - below[order]) / 2e-5 - at[order + 1]).abs() < 1e-6);
+        }
+        let mut gap = [0.0];
+        Blocks::fenchel(&HeavyTail, &[y], &mut [z], &mut [above[1]], &mut gap);
+        prop_assert!((gap[0] / (0.5e-10 * at[2]) - 1.0).abs() < 1e-3);
+    }
+
     #[test]
     fn the_link_inverts_the_mean(z in -6.0..6.0f64) {
         for (name, loss) in losses() {
-            prop_assert!((loss.link(loss.mean(z)) - z).abs() < 1e-10, "{name}");
+            prop_assert!((loss.link().apply(loss.link().inverse(z)) - z).abs() < 1e-10, "{name}");
         }
     }
 }

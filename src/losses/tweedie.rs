@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Loss, Pointwise, Scale, clamped_log_mean};
+use super::{Link, Loss, Pointwise, clamped_log_mean};
 use crate::kernels::math::{divergence, exp, ln_ratio};
 use crate::kernels::{Vector, splat};
 
@@ -33,12 +33,12 @@ impl Tweedie {
 }
 
 impl Loss for Tweedie {
-    fn scale(&self) -> Scale {
-        Scale::Log
+    fn link(&self) -> Link {
+        Link::Log
     }
 
-    fn recedes(&self, y: f64) -> bool {
-        y == 0.0
+    fn recession_direction(&self, y: f64) -> f64 {
+        -f64::from(y == 0.0)
     }
 
     #[cfg(test)]

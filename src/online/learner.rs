@@ -8,7 +8,7 @@ use super::schedule::Schedule;
 use super::separable::Separable;
 use super::state::{State, named};
 use crate::design::Tile;
-use crate::losses::{self, Loss, Scale};
+use crate::losses::{self, Link, Loss};
 use crate::prox::Ball;
 use crate::runtime::{Error, Result};
 
@@ -29,13 +29,14 @@ pub enum Rule {
 pub struct Config {
     pub(super) loss: Arc<dyn Loss>,
     /// The loss's name and parameter, by which learners are compared.
-    loss_name: (String, f64),
+    loss_name: (String, losses::Parameters),
     rule: Rule,
     /// The step size at row t is this over sqrt(t). `None` chooses it automatically.
     pub(super) step: Option<f64>,
     pub(super) intercept: bool,
     pub(super) average: bool,
-    pub(super) scale: Scale,
+    pub(super) link: Link,
+    pub(super) classifies: bool,
     pub(super) bounded_slope: bool,
     pub(super) quadratic: bool,
     /// Whether the first positive target sets the intercept. Gamma and Tweedie gradients are huge
@@ -45,21 +46,22 @@ pub struct Config {
 
 impl Config {
     pub fn new(
-        loss_name: (String, f64),
+        loss_name: (String, losses::Parameters),
         rule: Rule,
         step: Option<f64>,
         intercept: bool,
         average: bool,
     ) -> Result<Self> {
-        let loss = losses::by_name(&loss_name.0, loss_name.1)?;
+        let loss = losses::by_name(&loss_name.0, &loss_name.1)?;
         Ok(Self {
-            starts_at_target: loss.scale() == Scale::Log && loss_name.0 != "poisson",
+            starts_at_target: loss.link() == Link::Log && !loss.is_of_counts(),
             loss_name,
             rule,
             step,
             intercept,
             average,
-            scale: loss.scale(),
+            link: loss.link(),
+            classifies: loss.classifies(),
             bounded_slope: loss.has_bounded_slope(),
             quadratic: loss.is_quadratic(),
             loss,

@@ -2,7 +2,7 @@
 
 use super::Config;
 use super::state::{Named, named};
-use crate::losses::Scale;
+use crate::losses::Link;
 
 /// A classifier's automatic step size is this over the root mean square of its slopes. It and the
 /// next constant were tuned for one pass over adult, ijcnn1 and reuters.
@@ -60,7 +60,7 @@ impl Schedule {
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
-            let most = if config.scale == Scale::Log {
+            let most = if config.link == Link::Log {
                 100.0 * (1.0 + self.largest_target)
             } else {
                 LARGEST_SLOPE
@@ -75,18 +75,19 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                let robust = config.scale == Scale::Target && !config.quadratic;
+                let robust =
+                    config.link == Link::Identity && !config.classifies && !config.quadratic;
                 self.slope_squares +=
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
-                let (step, share) = match config.scale {
+                let (step, share) = match (config.link, config.classifies) {
                     // The step must have the units of y, so it is a typical residual.
-                    Scale::Target => (if robust { mean } else { mean.sqrt() }, 1.0),
+                    (Link::Identity, false) => (if robust { mean } else { mean.sqrt() }, 1.0),
                     // Few mistakes suggest large optimal margins, which need larger steps.
-                    Scale::Margin => {
+                    (_, true) => {
                         (CLASSIFIER_STEP / mean.sqrt().max(0.06), CLASSIFIER_INTERCEPT_SHARE)
                     }
-                    Scale::Log => (1.0, 1.0),
+                    _ => (1.0, 1.0),
                 };
                 (step, share * step / self.gradient_squares.sqrt().max(1e-150))
             }
@@ -111,7 +112,7 @@ impl Schedule {
             Some(_) if config.bounded_slope => 1.0,
             Some(_) => (sensitivity * update.curvature).max(1.0),
         };
-        if config.scale == Scale::Log {
+        if config.link == Link::Log {
             // Under a log link, one row changes its own mean by at most a factor e.
             damping = damping.max(sensitivity * update.gradient.abs());
         }

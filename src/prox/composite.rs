@@ -54,7 +54,7 @@ impl Composite {
     /// The members' own `terms` are replaced.
     pub fn boxed(mut terms: Vec<Term>, blocks: Vec<Block>) -> Box<dyn Penalty> {
         let members = || blocks.iter().flat_map(|block| &block.members);
-        members().for_each(|&j| terms[j] = Term::FREE.held_at_rest());
+        members().for_each(|&j| terms[j] = Term::FREE.fixed_at_null());
         let rest = ElasticNet::of(terms.clone());
         if blocks.is_empty() {
             return Box::new(rest);
@@ -109,18 +109,18 @@ impl Penalty for Composite {
         Self::boxed(self.rest.at_infinity().terms().to_vec(), held.collect())
     }
 
-    fn entry_strengths(&self, gradient: &[f64]) -> Vec<f64> {
-        let (mut strengths, mut own) = (self.rest.entry_strengths(gradient), Vec::new());
+    fn dual_norms(&self, gradient: &[f64]) -> Vec<f64> {
+        let (mut strengths, mut own) = (self.rest.dual_norms(gradient), Vec::new());
         for block in &self.blocks {
             block.gather_gradient(gradient, &mut own);
-            block.norm.entry_strengths(&mut own);
+            block.norm.dual_norms(&mut own);
             block.members.iter().zip(&own).for_each(|(&j, own)| strengths[j] = own / block.weight);
         }
         strengths
     }
 
     fn grid_start(&self, gradient: &[f64]) -> f64 {
-        let strengths = self.entry_strengths(gradient);
+        let strengths = self.dual_norms(gradient);
         let members = self.blocks.iter().flat_map(|block| &block.members);
         members.map(|&j| strengths[j]).fold(self.rest.grid_start(gradient), f64::max)
     }
@@ -130,7 +130,7 @@ impl Penalty for Composite {
         alpha: f64,
         w: &[f64],
         gradient: &[f64],
-        softness: Option<&[f64]>,
+        strong_convexity: Option<&[f64]>,
         loss: f64,
     ) -> f64 {
         let (mut v, mut g, mut others) = (Vec::new(), Vec::new(), w.to_vec());
@@ -144,9 +144,9 @@ impl Penalty for Composite {
             let level_slope = block.gather_gradient(gradient, &mut g);
             let own = block.members.iter().zip(&block.scales);
             let curvatures = own.map(|(&j, scale)| {
-                softness.map_or(0.0, |all| all[j]) / (scale * scale).max(f64::MIN_POSITIVE)
+                strong_convexity.map_or(0.0, |all| all[j]) / (scale * scale).max(f64::MIN_POSITIVE)
             });
-            if block.norm.level() == Level::Free && softness.is_some() {
+            if block.norm.level() == Level::Free && strong_convexity.is_some() {
                 levels += gain(level_slope, curvatures.clone().sum());
             }
             if block.weight.is_finite() {
@@ -162,12 +162,14 @@ impl Penalty for Composite {
                     .zip(curvatures)
                     .map(|(&g, c)| gain(g, if c > 0.0 { c } else { least }))
                     .sum::<f64>();
-                block.norm.entry_strengths(&mut g);
+                block.norm.dual_norms(&mut g);
                 let dual_norm = g.iter().copied().fold(0.0, f64::max);
                 shrink = shrink.min(block.strength(alpha) / dual_norm);
             }
         }
-        let rest = |shrink: f64| self.rest.gap_at(shrink, alpha, &others, gradient, softness, loss);
+        let rest = |shrink: f64| {
+            self.rest.gap_at(shrink, alpha, &others, gradient, strong_convexity, loss)
+        };
         let gap = rest(shrink) + (value + shrink * product).abs();
         levels
             + if value + unpenalised < gap { gap.min(rest(1.0) + value + unpenalised) } else { gap }

@@ -16,7 +16,7 @@ pub struct ElasticNet {
 
 impl ElasticNet {
     /// `coefficient(j)` gives f_j, s_j and the bounds. An infinite factor or a zero scale holds
-    /// the coefficient at rest.
+    /// the coefficient at its null value.
     pub fn new(
         len: usize,
         l1_ratio: f64,
@@ -26,7 +26,7 @@ impl ElasticNet {
             let (factor, scale, [lower, upper]) = coefficient(j);
             let (l1, l2) = (factor * ratio * scale, factor * (1.0 - ratio) * scale * scale);
             let term = Term { l1, l2, lower, upper };
-            if factor.is_infinite() || scale == 0.0 { term.held_at_rest() } else { term }
+            if factor.is_infinite() || scale == 0.0 { term.fixed_at_null() } else { term }
         };
         let ridge_len = if l1_ratio == 0.0 { len } else { 0 };
         Self {
@@ -63,22 +63,23 @@ impl ElasticNet {
         alpha: f64,
         w: &[f64],
         gradient: &[f64],
-        softness: Option<&[f64]>,
+        strong_convexity: Option<&[f64]>,
         loss: f64,
     ) -> f64 {
         let coefficients = self.terms.iter().zip(w).zip(gradient).enumerate();
         let decrements = coefficients.map(|(j, ((term, &w), &gradient))| {
-            let (term, softness) = (term.scaled(alpha), softness.map_or(0.0, |all| all[j]));
-            term.decrement(w, shrink * gradient, (softness - term.l2).max(0.0))
+            let (term, strong_convexity) =
+                (term.scaled(alpha), strong_convexity.map_or(0.0, |all| all[j]));
+            term.decrement(w, shrink * gradient, (strong_convexity - term.l2).max(0.0))
         });
         (1.0 - shrink) * loss + decrements.sum::<f64>()
     }
 }
 
 #[inline]
-fn entry_strength(term: Term, gradient: f64) -> f64 {
-    let pressure = term.pressure(gradient);
-    if pressure == 0.0 { 0.0 } else { pressure / (term.l1 + term.l2 * term.rest().abs()) }
+fn dual_norm(term: Term, gradient: f64) -> f64 {
+    let pressure = term.projected_gradient(gradient);
+    if pressure == 0.0 { 0.0 } else { pressure / (term.l1 + term.l2 * term.null_value().abs()) }
 }
 
 impl Penalty for ElasticNet {
@@ -95,24 +96,22 @@ impl Penalty for ElasticNet {
     }
 
     fn at_infinity(&self) -> Box<dyn Penalty> {
-        let held = |&term: &Term| if term.is_penalised() { term.held_at_rest() } else { term };
+        let held = |&term: &Term| if term.is_penalised() { term.fixed_at_null() } else { term };
         Box::new(Self::of(self.terms.iter().map(held).collect()))
     }
 
-    fn entry_strengths(&self, gradient: &[f64]) -> Vec<f64> {
+    fn dual_norms(&self, gradient: &[f64]) -> Vec<f64> {
         self.terms
             .iter()
             .zip(gradient)
-            .map(|(&term, &gradient)| entry_strength(term, gradient))
+            .map(|(&term, &gradient)| dual_norm(term, gradient))
             .collect()
     }
 
     fn grid_start(&self, gradient: &[f64]) -> f64 {
         let strength = |(j, &term): (usize, &Term)| match self.lasso_weights.get(j) {
-            Some(&l1) => {
-                RIDGE_GRID_FACTOR * entry_strength(Term { l1, l2: 0.0, ..term }, gradient[j])
-            }
-            None => entry_strength(term, gradient[j]),
+            Some(&l1) => RIDGE_GRID_FACTOR * dual_norm(Term { l1, l2: 0.0, ..term }, gradient[j]),
+            None => dual_norm(term, gradient[j]),
         };
         self.terms
             .iter()
@@ -127,10 +126,11 @@ impl Penalty for ElasticNet {
         alpha: f64,
         w: &[f64],
         gradient: &[f64],
-        softness: Option<&[f64]>,
+        strong_convexity: Option<&[f64]>,
         loss: f64,
     ) -> f64 {
-        let shrunk_by = |shrink: f64| self.gap_at(shrink, alpha, w, gradient, softness, loss);
+        let shrunk_by =
+            |shrink: f64| self.gap_at(shrink, alpha, w, gradient, strong_convexity, loss);
         let shrink = self.feasible_share(alpha, gradient);
         // Where alpha is below the gradient's rounding, no shrinking is the better bound.
         let gap = shrunk_by(shrink);

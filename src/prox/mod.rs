@@ -1,9 +1,9 @@
 //! Penalties and constraints on the coefficients. None of them sees X.
 
+pub mod active_sets;
 mod ball;
 mod composite;
 mod elastic_net;
-pub mod faces;
 pub mod norms;
 mod operator;
 mod term;
@@ -23,7 +23,7 @@ pub trait Penalty: Send + Sync {
     fn value(&self, w: &[f64]) -> f64;
 
     /// Each coefficient's own term, for solvers that move one at a time. For a member of a block,
-    /// an L1 term stands in: it is penalised, rests at 0, and has no bounds.
+    /// an L1 term stands in: it is penalised, is least at 0, and has no bounds.
     fn terms(&self) -> &[Term];
 
     /// The coefficients that are coupled; none for a separable penalty.
@@ -47,7 +47,7 @@ pub trait Penalty: Send + Sync {
     /// For a plain ridge, 1 over each coefficient's weight; 0 for one that is held at 0.
     fn inverse_ridge_weights(&self) -> Option<Vec<f64>> {
         let inverse = |term: &Term| match term.is_fixed() {
-            true => (term.rest() == 0.0).then_some(0.0),
+            true => (term.null_value() == 0.0).then_some(0.0),
             false => (term.is_smooth() && term.l2 > 0.0).then(|| term.l2.recip()),
         };
         self.terms().iter().map(inverse).collect()
@@ -87,7 +87,7 @@ pub trait Penalty: Send + Sync {
 
     /// For each coefficient held as in [`Self::at_infinity`], the alpha below which this gradient
     /// of the loss moves it.
-    fn entry_strengths(&self, gradient: &[f64]) -> Vec<f64>;
+    fn dual_norms(&self, gradient: &[f64]) -> Vec<f64>;
 
     /// Where an automatic grid starts, given the loss's gradient at the solution for infinite
     /// alpha: the dual norm, if there is one.
@@ -97,7 +97,7 @@ pub trait Penalty: Send + Sync {
     ///
     /// Shrinking t by c to make it feasible costs at most (1 - c) `loss`, since the loss's
     /// conjugate is convex and 0 at 0. Where P* is infinite off a point, as for an unpenalised
-    /// coefficient, no rounded t is feasible. Given `softness`, the result is an estimate that takes
+    /// coefficient, no rounded t is feasible. Given `strong_convexity`, the result is an estimate that takes
     /// the objective to have that curvature. Without it, the result is a bound, for a gradient that
     /// has been made 0 along each free level.
     fn gap(
@@ -105,7 +105,7 @@ pub trait Penalty: Send + Sync {
         alpha: f64,
         w: &[f64],
         gradient: &[f64],
-        softness: Option<&[f64]>,
+        strong_convexity: Option<&[f64]>,
         loss: f64,
     ) -> f64;
 }

@@ -30,14 +30,14 @@ impl Term {
         w.max(self.lower).min(self.upper)
     }
 
-    /// Where p is least.
+    /// Where p is least: the coefficient in the null model.
     #[inline]
-    pub fn rest(self) -> f64 {
+    pub fn null_value(self) -> f64 {
         self.clamp(0.0)
     }
 
-    pub fn held_at_rest(self) -> Self {
-        Self { l1: 0.0, l2: 0.0, lower: self.rest(), upper: self.rest() }
+    pub fn fixed_at_null(self) -> Self {
+        Self { l1: 0.0, l2: 0.0, lower: self.null_value(), upper: self.null_value() }
     }
 
     pub fn is_fixed(self) -> bool {
@@ -49,7 +49,7 @@ impl Term {
     }
 
     /// Whether any gradient, however small, can move w from 0.
-    pub fn is_loose(self) -> bool {
+    pub fn is_always_active(self) -> bool {
         self.l1 == 0.0 && !self.is_fixed()
     }
 
@@ -58,7 +58,7 @@ impl Term {
     }
 
     /// Whether w can run to infinity at no cost.
-    pub fn can_escape(self) -> bool {
+    pub fn is_unbounded(self) -> bool {
         !self.is_penalised() && (self.lower.is_infinite() || self.upper.is_infinite())
     }
 
@@ -91,12 +91,12 @@ impl Term {
         self.l1.copysign(w) + self.l2 * w
     }
 
-    /// The subgradient at w that is nearest to `pull`.
+    /// The subgradient at w that is nearest to `slope`.
     #[inline]
-    pub fn subgradient(self, w: f64, pull: f64) -> f64 {
+    pub fn subgradient(self, w: f64, slope: f64) -> f64 {
         let [below, above] = if w == 0.0 { [-self.l1, self.l1] } else { [self.slope(w); 2] };
-        let pull = if w > self.lower { pull.max(below) } else { pull };
-        if w < self.upper { pull.min(above) } else { pull }
+        let slope = if w > self.lower { slope.max(below) } else { slope };
+        if w < self.upper { slope.min(above) } else { slope }
     }
 
     /// p(to) - p(from), without cancellation.
@@ -109,13 +109,13 @@ impl Term {
     /// It is infinite if nothing stops the descent.
     #[inline]
     pub fn minimiser(self, w: f64, gradient: f64, curvature: f64) -> f64 {
-        let pull = curvature * w - gradient;
-        if pull.abs() > self.l1 {
+        let argument = curvature * w - gradient;
+        if argument.abs() > self.l1 {
             self.clamp(
-                w - (gradient + self.l1.copysign(pull) + self.l2 * w) / (curvature + self.l2),
+                w - (gradient + self.l1.copysign(argument) + self.l2 * w) / (curvature + self.l2),
             )
         } else {
-            self.rest()
+            self.null_value()
         }
     }
 
@@ -135,9 +135,9 @@ impl Term {
         (-(to - w) * (gradient + 0.5 * curvature * (to - w)) - self.change(w, to)).abs()
     }
 
-    /// The part of the gradient that the bounds leave free to move w from rest.
+    /// The part of the gradient that the bounds leave free to move w from its null value.
     #[inline]
-    pub fn pressure(self, gradient: f64) -> f64 {
+    pub fn projected_gradient(self, gradient: f64) -> f64 {
         let up = if self.upper > 0.0 { -gradient } else { 0.0 };
         let down = if self.lower < 0.0 { gradient } else { 0.0 };
         let larger = if up > down { up } else { down };

@@ -1,7 +1,7 @@
 //! A penalty in the coordinates x = roots * w, in which the loss has about unit curvature and each
 //! block keeps its Euclidean prox.
 
-use super::norms::TakeTangent;
+use super::norms::TakeColumn;
 use super::{Block, Penalty, Term};
 
 pub struct Whitened<'a> {
@@ -84,8 +84,8 @@ impl<'a> Whitened<'a> {
         self.blocks.iter().map(group).chain(singles).collect()
     }
 
-    /// As [`super::norms::Norm::tangents`].
-    pub fn tangents(&self, result: &[f64], strength: f64, take: TakeTangent) {
+    /// As [`super::norms::Norm::prox_jacobian`].
+    pub fn prox_jacobian(&self, result: &[f64], strength: f64, take: TakeColumn) {
         for (j, term) in self.singles.iter().map(|&(j, term)| (j, term.scaled(strength))) {
             if !term.has_kink_at(result[j]) {
                 take(&[(j, (1.0 + term.l2).sqrt().recip())]);
@@ -94,9 +94,9 @@ impl<'a> Whitened<'a> {
         let mut placed = Vec::new();
         for &(block, root) in &self.blocks {
             let v: Vec<f64> = block.members.iter().map(|&j| result[j]).collect();
-            block.norm.tangents(&v, block.strength(strength) / root, &mut |tangent| {
+            block.norm.prox_jacobian(&v, block.strength(strength) / root, &mut |column| {
                 placed.clear();
-                placed.extend(tangent.iter().map(|&(k, entry)| (block.members[k], entry)));
+                placed.extend(column.iter().map(|&(k, entry)| (block.members[k], entry)));
                 take(&placed);
             });
         }

@@ -39,3 +39,9 @@ pub fn check_available(len: usize) -> Result<()> {
     let pieces: Result<Vec<_>> = (0..len / PIECE).map(|_| reserved::<f64>(PIECE)).collect();
     std::hint::black_box(pieces).map(drop).map_err(|_| Error::OutOfMemory(len * size_of::<f64>()))
 }
+
+/// A matrix of zeros, for a shape that the input decides.
+pub fn zeros(rows: usize, columns: usize) -> Result<ndarray::Array2<f64>> {
+    let entries = filled(0.0, rows.saturating_mul(columns))?;
+    Ok(ndarray::Array2::from_shape_vec((rows, columns), entries).expect("it has that length"))
+}

@@ -1,10 +1,10 @@
 //! Paths for more than two classes. A solution holds each class's coefficients and then its intercept.
 
-use super::path::{Grid, Job, Path, Retire};
-use super::spec::PenaltySpec;
-use crate::prox::Penalty;
+use crate::objective::{
+    Data, Joint, Multinomial, Outputs, Parametrisation, PenaltySpec, Point, Sums,
+};
 use crate::runtime::{Result, parallel};
-use crate::solvers::{Data, Frame, Multinomial, Outputs, Point, Solution, Stop, Sums};
+use crate::solvers::{Grid, Job, Path, Retire, Solution, Stop};
 
 /// +1 for the rows of this class, and -1 for the rest.
 pub(super) fn signs(targets: &[f64], class: usize) -> Vec<f64> {
@@ -55,12 +55,6 @@ pub fn split_classes(whole: &Solution, classes: usize, n_columns: usize) -> Vec<
     parts
 }
 
-/// A multinomial's penalty, and the columns that no class pays for.
-pub struct Joint {
-    pub penalty: Box<dyn Penalty>,
-    pub free: Vec<usize>,
-}
-
 impl Job<'_> {
     pub(super) fn separate_alphas(
         &self,
@@ -81,8 +75,7 @@ impl Job<'_> {
         data: Data,
         classes: usize,
         spec: &PenaltySpec,
-        grid: Grid,
-        start: Option<Point>,
+        (grid, start): (Grid, Option<Point>),
         retire: Retire,
     ) -> Result<Path> {
         let (alphas, d) =
@@ -91,7 +84,7 @@ impl Job<'_> {
             let own = start.as_ref().map(|start| &start.coef[class * (d + 1)..][..=d]);
             let start = own.map(|own| Point { coef: own[..d].to_vec(), intercept: own[d] });
             against_rest(data, class, |data| {
-                self.path(data, None, spec, Grid::Given(&alphas), start, &mut |_, _| ())
+                self.path(data, None, spec, (Grid::Given(&alphas), start), &mut |_, _| ())
             })
         })?;
         let mut path = join_classes(&paths.iter().collect::<Vec<_>>(), d);
@@ -106,24 +99,24 @@ impl Job<'_> {
         classes: usize,
         spec: &PenaltySpec,
         grid: Grid,
-        work: impl FnOnce(&mut dyn Sums, &Frame, &Joint) -> Result<T>,
+        work: impl FnOnce(&mut dyn Sums, &Parametrisation, &Joint) -> Result<T>,
     ) -> Result<T> {
-        let frame = Frame::of(&data, classes)?;
-        let joint = spec.joint(&frame, data.intercept, grid, || data.moments())?;
-        work(&mut Multinomial::new(data, &frame, data.centres(), self.monitor)?, &frame, &joint)
+        let layout = Parametrisation::of(&data, classes)?;
+        let joint = spec.joint(&layout, data.intercept, grid.is_zero(), || data.moments())?;
+        work(&mut Multinomial::new(data, &layout, data.centres(), self.monitor)?, &layout, &joint)
     }
 
     pub fn joint_path(
         &self,
         sums: &mut dyn Sums,
-        (frame, joint): (&Frame, &Joint),
-        grid: Grid,
-        start: Option<Point>,
+        (layout, joint): (&Parametrisation, &Joint),
+        (grid, start): (Grid, Option<Point>),
         retire: Retire,
     ) -> Result<Path> {
-        let start = start.map(|point| frame.enter(point, &joint.free));
-        self.solve(sums, &*joint.penalty, grid, start, &mut |index, solution| {
-            frame.leave(solution, &joint.free);
+        let start = start.map(|point| layout.enter(point, &joint.free));
+        self.solve((sums, None), &*joint.penalty, (grid, start), &mut |index, solution| {
+            let point = layout.leave(solution.to_point(layout.n_coefficients()), &joint.free);
+            *solution = solution.moved_to(&point, &(0..point.coef.len()).collect::<Vec<_>>());
             retire(index, solution);
             self.monitor.advance(1);
         })

@@ -2,10 +2,10 @@
 
 use super::folds::{Fold, Parts, in_fold};
 use super::metric::{HeldOut, Metric};
-use super::path::{Grid, Job, Path, gram_pays};
-use super::spec::PenaltySpec;
+use crate::objective::{Data, GramSums, PenaltySpec, Point, Subset};
 use crate::runtime::{Error, Result, parallel};
-use crate::solvers::{Data, GramSums, Point, Solution, Subset};
+use crate::solvers::plan::most_gram_parts;
+use crate::solvers::{Grid, Job, Path, Solution};
 
 pub struct Candidate<'a> {
     pub spec: PenaltySpec<'a>,
@@ -74,7 +74,7 @@ impl Search<'_> {
             let Some(number) = position.checked_sub(1) else {
                 let sums = grams.as_ref().map(SharedGrams::of_all).transpose()?;
                 return Ok(Validated {
-                    path: self.job.path(self.data, sums, spec, grid, start, &mut |_, _| ())?,
+                    path: self.job.path(self.data, sums, spec, (grid, start), &mut |_, _| ())?,
                     scores: Vec::new(),
                 });
             };
@@ -85,13 +85,10 @@ impl Search<'_> {
     fn shared_grams(&self, candidates: &[Candidate]) -> Result<Option<SharedGrams>> {
         let design = self.data.design;
         let alphas: usize = candidates.iter().map(|candidate| candidate.grid.count()).sum();
-        if !gram_pays(&self.data, alphas * (self.folds.len() + 1)) {
+        let Some(most) = most_gram_parts(&self.data, alphas, self.folds.len()) else {
             return Ok(None);
-        }
+        };
         // Splits that overlap freely make too many parts; each fold then forms its own matrix.
-        let most = (design.stored() / (design.n_columns() + 2).pow(2))
-            .min(2 * self.folds.len() + 1)
-            .min(64);
         let Some(parts) = Parts::find(self.folds, design.n_rows(), most)? else { return Ok(None) };
         let holds = |part: usize, row: usize| parts.of_row[row] as usize == part;
         let sums = GramSums::of_parts(&self.data, parts.count, holds, self.job.monitor)?;
@@ -121,7 +118,7 @@ impl Search<'_> {
             .and_then(|rows| Some((data.design.view_rows(&rows)?, Subset::new(data, &rows))));
         let data = view.as_ref().map_or(data, |(design, subset)| subset.data(&**design));
         let mut path =
-            self.job.path(data, sums, spec, grid, start, &mut |_, _| ()).map_err(|error| {
+            self.job.path(data, sums, spec, (grid, start), &mut |_, _| ()).map_err(|error| {
                 match error {
                     Error::Invalid(cause) => in_fold(number, cause),
                     other => other,

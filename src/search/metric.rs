@@ -7,8 +7,9 @@ use crate::design::{Batch, predict};
 use crate::kernels::{LANES, vectorised};
 use crate::losses::Loss;
 use crate::losses::softmax::{self, NO_CLASS};
+use crate::objective::{Data, GramSums, Outputs};
 use crate::runtime::{Error, Monitor, Result, filled, parallel};
-use crate::solvers::{Data, GramSums, Outputs, Solution};
+use crate::solvers::Solution;
 
 /// -ln(epsilon). scikit-learn's log loss clips probabilities to [epsilon, 1 - epsilon], so no row
 /// costs more than this. To rounding, it bounds the log odds too.
@@ -104,7 +105,7 @@ impl<'a> HeldOut<'a> {
 
     fn score(&self, mut z: Vec<f64>) -> f64 {
         let loss: &dyn Loss = self.data.loss;
-        let error = |i: usize| loss.mean(z[i]) - self.targets[i];
+        let error = |i: usize| loss.link().inverse(z[i]) - self.targets[i];
         if let Some(score) = self.by_squared_error() {
             return score(self.mean(|i| error(i).powi(2)));
         }
@@ -114,7 +115,7 @@ impl<'a> HeldOut<'a> {
             Metric::RocAuc => self.area_under_roc(&z),
             _ => {
                 // A mean that is not positive counts as a tiny one, so that scores stay finite.
-                if loss.pieces().is_some_and(|pieces| pieces.is_walled()) {
+                if loss.has_domain_constraint() {
                     let least = 1e-10 * self.mean(|i| self.targets[i]);
                     z.iter_mut().for_each(|z| *z = z.max(least));
                 }

@@ -9,9 +9,10 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::{Data, Point, Settings, Solution};
-use crate::design::{AnyRow, Batch, TileStore, predict};
+use super::{Settings, Solution};
+use crate::design::{AnyRow, TileStore};
 use crate::kernels::{dot, vectorised, weighted_square};
+use crate::objective::{Data, Point};
 use crate::runtime::{Monitor, Result, filled};
 
 /// The intercept moves as a column of this share of a typical row's squared length would.
@@ -78,8 +79,8 @@ impl<'a> DualAscent<'a> {
 
     /// What a row's prediction has beside X w.
     #[inline(always)]
-    fn level(&self, i: usize, stiffness: f64) -> f64 {
-        self.point.intercept - stiffness * self.imbalance
+    fn level(&self, i: usize, augmentation: f64) -> f64 {
+        self.point.intercept - augmentation * self.imbalance
             + self.data.offsets.map_or(0.0, |offsets| offsets[i])
     }
 
@@ -98,48 +99,53 @@ impl<'a> DualAscent<'a> {
 
     /// One step on each of the `active` rows; any that stays twice as it is, is dropped. Returns how
     /// far the predictions moved.
-    fn sweep(&mut self, active: &mut Vec<Active>, stiffness: f64) -> f64 {
+    fn sweep(&mut self, active: &mut Vec<Active>, augmentation: f64) -> f64 {
         let (data, mut kept, mut moved) = (self.data, 0, 0.0);
         vectorised!(simd => for k in 0..active.len() {
             if let Some(&(ahead, _)) = active.get(k + 3) {
                 self.rows.prefetch(ahead as usize);
             }
             let (i, idle) = (active[k].0 as usize, active[k].1);
-            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, stiffness);
-            let (from, reach) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + stiffness));
-            let to = data.loss.dual_step(data.targets[i], z, from, reach);
+            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, augmentation);
+            let (from, step_size) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + augmentation));
+            let to = data.loss.dual_step(data.targets[i], z, from, step_size);
             if to != from {
-                moved += data.weights[i] * reach * (to - from).abs();
+                moved += data.weights[i] * step_size * (to - from).abs();
                 self.set_dual(simd, i, to);
             }
             active[kept] = (i as u32, if to == from { idle + 1 } else { 0 });
             kept += usize::from(to != from || idle == 0);
         });
         active.truncate(kept);
-        self.point.intercept -= stiffness * self.imbalance;
+        self.point.intercept -= augmentation * self.imbalance;
         moved
     }
 
     /// The dual's slope as these rows' t move by `steps`; negative is good.
-    fn slope_along(&mut self, steps: &[(usize, f64)], stiffness: f64) -> f64 {
+    fn slope_along(&mut self, steps: &[(usize, f64)], augmentation: f64) -> f64 {
         let data = self.data;
         let side = data.loss.pieces().expect("the loss is piecewise").sides()[0];
         let mut slope = 0.0;
         vectorised!(simd => for &(i, step) in steps {
-            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, stiffness);
+            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, augmentation);
             let kink = side.shift.copysign(if self.duals[i] == 0.0 { step } else { self.duals[i] });
-            slope += data.weights[i] * step * (data.targets[i] - z + side.softness * self.duals[i] + kink);
+            slope += data.weights[i] * step * (data.targets[i] - z + side.smoothing * self.duals[i] + kink);
         });
         slope
     }
 
     /// Rows that nearly repeat each other trade their slopes very slowly. This goes on along the
-    /// moves since `earlier`, by at most `reach` times them, and returns the next reach.
-    fn extrapolate(&mut self, earlier: &[(usize, f64)], reach: f64, stiffness: f64) -> f64 {
+    /// moves since `earlier`, by at most `extrapolation` times them, and returns the next such factor.
+    fn extrapolate(
+        &mut self,
+        earlier: &[(usize, f64)],
+        extrapolation: f64,
+        augmentation: f64,
+    ) -> f64 {
         let targets: Vec<f64> = earlier.iter().map(|&(i, _)| self.data.targets[i]).collect();
         // A slope stops at a bound, and at 0, where it may have a kink.
         let far = |&(i, then): &(usize, f64)| {
-            Some(self.duals[i] + reach * (self.duals[i] - then))
+            Some(self.duals[i] + extrapolation * (self.duals[i] - then))
                 .filter(|far| far * self.duals[i] > 0.0)
                 .unwrap_or(0.0)
         };
@@ -147,9 +153,9 @@ impl<'a> DualAscent<'a> {
         self.data.loss.fenchel(&targets, &mut targets.clone(), &mut ends, &mut targets.clone());
         let steps: Vec<(usize, f64)> =
             earlier.iter().zip(ends).map(|(&(i, _), end)| (i, end - self.duals[i])).collect();
-        let first = self.slope_along(&steps, stiffness);
+        let first = self.slope_along(&steps, augmentation);
         if first >= 0.0 {
-            return (reach / 4.0).max(1.0);
+            return (extrapolation / 4.0).max(1.0);
         }
         let shift = |ascent: &mut Self, share: f64| {
             vectorised!(simd => for &(i, step) in &steps {
@@ -157,11 +163,11 @@ impl<'a> DualAscent<'a> {
             })
         };
         shift(self, 1.0);
-        let best = first / (first - self.slope_along(&steps, stiffness)).min(0.25 * first);
+        let best = first / (first - self.slope_along(&steps, augmentation)).min(0.25 * first);
         if best < 1.0 {
             shift(self, best - 1.0);
         }
-        (reach * best.max(0.25) * 1.5).clamp(1.0, 1e6)
+        (extrapolation * best.max(0.25) * 1.5).clamp(1.0, 1e6)
     }
 
     /// Makes sum(s t) zero, by shrinking the slopes that have its sign.
@@ -178,22 +184,17 @@ impl<'a> DualAscent<'a> {
     /// The objective, the rows' part of the duality gap, and the rows that should move or could.
     fn examine(&self) -> Result<(f64, f64, Vec<Active>)> {
         let (data, n) = (self.data, self.duals.len());
-        let mut z = filled(0.0, n)?;
-        predict(
-            data.design,
-            None,
-            &Batch::of([&self.point.coef[..]].into_iter())?,
-            &mut z,
-            self.monitor,
-        )?;
-        (0..n).for_each(|i| z[i] += self.level(i, 0.0));
+        let z = data.predictions(&self.point, self.monitor)?;
         let moves = |&i: &usize| {
             data.weights[i] > 0.0
                 && data.loss.dual_step(data.targets[i], z[i], self.duals[i], 1.0) != self.duals[i]
         };
         let active = (0..n).filter(moves).map(|i| (i as u32, 0)).collect();
-        let mut gaps = filled(0.0, n)?;
-        data.loss.fenchel(data.targets, &mut z, &mut self.duals.clone(), &mut gaps);
+        // A prediction is rounded, and at a kink that costs its size.
+        let sizes = z.iter().zip(data.weights).map(|(z, weight)| weight * z.abs());
+        let rounding = f64::EPSILON * sizes.sum::<f64>();
+        let rounding = if data.loss.is_kinked() { rounding } else { rounding * rounding };
+        let (loss, gap) = data.loss_and_gap(z, &self.duals)?;
         let w = &self.point.coef;
         let size = self.inverse_weights.as_ref().map_or_else(
             || dot(w, w),
@@ -204,7 +205,7 @@ impl<'a> DualAscent<'a> {
                 )
             },
         );
-        Ok((data.mean_of(&z) + 0.5 * self.alpha * size, data.mean_of(&gaps).abs(), active))
+        Ok((loss + 0.5 * self.alpha * size, gap + rounding, active))
     }
 
     /// `None` if that takes more than `passes` times the rows in steps. The slopes carry over to the
@@ -217,11 +218,11 @@ impl<'a> DualAscent<'a> {
     ) -> Result<Option<Solution>> {
         self.point.coef.iter_mut().for_each(|w| *w *= self.alpha / alpha);
         self.alpha = alpha;
-        let stiffness =
+        let augmentation =
             f64::from(self.data.intercept) * INTERCEPT_SHARE * self.data.mean_of(&self.lengths)
                 / alpha;
         let (mut budget, kinked) = (passes * self.duals.len() as f64, self.data.loss.is_kinked());
-        let mut reach = 2.0;
+        let mut extrapolation = 2.0;
         for round in 1..=max_iter {
             let (mut objective, mut gap, mut active) = self.examine()?;
             if gap <= tol * objective && self.data.intercept {
@@ -253,13 +254,13 @@ impl<'a> DualAscent<'a> {
                 if sweeps < 3 * CYCLE {
                     active.shuffle(&mut self.generator);
                 }
-                let moved = self.sweep(&mut active, stiffness);
+                let moved = self.sweep(&mut active, augmentation);
                 if moved <= fall * *first.get_or_insert(moved) || moved.is_nan() {
                     break;
                 }
                 if sweeps.is_multiple_of(CYCLE) {
                     if moved > 0.5 * std::mem::replace(&mut last, moved) && !earlier.is_empty() {
-                        reach = self.extrapolate(&earlier, reach, stiffness);
+                        extrapolation = self.extrapolate(&earlier, extrapolation, augmentation);
                     }
                     earlier =
                         active.iter().map(|&(i, _)| (i as usize, self.duals[i as usize])).collect();

@@ -1,42 +1,50 @@
-//! Algorithms that minimise  mean loss + alpha * penalty.
+//! Algorithms that minimise  loss + alpha * penalty.
 //!
-//! [`Newton`] is the driver. It gets everything about the data from a [`Sums`], minimises a
-//! quadratic model with one of the inner solvers, and stops on a duality gap.
+//! [`reductions`] picks the form of the data, and [`PathSolver`] walks down the alphas. It hands them to
+//! proximal Newton or the interior-point method. Both minimise a quadratic `model` again and again, with
+//! a `subproblem` solver, and stop on the `certificate`. Every choice among methods is made in [`plan`].
 
-mod active_set;
-mod anderson;
-mod barrier;
-mod basis;
 mod certificate;
-pub mod composed;
-mod conjugate_gradient;
-mod coordinate;
-mod coupled;
-mod data;
+mod curvature;
 mod dual_ascent;
-mod face;
-mod gram_sums;
-mod hessian;
-mod intercept;
-mod method;
+pub mod first_order;
+mod grid;
+mod interior_point;
 mod model;
-mod multinomial;
-mod newton;
-mod quadratic;
-pub mod remote;
-mod root;
-mod row_sums;
+mod momentum;
+mod path;
+pub mod plan;
+mod prox_newton;
+pub mod reductions;
 mod solution;
-mod sums;
-mod wild;
-mod working_set;
+mod subproblem;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 
-pub use data::{Data, Outputs, Subset};
-pub use dual_ascent::DualAscent;
-pub use gram_sums::GramSums;
-pub use multinomial::{Frame, Multinomial};
-pub use newton::{Newton, Settings};
-pub use row_sums::RowSums;
-pub use solution::{Solution, Stop};
-pub use sums::{GramDiagonal, Point, Sums};
-pub use wild::{Window, straight_beyond};
+pub use grid::Grid;
+pub use path::{PathSolver, Retire};
+pub use solution::{Path, Solution, Stop};
+
+use crate::runtime::Monitor;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub tol: f64,
+    /// Newton steps for each alpha.
+    pub max_iter: usize,
+}
+
+/// What every path of a call shares.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub settings: Settings,
+    pub monitor: &'a Monitor<'a>,
+}
+
+impl Job<'_> {
+    pub fn with_tol(self, tol: f64) -> Self {
+        Self { settings: Settings { tol, ..self.settings }, ..self }
+    }
+}

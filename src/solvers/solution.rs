@@ -1,6 +1,6 @@
 //! What a solver found at one alpha.
 
-use super::sums::Point;
+use crate::objective::Point;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Stop {
@@ -24,13 +24,18 @@ pub struct Solution {
     pub gap: f64,
     /// F.
     pub objective: f64,
-    /// max(F, 1e-6 F0), or from dual ascent F.
+    /// F, or a floor if that is more.
     pub scale: f64,
     pub stop: Stop,
     pub iterations: usize,
     /// Without a minimiser, a direction along which the objective falls for ever: coefficients, each
     /// with its move times its column's deviation.
     pub recession: Vec<(usize, f64)>,
+}
+
+pub struct Path {
+    pub alphas: Vec<f64>,
+    pub solutions: Vec<Solution>,
 }
 
 impl Solution {
@@ -72,8 +77,6 @@ impl Solution {
 
     /// With all `len` coefficients.
     pub fn to_point(&self, len: usize) -> Point {
-        let mut coef = vec![0.0; len];
-        self.scatter(&mut coef);
-        Point { coef, intercept: self.intercept }
+        Point::scattered(&self.columns, (&self.coef, self.intercept), len)
     }
 }

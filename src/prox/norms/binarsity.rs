@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use super::total_variation::{TotalVariation, prox_of_lanes, runs};
-use super::{Level, Norm, TakeTangent, centre};
+use super::{Level, Norm, TakeColumn, centre};
 use crate::kernels::{LANES, vectorised};
-use crate::prox::faces::{Chain, Face};
+use crate::prox::active_sets::{ActiveSet, Chain};
 
 /// Blocks of one length share the lanes of a vector, at a cost that grows as its square.
 const LONGEST_IN_LANES: usize = 24;
@@ -54,12 +54,12 @@ impl Norm for Binarsity {
         v.fill(0.0);
     }
 
-    fn entry_strengths(&self, gradient: &mut [f64]) {
-        TotalVariation.entry_strengths(gradient);
+    fn dual_norms(&self, gradient: &mut [f64]) {
+        TotalVariation.dual_norms(gradient);
     }
 
     /// Each run against all before it: Helmert's contrasts.
-    fn tangents(&self, result: &[f64], _: f64, take: TakeTangent) {
+    fn prox_jacobian(&self, result: &[f64], _: f64, take: TakeColumn) {
         for run in runs(result).skip(1) {
             let (before, own) = (run.start as f64, run.len() as f64);
             let size = (before * own * (before + own)).sqrt().recip();
@@ -68,7 +68,7 @@ impl Norm for Binarsity {
         }
     }
 
-    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+    fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
         Some(Box::new(Chain::new(v, strength, true)))
     }
 

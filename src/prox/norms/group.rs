@@ -2,12 +2,11 @@
 //! selection and estimation in regression with grouped variables"; Simon et al. (2013), "A
 //! sparse-group lasso".
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{Norm, TakeTangent};
+use super::{Norm, TakeColumn};
 use crate::kernels::{dot, vectorised};
-use crate::prox::faces::{Face, GroupFace};
+use crate::prox::active_sets::{ActiveSet, GroupSupport};
 
 pub struct Group {
     pub l1_ratio: f64,
@@ -30,12 +29,21 @@ fn length(v: &[f64]) -> f64 {
     }
 }
 
-/// What is left of `v` once its length falls by `cut`.
-#[inline(always)]
-fn kept_share(v: &[f64], cut: f64) -> f64 {
-    let length = length(v);
-    select_unpredictable(length > cut, (length - cut) / length, 0.0)
+/// The prox of l1 |v|_1 + l2 |v|_2, for entries that are numbers, or vectors with a problem in each lane.
+macro_rules! shrink_group {
+    ($v:expr, $l1:expr, $l2:expr, $length:expr) => {{
+        let cut = $l1;
+        for x in $v.iter_mut() {
+            *x -= x.max(-cut).min(cut);
+        }
+        let length = $length($v);
+        let share = (length - $l2).max(0.0) / length.max(5e-324);
+        for x in $v.iter_mut() {
+            *x = *x * share + 0.0;
+        }
+    }};
 }
+pub(crate) use shrink_group;
 
 impl Group {
     #[inline]
@@ -45,12 +53,9 @@ impl Group {
 
     #[inline(always)]
     fn shrink(&self, v: &mut [f64], strength: f64, l2_weight: f64) {
-        if self.l1_ratio > 0.0 {
-            let cut = strength * self.l1_ratio;
-            v.iter_mut().for_each(|x| *x -= x.max(-cut).min(cut));
-        }
-        let share = kept_share(v, strength * l2_weight);
-        v.iter_mut().for_each(|x| *x = *x * share + 0.0);
+        // An infinite strength must not meet a ratio of 0.
+        let l1 = if self.l1_ratio > 0.0 { strength * self.l1_ratio } else { 0.0 };
+        shrink_group!(v, l1, strength * l2_weight, length);
     }
 }
 
@@ -64,15 +69,6 @@ impl Norm for Group {
         self.shrink(v, strength, self.l2_weight(v.len()));
     }
 
-    fn write_prox(&self, given: &[f64], strength: f64, out: &mut [f64]) {
-        if self.l1_ratio > 0.0 {
-            out.copy_from_slice(given);
-            return self.prox(out, strength);
-        }
-        let share = kept_share(given, strength * self.l2_weight(given.len()));
-        vectorised!(_ => out.iter_mut().zip(given).for_each(|(out, x)| *out = x * share + 0.0));
-    }
-
     fn prox_each(&self, v: &mut [f64], blocks: &[Range<usize>], strength: f64) {
         let (mut len, mut weight) = (0, 0.0);
         vectorised!(_ => for block in blocks {
@@ -83,8 +79,11 @@ impl Norm for Group {
         })
     }
 
-    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
-        Some(Box::new(GroupFace::new(v, self.as_group(v.len())?.map(|weight| strength * weight))))
+    fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
+        Some(Box::new(GroupSupport::new(
+            v,
+            self.as_group(v.len())?.map(|weight| strength * weight),
+        )))
     }
 
     fn as_group(&self, len: usize) -> Option<[f64; 2]> {
@@ -92,7 +91,7 @@ impl Norm for Group {
     }
 
     /// The s at which the gradient, soft-thresholded at r s, has the length `l2_weight` s.
-    fn entry_strengths(&self, gradient: &mut [f64]) {
+    fn dual_norms(&self, gradient: &mut [f64]) {
         let (r, weight) = (self.l1_ratio, self.l2_weight(gradient.len()));
         let whole = length(gradient);
         if r == 0.0 || whole == 0.0 {
@@ -114,7 +113,7 @@ impl Norm for Group {
     }
 
     /// On the support, the Jacobian is 1 along the result and the shrinking factor across it.
-    fn tangents(&self, result: &[f64], strength: f64, take: TakeTangent) {
+    fn prox_jacobian(&self, result: &[f64], strength: f64, take: TakeColumn) {
         let length = length(result);
         let across = (length / (length + strength * self.l2_weight(result.len()))).sqrt();
         let moves = |&(_, &x): &(usize, &f64)| x != 0.0 || (self.l1_ratio == 0.0 && length > 0.0);

@@ -11,7 +11,9 @@ mod total_variation;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::faces::Face;
+pub(crate) use group::shrink_group;
+
+use super::active_sets::ActiveSet;
 use crate::runtime::{Error, Result};
 
 /// Builds a norm from its parameters, which Python has checked.
@@ -49,7 +51,7 @@ pub enum Level {
 }
 
 /// Takes a sparse vector, as places and values.
-pub type TakeTangent<'a> = &'a mut dyn FnMut(&[(usize, f64)]);
+pub type TakeColumn<'a> = &'a mut dyn FnMut(&[(usize, f64)]);
 
 pub trait Norm: Send + Sync {
     fn value(&self, v: &[f64]) -> f64;
@@ -74,17 +76,17 @@ pub trait Norm: Send + Sync {
         self.prox(v, strength);
     }
 
-    /// Turns a gradient into the strengths below which it moves each entry from rest. The largest is
+    /// Turns a gradient into the alpha below which it moves each entry from 0. The largest of these is
     /// the dual norm. Unless the level is penalised, the gradient sums to 0.
-    fn entry_strengths(&self, gradient: &mut [f64]);
+    fn dual_norms(&self, gradient: &mut [f64]);
 
     /// Gives the columns of a B for which B B' is the Jacobian of the prox that led to `result`.
     /// With none, solvers take gradient steps alone.
-    fn tangents(&self, _result: &[f64], _strength: f64, _take: TakeTangent) {}
+    fn prox_jacobian(&self, _result: &[f64], _strength: f64, _take: TakeColumn) {}
 
-    /// The face of `strength` times the norm that `v` is on. Ties that rounding has broken are made
+    /// The active set of `strength` times the norm at `v`. Ties that rounding has broken are made
     /// exact. Without one, fits on ill-conditioned columns may not converge.
-    fn face(&self, _v: &mut [f64], _strength: f64) -> Option<Box<dyn Face>> {
+    fn active_set(&self, _v: &mut [f64], _strength: f64) -> Option<Box<dyn ActiveSet>> {
         None
     }
 

@@ -16,7 +16,7 @@ impl Norm for Nuclear {
         shrink_singular_values(v, self.n_rows, strength);
     }
 
-    fn entry_strengths(&self, gradient: &mut [f64]) {
+    fn dual_norms(&self, gradient: &mut [f64]) {
         gradient.fill(singular_values(gradient, self.n_rows)[0]);
     }
 

@@ -1,8 +1,8 @@
 //! The sum of falling weights times falling magnitudes. Bogdan et al. (2015), "SLOPE: adaptive
 //! variable selection via convex optimization".
 
-use super::{Norm, TakeTangent};
-use crate::prox::faces::{Face, Sorted};
+use super::{Norm, TakeColumn};
+use crate::prox::active_sets::{ActiveSet, Sorted};
 
 pub struct Slope {
     /// Positive, and never rising. A shorter block takes the first of them.
@@ -50,7 +50,7 @@ impl Norm for Slope {
     }
 
     /// The slopes of the concave majorant of the summed gradient against the summed weights.
-    fn entry_strengths(&self, gradient: &mut [f64]) {
+    fn dual_norms(&self, gradient: &mut [f64]) {
         let ranked = ranked(gradient, 0.0);
         let ratios =
             pooled(ranked.iter().zip(&self.weights).map(|(entry, &weight)| (entry.0, weight)));
@@ -58,14 +58,14 @@ impl Norm for Slope {
     }
 
     /// Entries of one magnitude move together.
-    fn tangents(&self, result: &[f64], _: f64, take: TakeTangent) {
+    fn prox_jacobian(&self, result: &[f64], _: f64, take: TakeColumn) {
         for cluster in ranked(result, 0.0).chunk_by(|a, b| a.0 == b.0) {
             let size = (cluster.len() as f64).sqrt().recip();
             take(&cluster.iter().map(|&(_, j)| (j, size.copysign(result[j]))).collect::<Vec<_>>());
         }
     }
 
-    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+    fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
         Some(Box::new(Sorted::new(
             v,
             self.weights[..v.len()].iter().map(|w| strength * w).collect(),

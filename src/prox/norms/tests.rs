@@ -26,7 +26,7 @@ proptest! {
                 prop_assert!(mean(if level == Level::Free { &pull } else { &u }).abs() < 1e-12, "{name}");
                 centre(&mut pull);
             }
-            norm.entry_strengths(&mut pull);
+            norm.dual_norms(&mut pull);
             let dual = pull.into_iter().fold(0.0, f64::max);
             prop_assert!(dual < strength + 1e-10 && (attained < 1e-9 || dual > strength - 1e-9), "{name}");
         }
@@ -41,9 +41,9 @@ proptest! {
                 u
             });
             let mut derivative = [0.0; 6];
-            norm.tangents(&at, strength, &mut |tangent| {
-                let share: f64 = tangent.iter().map(|&(j, x)| x * along[j]).sum();
-                tangent.iter().for_each(|&(j, x)| derivative[j] += share * x);
+            norm.prox_jacobian(&at, strength, &mut |column| {
+                let share: f64 = column.iter().map(|&(j, x)| x * along[j]).sum();
+                column.iter().for_each(|&(j, x)| derivative[j] += share * x);
             });
             prop_assert!((0..6).all(|j| ((beside[j] - at[j]) / 1e-8 - derivative[j]).abs() < 1e-5), "{name}");
         }

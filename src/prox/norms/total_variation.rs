@@ -11,9 +11,9 @@ use std::hint::select_unpredictable;
 
 use fearless_simd::prelude::*;
 
-use super::{Level, Norm, TakeTangent, clip, mean};
+use super::{Level, Norm, TakeColumn, clip, mean};
 use crate::kernels::{LANES, Vector, load, splat, store, vectorised, within};
-use crate::prox::faces::{Chain, Face};
+use crate::prox::active_sets::{ActiveSet, Chain};
 
 /// The entries that the scan may read, for each one that it has finished.
 const MOST_READS: usize = 12;
@@ -276,18 +276,18 @@ impl Norm for TotalVariation {
         clip(v);
     }
 
-    fn entry_strengths(&self, gradient: &mut [f64]) {
+    fn dual_norms(&self, gradient: &mut [f64]) {
         gradient.fill(largest_partial_sum(gradient[..gradient.len() - 1].iter().copied()));
     }
 
-    fn tangents(&self, result: &[f64], _: f64, take: TakeTangent) {
+    fn prox_jacobian(&self, result: &[f64], _: f64, take: TakeColumn) {
         for run in runs(result) {
             let size = (run.len() as f64).sqrt().recip();
             take(&run.map(|j| (j, size)).collect::<Vec<_>>());
         }
     }
 
-    fn face(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn Face>> {
+    fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
         Some(Box::new(Chain::new(v, strength, false)))
     }
 

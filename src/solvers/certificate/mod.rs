@@ -12,16 +12,15 @@
 #[cfg(test)]
 mod tests;
 
-use super::basis::{Basis, Gauge, Gram, Product, TRUSTED_CURVATURE, total_length};
-use super::hessian::Hessian;
-use super::root::{Root, products_on_data};
-use super::sums::{DualSums, Sums};
+use super::curvature::basis::{Basis, Gram, Measurement, Product, TRUSTED_CURVATURE, total_length};
+use super::curvature::{Hessian, Root, products_on_data};
+use super::plan::LARGEST_FACTOR;
 use crate::kernels::cholesky::NOISE_CURVATURE;
-use crate::kernels::matrix::LARGEST_FACTOR;
 use crate::kernels::{LANES, add_scaled, dot};
+use crate::objective::{DualSums, Sums};
 use crate::prox::Penalty;
 use crate::prox::norms::Level;
-use crate::runtime::{Result, reserved};
+use crate::runtime::{Result, zeros};
 
 /// How many times its quadratic model a correction is taken to cost.
 struct Margins {
@@ -69,10 +68,10 @@ pub struct Certifier<'a> {
 
 impl DualPoint<'_> {
     /// A quick guess at the gap, which tells when a bound is worth computing. It assumes the curvature
-    /// `hessian.softness`.
+    /// `hessian.strong_convexity`.
     pub fn estimate(&self, hessian: &Hessian) -> f64 {
-        let mut softness = hessian.softness.clone();
-        softness.resize(self.coef.len(), 0.0);
+        let mut strong_convexity = hessian.strong_convexity.clone();
+        strong_convexity.resize(self.coef.len(), 0.0);
         let intercept = hessian.intercept_step(self.sums.intercept_gradient).1;
         self.sums.loss_gap
             + intercept / NOISE_CURVATURE
@@ -80,7 +79,7 @@ impl DualPoint<'_> {
                 self.alpha,
                 self.coef,
                 self.gradient,
-                Some(&softness),
+                Some(&strong_convexity),
                 self.sums.loss,
             )
     }
@@ -101,16 +100,16 @@ impl DualPoint<'_> {
         separate
     }
 
-    /// Among the first `len` coefficients, the directions that cost no penalty; with `on_face`, those
+    /// Among the first `len` coefficients, the directions that cost no penalty; with `on_active_set`, those
     /// of all the separate terms that are smooth here.
-    fn directions(&self, len: usize, on_face: bool) -> Vec<Sparse> {
+    fn directions(&self, len: usize, on_active_set: bool) -> Vec<Sparse> {
         let (terms, separate) = (self.penalty.terms(), self.separate());
         let moves = |&j: &usize| {
             let term = terms[j].scaled(self.alpha);
             let is_held =
                 term.is_fixed() || (term.has_kink_at(self.coef[j]) && self.slope(j) != 0.0);
             match term.is_penalised() {
-                true => on_face && separate[j] && !term.has_kink_at(self.coef[j]),
+                true => on_active_set && separate[j] && !term.has_kink_at(self.coef[j]),
                 false => separate[j] && !is_held,
             }
         };
@@ -144,7 +143,7 @@ impl<'a> Certifier<'a> {
     /// The loss's side of the gap, after a correction whose model costs `cost`. The intercept has one
     /// of its own, which centring the gradient has made already.
     fn loss_gap(&self, point: &DualPoint, cost: f64) -> f64 {
-        let margin = if self.sums.is_piecewise() { PIECEWISE } else { SMOOTH };
+        let margin = if self.sums.properties().is_uneven() { PIECEWISE } else { SMOOTH };
         let intercept = self.hessian.intercept_step(point.sums.intercept_gradient).1;
         let clamped = point.sums.clamped;
         let correction = margin.plain * (cost + intercept)
@@ -152,9 +151,9 @@ impl<'a> Certifier<'a> {
             + intercept.min(clamped) / NOISE_CURVATURE;
         // Each part is a squared distance between the two points.
         let curved = point.sums.loss_gap.sqrt() + (0.5 * point.rounding).sqrt() + correction.sqrt();
-        // Where the loss is straight, rounding is of first order.
-        let straight = point.rounding / self.hessian.total * point.sums.slope_square;
-        curved * curved + if self.sums.is_piecewise() { straight.sqrt() } else { 0.0 }
+        // Where the loss is linear, rounding is of first order.
+        let linear = point.rounding / self.hessian.total * point.sums.slope_square;
+        curved * curved + if self.sums.properties().is_uneven() { linear.sqrt() } else { 0.0 }
     }
 
     /// H times combinations of the directions.
@@ -186,7 +185,7 @@ impl<'a> Certifier<'a> {
         &self,
         directions: &[Sparse],
         ridges: &[f64],
-        on_face: bool,
+        on_active_set: bool,
     ) -> Result<Option<Basis>> {
         let (count, all) = (directions.len(), Vec::from_iter(0..directions.len()));
         if count > LARGEST_FACTOR {
@@ -194,38 +193,39 @@ impl<'a> Certifier<'a> {
         }
         let reduced =
             |product: &[f64]| Vec::from_iter(directions.iter().map(|own| along(own, product)));
-        let mut matrix = reserved(count * count)?;
+        let mut matrix = zeros(count, count)?;
         for group in all.chunks(LANES) {
             let unit = |&a: &usize| Vec::from_iter(all.iter().map(|&b| f64::from(a == b)));
             let units: Vec<Vec<f64>> = group.iter().map(unit).collect();
             let units: Vec<&[f64]> = units.iter().map(|unit| &unit[..]).collect();
-            self.products(directions, &units, false)?
-                .iter()
-                .for_each(|own| matrix.extend(reduced(&own.0)));
+            for (&a, (product, _)) in group.iter().zip(self.products(directions, &units, false)?) {
+                matrix.row_mut(a).assign(&ndarray::aview1(&reduced(&product)));
+            }
         }
         let (squares, mut sizes) = (
             self.sizes_of(directions, &self.hessian.squares),
             self.sizes_of(directions, &self.hessian.sizes()),
         );
         add_scaled(&mut sizes, 1.0, ridges);
-        let row = |a: usize| &matrix[a * count..][..count];
-        let gram = Gram { row: &row, ridge: &|a| ridges[a], sizes: &sizes };
+        let gram = Gram { matrix: matrix.view(), ridge: &|a| ridges[a], sizes: &sizes };
         // Only rows can show that a direction is null, and the uneven D of a piecewise loss could hide a
         // real one. A root does better, where there can be one.
-        let is_uneven = self.sums.is_piecewise() && self.hessian.len() <= LARGEST_FACTOR;
-        if self.sums.rows().is_none() || is_uneven || on_face {
+        let is_uneven = self.sums.properties().is_uneven() && self.hessian.len() <= LARGEST_FACTOR;
+        if !self.sums.properties().has_rows() || is_uneven || on_active_set {
             return Basis::trusted(gram, &all, TRUSTED_CURVATURE);
         }
-        let gauge = Gauge {
+        let measurement = Measurement {
             products: &|shares| {
                 let products = self.products(directions, shares, true)?.into_iter();
                 Ok(products.map(|(product, curvature)| (reduced(&product), curvature)).collect())
             },
-            noise: &|shares| (self.sums.precision() * total_length(shares, &squares)).powi(2),
+            noise: &|shares| {
+                (self.sums.properties().precision * total_length(shares, &squares)).powi(2)
+            },
             finds_null: true,
         };
         // The matrix lacks the digits to follow a correction along a weak direction.
-        Ok(Some(Basis::new(gram, &all, TRUSTED_CURVATURE, &gauge)?)
+        Ok(Some(Basis::new(gram, &all, TRUSTED_CURVATURE, &measurement)?)
             .filter(|basis| basis.weak.is_empty()))
     }
 
@@ -239,15 +239,16 @@ impl<'a> Certifier<'a> {
         &mut self,
         point: &DualPoint,
         mut directions: Vec<Sparse>,
-        on_face: bool,
+        on_active_set: bool,
     ) -> Result<f64> {
         let (hessian, separate, mut gradient) =
             (self.hessian, point.separate(), point.gradient.to_vec());
         let slope = |own: &Sparse| if separate[own[0].0] { point.slope(own[0].0) } else { 0.0 };
         let ridge = |own: &Sparse| point.alpha * point.penalty.terms()[own[0].0].l2;
         // The rounding of X' t, for each unit of a column's length under D.
-        let rounding =
-            8.0 * self.sums.precision() * (point.sums.slope_square / hessian.weight()).sqrt();
+        let rounding = 8.0
+            * self.sums.properties().precision
+            * (point.sums.slope_square / hessian.weight()).sqrt();
         // The intercept has taken a constant column's residual.
         for own in
             directions.extract_if(.., |own| own.len() == 1 && hessian.spreads[own[0].0] == 0.0)
@@ -267,7 +268,7 @@ impl<'a> Certifier<'a> {
             .is_some_and(|last| last.directions == directions && last.ridges == ridges)
         {
             self.subspace = Some(Subspace {
-                basis: self.factorise(&directions, &ridges, on_face)?,
+                basis: self.factorise(&directions, &ridges, on_active_set)?,
                 directions,
                 ridges,
             });
@@ -315,9 +316,9 @@ impl<'a> Certifier<'a> {
         let free = point.directions(self.hessian.len(), false);
         let (count, mut gap) = (free.len(), self.corrected(point, free, false)?);
         if gap > enough && !self.hessian.matrix().is_empty() {
-            let face = point.directions(self.hessian.len(), true);
-            if face.len() > count {
-                gap = gap.min(self.corrected(point, face, true)?);
+            let active = point.directions(self.hessian.len(), true);
+            if active.len() > count {
+                gap = gap.min(self.corrected(point, active, true)?);
             }
         }
         // `min` drops a NaN.
@@ -339,7 +340,7 @@ impl<'a> Certifier<'a> {
         add_scaled(&mut residual, 1.0, &slopes);
         let mut whitened = root.basis.whiten(&residual);
         // Along a direction that has next to no curvature, even the gradient's rounding would count.
-        let rounding = f64::from(!self.sums.is_compensated())
+        let rounding = f64::from(!self.sums.properties().is_compensated)
             * f64::EPSILON
             * (point.sums.slope_square / hessian.weight()).sqrt();
         for (entry, weak) in whitened.iter_mut().rev().zip(root.basis.weak.iter().rev()) {

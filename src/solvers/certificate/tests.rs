@@ -3,13 +3,11 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::design::Dense;
-use crate::losses::by_name;
-use crate::prox::ElasticNet;
+use crate::losses::{Parameters, by_name};
+use crate::objective::{Move, Point, RowSums};
 use crate::runtime::Monitor;
-use crate::solvers::root::NullSpace;
-use crate::solvers::sums::{Move, Point};
-use crate::solvers::{Data, Outputs, RowSums};
+use crate::solvers::curvature::NullSpace;
+use crate::solvers::testing::{Problem, net};
 
 const ROWS: usize = 16;
 const BEST: [f64; 2] = [0.5, -0.25];
@@ -37,20 +35,10 @@ fn gaps(apart: f64, alpha: f64, error: [f64; 2]) -> Gaps {
         a * BEST[0] + b * BEST[1] + pull + if i < ROWS / 2 { 1.0 } else { -1.0 }
     };
     let targets: Vec<f64> = (0..ROWS).map(target).collect();
-    let (design, loss) = (Dense::new(x, ROWS, 2, true), by_name("squared", 0.0).unwrap());
-    let data = Data {
-        design: &design,
-        loss: &*loss,
-        targets: &targets,
-        weights: &[1.0 / ROWS as f64; ROWS],
-        offsets: None,
-        intercept: true,
-        outputs: Outputs::One,
-    };
+    let problem = Problem::of(x, targets, by_name("squared", &Parameters::new()).unwrap());
     let monitor = Monitor::default();
-    let mut sums = RowSums::new(data, &monitor).unwrap();
-    let mut hessian = Hessian::from_gram(sums.gram(0).unwrap(), &sums).unwrap();
-    hessian.calibrate(&sums, 1.0);
+    let mut sums = RowSums::new(problem.data(), &monitor).unwrap();
+    let hessian = Hessian::of_least_squares(&mut sums, true).unwrap();
 
     let coef = vec![BEST[0] + error[0], BEST[1] + error[1]];
     let (start, delta) =
@@ -58,7 +46,7 @@ fn gaps(apart: f64, alpha: f64, error: [f64; 2]) -> Gaps {
     let (dual, gradients) =
         sums.dual_sums(&[Move { start: &start, delta: &delta }], false).unwrap();
     let gradient: Vec<f64> = gradients.lane(0).collect();
-    let penalty = ElasticNet::new(2, 1.0, |_| (1.0, 1.0, [f64::NEG_INFINITY, f64::INFINITY]));
+    let penalty = net(2, 1.0);
     let point = DualPoint {
         penalty: &penalty,
         alpha,

@@ -1,0 +1,214 @@
+//! Coordinate descent on the quadratic model, with Anderson extrapolation or exact steps.
+//!
+//! Friedman, Hastie and Tibshirani (2010), "Regularization paths for generalized linear models via
+//! coordinate descent".
+
+use super::anderson::{self, MEMORY};
+use super::conjugate_gradient::{Preconditioner, Recurrence};
+use super::quadratic::Quadratic;
+use super::updated_factor::UpdatedFactor;
+use super::{Subproblem, SubproblemSolution};
+use crate::kernels::dot;
+use crate::runtime::{Monitor, Result};
+
+const MOST_CYCLES: usize = 300;
+/// A step that will not be the last is good enough once a cycle adds this share to its gain.
+pub const FORCING: f64 = 0.02;
+
+#[derive(Clone)]
+pub struct Descent<'a, Q> {
+    pub problem: &'a Subproblem<'a>,
+    pub w: Vec<f64>,
+    quadratic: Q,
+}
+
+impl<'a, Q: Quadratic> Descent<'a, Q> {
+    pub fn new(problem: &'a Subproblem<'a>, quadratic: Q, guess: Option<&[f64]>) -> Self {
+        let mut descent = Self { problem, w: problem.start.to_vec(), quadratic };
+        guess.into_iter().flatten().enumerate().for_each(|(j, &to)| descent.set(j, to));
+        descent
+    }
+
+    #[inline]
+    pub fn gradient(&self, j: usize) -> f64 {
+        self.problem.gradient[j] + self.quadratic.product(j)
+    }
+
+    #[inline]
+    pub fn set(&mut self, j: usize, to: f64) {
+        if to != self.w[j] {
+            self.quadratic.shift(j, to - self.w[j]);
+            self.w[j] = to;
+        }
+    }
+
+    /// Minimises over each coordinate in turn; tells whether any moved.
+    fn sweep(&mut self, coordinates: &[usize]) -> bool {
+        let mut moved = false;
+        for &j in coordinates {
+            let to = self.problem.term(j).minimiser(
+                self.w[j],
+                self.gradient(j),
+                self.problem.hessian.diagonal[j],
+            );
+            moved |= to != self.w[j];
+            self.set(j, to);
+        }
+        moved
+    }
+
+    /// The coordinates at a kink of their penalty, and the others.
+    fn partition(&self) -> (Vec<usize>, Vec<usize>) {
+        (0..self.w.len()).partition(|&j| self.problem.term(j).has_kink_at(self.w[j]))
+    }
+
+    fn delta(&self) -> Vec<f64> {
+        self.w.iter().zip(self.problem.start).map(|(to, from)| to - from).collect()
+    }
+
+    /// How far the model has fallen since the start.
+    fn decrease(&self) -> f64 {
+        let (delta, problem) = (self.delta(), self.problem);
+        let linear = |j: usize| {
+            problem.gradient[j] * delta[j] + problem.term(j).change(problem.start[j], self.w[j])
+        };
+        -(0..delta.len()).map(linear).sum::<f64>() - 0.5 * self.quadratic.energy(&delta)
+    }
+
+    /// Sweeps the free coordinates, then moves to the mix of those iterates whose steps cancel best.
+    fn sweep_and_extrapolate(&mut self, free: &[usize]) -> Result<()> {
+        let snapshot = |w: &[f64]| free.iter().map(|&j| w[j]).collect::<Vec<f64>>();
+        let (mut iterates, mut steps) = (vec![snapshot(&self.w)], Vec::new());
+        for k in 0..MEMORY {
+            self.sweep(free);
+            iterates.push(snapshot(&self.w));
+            let step = |(i, &j): (usize, &usize)| {
+                (self.w[j] - iterates[k][i]) * self.problem.hessian.diagonal[j].sqrt()
+            };
+            steps.push(free.iter().enumerate().map(step).collect::<Vec<f64>>());
+        }
+        let Some(mix) = anderson::mix(|a, b| dot(&steps[a], &steps[b]))? else { return Ok(()) };
+        self.try_slide(free, |i| {
+            (0..MEMORY).map(|k| mix[k] * (iterates[k + 1][i] - iterates[MEMORY][i])).sum()
+        });
+        Ok(())
+    }
+
+    /// Conjugate gradients on the free coordinates, then the best point on the way there, with
+    /// each stopping at its kink. Returns the number of iterations.
+    fn conjugate_steps(&mut self, most: usize, monitor: &Monitor) -> Result<usize> {
+        let (problem, free) = (self.problem, self.partition().1);
+        let scale = |&j: &usize| {
+            Some((problem.hessian.diagonal[j] + problem.term(j).l2).recip())
+                .filter(|scale| scale.is_finite())
+        };
+        let slope =
+            free.iter().map(|&j| self.gradient(j) + problem.term(j).slope(self.w[j])).collect();
+        let mut solver = Recurrence::new(
+            slope,
+            Preconditioner::Diagonal(free.iter().map(|j| scale(j).unwrap_or(0.0)).collect()),
+        );
+        while solver.steps() < most && solver.fall() > 1e-8 {
+            monitor.check()?;
+            let mut moved = self.quadratic.cleared();
+            free.iter().zip(&solver.direction).for_each(|(&j, &by)| moved.shift(j, by));
+            let product: Vec<f64> = free
+                .iter()
+                .zip(&solver.direction)
+                .map(|(&j, by)| moved.product(j) + problem.term(j).l2 * by)
+                .collect();
+            if solver.advance(&product).is_none() {
+                break;
+            }
+        }
+        let moved = [1.0, 0.3, 0.1, 0.01]
+            .into_iter()
+            .position(|share| self.try_slide(&free, |i| share * solver.delta[i]));
+        Ok(solver.steps() + moved.unwrap_or(3) + 1)
+    }
+
+    /// Moves the i-th of `free` by `jump(i)`, or to its kink, if that lowers the model.
+    fn try_slide(&mut self, free: &[usize], jump: impl Fn(usize) -> f64) -> bool {
+        let mut trial = self.clone();
+        free.iter()
+            .enumerate()
+            .for_each(|(i, &j)| trial.set(j, self.problem.term(j).slide(self.w[j], jump(i))));
+        let better = trial.decrease() > self.decrease();
+        if better {
+            *self = trial;
+        }
+        better
+    }
+
+    /// Solves the subproblem, or stops after about `most_sweeps`. With a `factor`, it takes exact steps as
+    /// soon as sweeps have cost as much as those would.
+    pub fn minimise(
+        mut self,
+        mut factor: Option<&mut UpdatedFactor>,
+        most_sweeps: usize,
+        monitor: &Monitor,
+    ) -> Result<SubproblemSolution> {
+        let problem = self.problem;
+        let all: Vec<usize> = (0..self.w.len()).collect();
+        let (mut sweeps, mut decrease, mut best_gap, mut idle) = (0, 0.0, f64::INFINITY, 0);
+        let (mut exact, mut kinks) = (false, self.partition().0);
+        for _ in 0..MOST_CYCLES {
+            monitor.check()?;
+            if !self.sweep(&kinks) && exact {
+                break;
+            }
+            let free = self.partition().1;
+            let joined = free.iter().filter(|j| kinks.binary_search(j).is_ok()).count();
+            let budget = (sweeps + 2 * MEMORY) as f64;
+            let affordable = |factor: &&mut UpdatedFactor| {
+                exact || factor.cost_in_sweeps(problem, &free, joined) <= budget
+            };
+            if let Some(factor) = factor.as_deref_mut().filter(affordable) {
+                factor.minimise(&mut self, &free, monitor)?;
+                exact = true;
+            } else {
+                self.sweep_and_extrapolate(&free)?;
+                sweeps += MEMORY + 2;
+                // Sweeps crawl on strongly correlated columns, so a long solve splits its time.
+                if factor.as_ref().is_none_or(|factor| factor.sweep_share < 1.0)
+                    && sweeps > 2 * (MEMORY + 2)
+                {
+                    sweeps += self.conjugate_steps((sweeps / 2).min(200), monitor)?;
+                }
+            }
+            kinks = self.partition().0;
+            let before = std::mem::replace(&mut decrease, self.decrease());
+            if decrease > problem.last_step_below {
+                if decrease - before <= FORCING * decrease {
+                    break;
+                }
+            } else if !exact {
+                let gap = problem
+                    .gap(&self.w, &all.iter().map(|&j| self.gradient(j)).collect::<Vec<_>>());
+                // Rounding ends the progress of both measures.
+                let progress = gap < best_gap || decrease - before > 1e-14 * decrease;
+                (best_gap, idle) = (best_gap.min(gap), if progress { 0 } else { idle + 1 });
+                if gap <= problem.gap_target || idle > MEMORY {
+                    break;
+                }
+            } else if decrease <= before {
+                break;
+            }
+            if sweeps >= most_sweeps {
+                break;
+            }
+        }
+        let mut delta = self.delta();
+        if let Some(factor) = factor.filter(|_| exact && problem.keeps_digits) {
+            factor.refine(&self, &mut delta);
+        }
+        Ok(SubproblemSolution {
+            delta,
+            miss: 0.0,
+            subgradient: Vec::new(),
+            target: self.w,
+            decrease: decrease.max(0.0),
+            passes: sweeps,
+        })
+    }
+}
