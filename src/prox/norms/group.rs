@@ -32,15 +32,19 @@ fn length(v: &[f64]) -> f64 {
 /// The prox of l1 |v|_1 + l2 |v|_2, for entries that are numbers, or vectors with a problem in each lane.
 macro_rules! shrink_group {
     ($v:expr, $l1:expr, $l2:expr, $length:expr) => {{
-        let cut = $l1;
-        for x in $v.iter_mut() {
-            *x -= x.max(-cut).min(cut);
+        if let Some(cut) = $l1 {
+            for x in $v.iter_mut() {
+                *x -= x.max(-cut).min(cut);
+            }
         }
-        let length = $length($v);
-        let share = (length - $l2).max(0.0) / length.max(5e-324);
+        let share = shrink_group!(share, $length($v), $l2);
         for x in $v.iter_mut() {
             *x = *x * share + 0.0;
         }
+    }};
+    (share, $length:expr, $l2:expr) => {{
+        let length = $length;
+        (length - $l2).max(0.0) / length.max(5e-324)
     }};
 }
 pub(crate) use shrink_group;
@@ -53,8 +57,7 @@ impl Group {
 
     #[inline(always)]
     fn shrink(&self, v: &mut [f64], strength: f64, l2_weight: f64) {
-        // An infinite strength must not meet a ratio of 0.
-        let l1 = if self.l1_ratio > 0.0 { strength * self.l1_ratio } else { 0.0 };
+        let l1 = (self.l1_ratio > 0.0).then_some(strength * self.l1_ratio);
         shrink_group!(v, l1, strength * l2_weight, length);
     }
 }
@@ -67,6 +70,15 @@ impl Norm for Group {
 
     fn prox(&self, v: &mut [f64], strength: f64) {
         self.shrink(v, strength, self.l2_weight(v.len()));
+    }
+
+    fn write_prox(&self, given: &[f64], strength: f64, out: &mut [f64]) {
+        if self.l1_ratio > 0.0 {
+            out.copy_from_slice(given);
+            return self.prox(out, strength);
+        }
+        let share = shrink_group!(share, length(given), strength * self.l2_weight(given.len()));
+        vectorised!(_ => out.iter_mut().zip(given).for_each(|(out, x)| *out = x * share + 0.0));
     }
 
     fn prox_each(&self, v: &mut [f64], blocks: &[Range<usize>], strength: f64) {

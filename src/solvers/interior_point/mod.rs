@@ -141,9 +141,9 @@ impl<'a> InteriorPoint<'a> {
             let mut steps = model.steps(squares, &mut lanes, request)?.0;
             let (mut checks, gradients) = model.check(squares, (&lanes, &steps), false, false)?;
             let (check, planner) = (checks.remove(0), &model.planner);
-            if !(planner.is_spent()
-                || check.is_complete && !model.set.provisional && !planner.gave_up(squares))
-            {
+            let is_unsolved =
+                !check.is_complete || model.set.provisional || planner.gave_up(squares);
+            if is_unsolved && !planner.is_spent() {
                 let [lane] = lanes;
                 let mut growing = [(Lane { point: steps.remove(0).target, ..lane }, 0)];
                 model.grow(squares, &mut growing, &gradients)?;

@@ -4,9 +4,8 @@ use super::{Lane, QuadraticModel, Step};
 use crate::design::Batch;
 use crate::objective::{DualSums, Move, Point, Sums};
 use crate::prox::Penalty;
-use crate::runtime::{Result, parallel};
+use crate::runtime::Result;
 use crate::solvers::certificate::{Certifier, DualPoint};
-use crate::solvers::plan::blocks::PARALLEL_COLUMNS;
 
 /// With more columns than this missing, the gap is not worth computing.
 const MOST_TOLERABLE_VIOLATORS: usize = 8;
@@ -76,22 +75,16 @@ impl QuadraticModel<'_> {
         for (own, DualSums { loss, .. }) in found.iter_mut().zip(at_targets) {
             (own.loss, own.loss_gap) = (loss, own.loss_gap + (loss - own.loss));
         }
-        let roundings: Vec<f64> =
-            steps.iter().map(|step| self.rounding(sums, &step.target)).collect();
         let check = |k: usize| {
             let check = DualCheck {
                 sums: found[k],
                 alpha: lanes[k].alpha,
-                rounding: roundings[k],
+                rounding: self.rounding(sums, &steps[k].target),
                 ..DualCheck::default()
             };
             self.complete(check, &lanes[k].point, &steps[k], (&gradients, k), is_final)
         };
-        let checks = match self.context.n_coefficients() >= PARALLEL_COLUMNS {
-            true => parallel::map((0..lanes.len()).collect(), check),
-            false => (0..lanes.len()).map(check).collect(),
-        };
-        Ok((checks, gradients))
+        Ok(((0..lanes.len()).map(check).collect(), gradients))
     }
 
     /// Adds the penalty's side to the loss's sums.

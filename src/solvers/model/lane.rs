@@ -4,6 +4,8 @@ use crate::objective::{Evaluation, Point};
 
 /// A Newton step that gains d leaves about this times d^2 / mean(l''), with a safety margin.
 const NEWTON_ERROR: f64 = 10.0;
+/// The share of a step's gain that is typically left because the Hessian is a neighbouring alpha's.
+const SHARING_RATE: f64 = 0.03;
 
 /// The move to the minimum of the quadratic model.
 #[derive(Default)]
@@ -32,16 +34,17 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// The share of a step's gain that remains after it, with a Hessian from this very round.
-    /// `sharing_rate` is what sharing it with other alphas adds.
-    pub fn fresh_rate(&self, decrease: f64, sharing_rate: f64) -> f64 {
-        (NEWTON_ERROR * decrease / self.evaluation.curvature + sharing_rate).min(1.0)
+    /// The share of a step's gain that remains after it, with a Hessian from this very round that this many
+    /// `lanes` share.
+    pub fn fresh_rate(&self, decrease: f64, lanes: usize) -> f64 {
+        (NEWTON_ERROR * decrease / self.evaluation.curvature + SHARING_RATE * f64::from(lanes > 1))
+            .min(1.0)
     }
 
     /// The largest gain at which that remainder is within `target`.
-    pub fn fresh_limit(&self, target: f64, sharing_rate: f64) -> f64 {
+    pub fn fresh_limit(&self, target: f64, lanes: usize) -> f64 {
         let alone = target.sqrt() * (self.evaluation.curvature / NEWTON_ERROR).sqrt();
-        alone.min(target / sharing_rate).max(target)
+        if lanes > 1 { alone.min(target / SHARING_RATE) } else { alone }.max(target)
     }
 
     /// This step's gain over the last one's.

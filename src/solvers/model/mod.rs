@@ -177,8 +177,7 @@ impl<'a> QuadraticModel<'a> {
         lanes: usize,
     ) -> Result<()> {
         let used_matrix = self.planner.uses_matrix;
-        let is_kept =
-            matches!(self.cache.state, State::Usable) && self.planner.keeps_hessian(sums, lanes);
+        let is_kept = matches!(self.cache.state, State::Usable) && sums.properties().is_quadratic();
         let mut state = if is_kept { State::Usable } else { State::Outdated };
         if self.set.columns.is_empty() || !self.set.serves(&chosen) {
             let (kept, mut columns) = self.set.successor(chosen);

@@ -25,8 +25,6 @@ pub struct Request {
     /// Whether the model is too far from the loss for its last digits to matter.
     pub is_inexact: bool,
     pub regularisation: Regularisation,
-    /// See [`Lane::fresh_rate`].
-    pub sharing_rate: f64,
     pub is_first_round: bool,
     /// Whether lanes whose rows have lost their curvature go back to the null model.
     pub may_restart: bool,
@@ -154,7 +152,7 @@ impl QuadraticModel<'_> {
             }
             // With the matrix, a precise solve costs little more than a rough one.
             let least = if self.planner.uses_matrix { 1e3 * target } else { 0.0 };
-            let limit = lane.fresh_limit(target, request.sharing_rate).max(least);
+            let limit = lane.fresh_limit(target, lanes.len()).max(least);
             Subproblem {
                 hessian,
                 penalty,

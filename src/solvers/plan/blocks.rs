@@ -16,8 +16,6 @@ const TINY_PASS_NS: f64 = 2500.0;
 pub const LEAST_GROWTH: usize = 48;
 /// A column joins the working set once its KKT score is above this. At 1 it must.
 pub const NEARLY_ACTIVE: f64 = 0.87;
-/// From this many columns on, checking a block's alphas on all columns is worth several threads.
-pub const PARALLEL_COLUMNS: usize = 4000;
 
 /// What the shape of the data allows.
 #[derive(Clone, Copy)]

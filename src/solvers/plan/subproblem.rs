@@ -21,8 +21,6 @@ const MOST_PRODUCTS: usize = 20_000;
 const SWEPT_COLUMN_NS: f64 = 40.0;
 /// Beside a matrix, which exact steps need, the others use the data if that takes this share of the time.
 const DATA_SHARE: f64 = 0.3;
-/// A Hessian that costs more rounds than this is extended to new columns, and not built anew.
-const DEAR_HESSIAN_ROUNDS: f64 = 4.0;
 
 /// The work that a choice must serve.
 #[derive(Clone, Copy, Default)]
@@ -128,21 +126,10 @@ impl Planner {
             + size * size * (costs.gram_entry / 2.0 + 1.0 + factors * (1.0 + FACTOR_NS * size))
     }
 
-    /// One more Newton round: a pass, the loss of each row, and the subproblems.
-    fn round_cost(&self, sums: &dyn Sums, lanes: usize) -> f64 {
-        let each = 2.0 * sums.properties().n_rows as f64 + 0.5 * (self.work.columns as f64).powi(2);
-        sums.products_cost(lanes) + lanes as f64 * each
-    }
-
-    /// Whether the Hessian in hand should follow the working set through a change.
-    pub fn keeps_hessian(&self, sums: &dyn Sums, lanes: usize) -> bool {
-        sums.properties().is_quadratic()
-            || self.matrix_cost(sums) > DEAR_HESSIAN_ROUNDS * self.round_cost(sums, lanes)
-    }
-
-    /// Whether a new Hessian is worth this many rounds.
+    /// Whether a new Hessian is worth this many rounds, each with a pass, the rows' losses and subproblems.
     pub fn renews_hessian(&self, sums: &dyn Sums, lanes: usize, rounds_saved: f64) -> bool {
-        rounds_saved * self.round_cost(sums, lanes) > self.matrix_cost(sums)
+        let each = 2.0 * sums.properties().n_rows as f64 + 0.5 * (self.work.columns as f64).powi(2);
+        rounds_saved * (sums.products_cost(lanes) + lanes as f64 * each) > self.matrix_cost(sums)
     }
 
     /// The matrix's cost in passes. A fit from afar needs about three of them.

@@ -24,8 +24,6 @@ const POLISHED_TOL: f64 = 1e-22;
 const USUAL_ROUNDS: usize = 40;
 /// Gains that shrink by less than this a step are not those of Newton's method near a minimum.
 const SLOW_RATE: f64 = 0.25;
-/// Until a block has measured it.
-const FIRST_SHARING_RATE: f64 = 0.03;
 /// Along a known recession direction, a damping of this share of the null loss keeps steps from running on.
 const RECESSION_DAMPING: f64 = 1e-10;
 
@@ -34,8 +32,6 @@ pub struct ProxNewton<'a> {
     pub model: QuadraticModel<'a>,
     pub minimiser: Minimiser,
     damper: Damper,
-    /// The share of a step's gain that is left because the Hessian is a neighbouring alpha's.
-    sharing_rate: f64,
     /// For each alpha of the block.
     patience: Vec<Patience>,
 }
@@ -47,29 +43,22 @@ impl<'a> ProxNewton<'a> {
             sums,
             minimiser: Minimiser::Unknown,
             damper: Damper::new(context.floor),
-            sharing_rate: FIRST_SHARING_RATE,
             patience: Vec::new(),
         }
     }
 
-    fn request(&self, lanes: &[Lane]) -> Request {
+    fn request(&self) -> Request {
         let (context, mut regularisation) = (self.model.context, self.damper.regularisation);
         if self.minimiser.recession().is_some() {
             regularisation.damping =
                 regularisation.damping.max(RECESSION_DAMPING * context.null.loss);
         }
-        let sharing_rate = if lanes.len() > 1 { self.sharing_rate } else { 0.0 };
-        Request {
-            tol: context.job.settings.tol,
-            regularisation,
-            sharing_rate,
-            ..Request::default()
-        }
+        Request { tol: context.job.settings.tol, regularisation, ..Request::default() }
     }
 
     fn steps(&mut self, lanes: &mut [Lane], is_first_round: bool) -> Result<(Vec<Step>, bool)> {
         let may_restart = is_first_round && self.may_recede(lanes[0].alpha);
-        let request = Request { is_first_round, may_restart, ..self.request(lanes) };
+        let request = Request { is_first_round, may_restart, ..self.request() };
         self.model.steps(self.sums, lanes, request)
     }
 
@@ -78,24 +67,15 @@ impl<'a> ProxNewton<'a> {
         let model = &self.model;
         let polishes = (model.is_polishing() && !model.set.columns.is_empty())
             || (model.planner.sizes.is_tiny && !model.set.provisional);
-        let aim = self.patience[lane.index].caution * model.gap_target(lane, &self.request(&[]));
+        let aim = self.patience[lane.index].caution * model.gap_target(lane, &self.request());
         if polishes { aim.min(POLISHED_TOL * model.context.scale(lane.objective)) } else { aim }
     }
 
-    /// From what was left after each lane's step under a fresh Hessian, and that step's gain.
-    fn learn_sharing_rate(&mut self, remainders: impl Iterator<Item = (f64, f64)>) {
-        let (left, gain) =
-            remainders.fold((0.0f64, 0.0f64), |most, own| (most.0.max(own.0), most.1.max(own.1)));
-        if (left / gain).is_finite() && !self.sums.properties().is_quadratic() {
-            self.sharing_rate = (2.0 * left / gain).clamp(1e-4, 0.3);
-        }
-    }
-
     /// Whether the step should end within the tolerance, or nothing more can be had.
-    fn is_last(&self, lane: &Lane, step: &Step, is_fresh: bool, sharing_rate: f64) -> bool {
+    fn is_last(&self, lane: &Lane, step: &Step, is_fresh: bool, lanes: usize) -> bool {
         let observed = lane.observed_rate(step.decrease);
         let rate = match self.sums.properties().curvature {
-            Curvature::Smooth if is_fresh => lane.fresh_rate(step.decrease, sharing_rate),
+            Curvature::Smooth if is_fresh => lane.fresh_rate(step.decrease, lanes),
             Curvature::Smooth => lane.stale_rate(step.decrease),
             Curvature::Piecewise => 1.0,
             _ if self.model.is_polishing() => observed.unwrap_or(1.0),
@@ -120,8 +100,7 @@ impl<'a> ProxNewton<'a> {
             let rounds =
                 |rate: f64| ((self.aim(lane) / step.decrease).ln() / rate.min(0.5).ln()).ceil();
             let stale = lane.stale_rate(step.decrease);
-            let fresh =
-                lane.fresh_rate(step.decrease, self.request(lanes).sharing_rate).min(stale / 4.0);
+            let fresh = lane.fresh_rate(step.decrease, lanes.len()).min(stale / 4.0);
             (stale_rounds, fresh_rounds) =
                 (stale_rounds.max(rounds(stale)), fresh_rounds.max(rounds(fresh)));
         }
@@ -142,17 +121,11 @@ impl<'a> ProxNewton<'a> {
                 self.model.measure(self.sums);
             }
             let (mut steps, mut is_fresh) = self.steps(&mut lanes, round == 1)?;
-            if round == 2 && lanes.len() > 1 {
-                self.learn_sharing_rate(lanes.iter().zip(&steps).filter_map(|(lane, step)| {
-                    lane.last_step.filter(|last| last.1).map(|last| (step.decrease, last.0))
-                }));
-            }
             if !is_fresh && self.should_renew(&lanes, &steps) {
                 self.model.outdate();
                 (steps, is_fresh) = self.steps(&mut lanes, false)?;
             }
-            let sharing_rate = self.request(&lanes).sharing_rate;
-            let is_last = |(lane, step)| self.is_last(lane, step, is_fresh, sharing_rate);
+            let is_last = |(lane, step)| self.is_last(lane, step, is_fresh, lanes.len());
             let limit = self.model.planner.limit(round, max_iter);
             if limit.is_none()
                 && (std::mem::take(&mut must_search) || !lanes.iter().zip(&steps).all(is_last))

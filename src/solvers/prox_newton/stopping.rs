@@ -145,10 +145,6 @@ impl ProxNewton<'_> {
         let (is_final, watches) = (round.limit.is_some(), self.may_recede(lanes[0].alpha));
         let (checks, gradients) =
             self.model.check(self.sums, (lanes, &steps), watches, is_final)?;
-        if round.is_fresh && round.number == 1 && lanes.len() > 1 {
-            let complete = checks.iter().zip(&steps).filter(|(check, _)| check.is_complete);
-            self.learn_sharing_rate(complete.map(|(check, step)| (check.estimate, step.decrease)));
-        }
         let mut certifier = Certifier::new(&self.model.cache.hessian, self.sums);
         let gap = |k: usize| self.gap(&mut certifier, &lanes[k], &steps[k], &checks[k], is_final);
         let gaps = (0..lanes.len()).map(gap).collect::<Result<Vec<Gap>>>()?;

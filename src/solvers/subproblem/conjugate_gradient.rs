@@ -13,88 +13,18 @@ use crate::solvers::curvature::products_on_data;
 /// A step that will not be the last is good enough once a gain is this share of the mean one.
 const FORCING: f64 = 0.6;
 
-/// An approximate inverse.
-pub enum Preconditioner<'a> {
-    Diagonal(Vec<f64>),
-    Map(LinearMap<'a>),
-}
-
-/// Minimises slope . delta + delta' A delta / 2, given A times each direction in turn.
-pub struct Recurrence<'a> {
-    preconditioner: Preconditioner<'a>,
-    pub delta: Vec<f64>,
-    /// The slope at `delta`.
-    slope: Vec<f64>,
-    pub direction: Vec<f64>,
-    /// The slope's squared length under the preconditioner, at the start and after each step.
-    sizes: Vec<f64>,
-}
-
-impl<'a> Recurrence<'a> {
-    pub fn new(slope: Vec<f64>, preconditioner: Preconditioner<'a>) -> Self {
-        let zeros = vec![0.0; slope.len()];
-        let mut solver = Self {
-            preconditioner,
-            delta: zeros.clone(),
-            slope,
-            direction: zeros,
-            sizes: Vec::new(),
-        };
-        solver.turn();
-        solver
-    }
-
-    pub fn steps(&self) -> usize {
-        self.sizes.len() - 1
-    }
-
-    fn size(&self) -> f64 {
-        self.sizes[self.steps()]
-    }
-
-    /// The slope's size over its first; NaN if that was 0.
-    pub fn fall(&self) -> f64 {
-        self.size() / self.sizes[0]
-    }
-
-    /// The next conjugate direction.
-    fn turn(&mut self) {
-        let mut scaled = Vec::new();
-        let size = match &self.preconditioner {
-            Preconditioner::Diagonal(scales) => weighted_square(&self.slope, scales),
-            Preconditioner::Map(map) => {
-                scaled = map(&self.slope);
-                dot(&scaled, &self.slope)
-            }
-        };
-        let keep = self.sizes.last().map_or(0.0, |last| size / last);
-        self.sizes.push(size);
-        let entries = self.direction.iter_mut();
-        match &self.preconditioner {
-            Preconditioner::Diagonal(scales) => entries
-                .zip(self.slope.iter().zip(scales))
-                .for_each(|(entry, (slope, scale))| *entry = keep * *entry - slope * scale),
-            Preconditioner::Map(_) => {
-                entries.zip(scaled).for_each(|(entry, scaled)| *entry = keep * *entry - scaled)
-            }
-        }
-    }
-
-    /// Returns the step's gain, or `None` if the direction has no curvature.
-    pub fn advance(&mut self, product: &[f64]) -> Option<f64> {
-        let size = self.size();
-        let step = Some(size / dot(&self.direction, product))
-            .filter(|step| step.is_finite() && *step > 0.0)?;
-        add_scaled(&mut self.delta, step, &self.direction);
-        add_scaled(&mut self.slope, step, product);
-        self.turn();
-        Some(0.5 * step * size)
-    }
-}
-
+/// Minimises slope . delta + delta' A delta / 2, for A the Hessian plus the ridge.
 struct Iteration<'a> {
     problem: &'a Subproblem<'a>,
-    solver: Recurrence<'a>,
+    /// An approximate inverse of A: this map, or else these scales.
+    preconditioner: Option<LinearMap<'a>>,
+    scales: Vec<f64>,
+    delta: Vec<f64>,
+    /// The slope at `delta`.
+    slope: Vec<f64>,
+    direction: Vec<f64>,
+    /// The slope's squared length under the preconditioner, at the start and after each step.
+    sizes: Vec<f64>,
     decrease: f64,
     done: bool,
 }
@@ -109,32 +39,67 @@ impl<'a> Iteration<'a> {
             l2 => 1.0 / (l2 + 0.5 * diagonal),
         };
         let scales: Vec<f64> = problem.hessian.diagonal.iter().enumerate().map(inverse).collect();
-        let better =
-            if unscaled { None } else { sums.preconditioner(&|j| problem.term(j).l2, &scales)? };
-        let preconditioner = better.map_or(Preconditioner::Diagonal(scales), Preconditioner::Map);
-        let solver = Recurrence::new(problem.smooth_slope(), preconditioner);
-        Ok(Self { problem, done: solver.size() == 0.0, solver, decrease: 0.0 })
+        let ridge = |j: usize| problem.term(j).l2;
+        let mut iteration = Self {
+            problem,
+            preconditioner: if unscaled { None } else { sums.preconditioner(&ridge, &scales)? },
+            delta: vec![0.0; scales.len()],
+            slope: problem.smooth_slope(),
+            direction: vec![0.0; scales.len()],
+            scales,
+            sizes: Vec::new(),
+            decrease: 0.0,
+            done: false,
+        };
+        iteration.done = iteration.turn() == 0.0;
+        Ok(iteration)
+    }
+
+    /// Takes the next conjugate direction, and returns the slope's size.
+    fn turn(&mut self) -> f64 {
+        let mapped = self.preconditioner.as_ref().map(|map| map(&self.slope));
+        let size = mapped.as_ref().map_or_else(
+            || weighted_square(&self.slope, &self.scales),
+            |own| dot(own, &self.slope),
+        );
+        let (keep, entries) =
+            (self.sizes.last().map_or(0.0, |last| size / last), self.direction.iter_mut());
+        match mapped {
+            Some(mapped) => {
+                entries.zip(mapped).for_each(|(entry, own)| *entry = keep * *entry - own)
+            }
+            None => entries
+                .zip(&self.slope)
+                .zip(&self.scales)
+                .for_each(|((entry, slope), scale)| *entry = keep * *entry - slope * scale),
+        }
+        self.sizes.push(size);
+        size
     }
 
     /// `product` is H times the direction.
     fn advance(&mut self, mut product: Vec<f64>) {
-        let Subproblem { alpha, terms, .. } = *self.problem;
-        for ((out, entry), term) in product.iter_mut().zip(&self.solver.direction).zip(terms) {
+        let Subproblem { alpha, terms, gap_target, .. } = *self.problem;
+        for ((out, entry), term) in product.iter_mut().zip(&self.direction).zip(terms) {
             *out += alpha * term.l2 * entry;
         }
-        let (gain, target) = (self.solver.advance(&product), self.problem.gap_target);
-        self.decrease += gain.unwrap_or(0.0);
-        self.done = match gain {
-            None => true,
-            Some(gain) if self.is_rough() => {
-                self.solver.steps() as f64 * gain <= FORCING * self.decrease
-            }
-            // Past a fall of 1e-14, the slope that the recurrence tracks is rounding noise.
-            _ => {
-                self.solver.fall() <= 1e-28
-                    || (self.solver.size() <= 4.0 * target && self.gap() <= target)
-            }
-        };
+        let (steps, before) = (self.sizes.len(), self.sizes[self.sizes.len() - 1]);
+        let step = before / dot(&self.direction, &product);
+        self.done = !(step.is_finite() && step > 0.0);
+        if !self.done {
+            add_scaled(&mut self.delta, step, &self.direction);
+            add_scaled(&mut self.slope, step, &product);
+            let (gain, size) = (0.5 * step * before, self.turn());
+            self.decrease += gain;
+            self.done = match self.is_rough() {
+                true => steps as f64 * gain <= FORCING * self.decrease,
+                // Past a fall of 1e-14, the slope that the recurrence tracks is rounding noise.
+                false => {
+                    size <= 1e-28 * self.sizes[0]
+                        || (size <= 4.0 * gap_target && self.gap() <= gap_target)
+                }
+            };
+        }
     }
 
     fn is_rough(&self) -> bool {
@@ -146,8 +111,8 @@ impl<'a> Iteration<'a> {
         if self.done || self.is_rough() {
             return 0.0;
         }
-        let steps = self.solver.steps();
-        let gained = 2.0 * (self.solver.sizes[steps / 2] / self.solver.size()).ln().max(1e-3);
+        let steps = self.sizes.len() - 1;
+        let gained = 2.0 * (self.sizes[steps / 2] / self.sizes[steps]).ln().max(1e-3);
         steps as f64 * (1.0 + (self.gap() / self.problem.gap_target).ln() / gained)
     }
 
@@ -159,12 +124,7 @@ impl<'a> Iteration<'a> {
                 .max(self.problem.hessian.strong_convexity[j])
                 .max(f64::MIN_POSITIVE)
         };
-        self.solver
-            .slope
-            .iter()
-            .enumerate()
-            .map(|(j, slope)| 0.5 * slope * (slope / curvature(j)))
-            .sum()
+        self.slope.iter().enumerate().map(|(j, slope)| 0.5 * slope * (slope / curvature(j))).sum()
     }
 }
 
@@ -190,7 +150,7 @@ pub fn solve(
             break;
         }
         passes += 1;
-        let directions: Vec<&[f64]> = running.iter().map(|it| &it.solver.direction[..]).collect();
+        let directions: Vec<&[f64]> = running.iter().map(|it| &it.direction[..]).collect();
         let products = products_on_data(problems[0].hessian, sums, &directions)?;
         running.into_iter().zip(products).for_each(|(iteration, own)| iteration.advance(own.0));
         if can_give_up
@@ -202,12 +162,7 @@ pub fn solve(
     }
     // The passes are shared, so they count once.
     let finish = |it: Iteration| {
-        SubproblemSolution::after(
-            it.problem,
-            it.solver.delta,
-            it.decrease,
-            std::mem::take(&mut passes),
-        )
+        SubproblemSolution::after(it.problem, it.delta, it.decrease, std::mem::take(&mut passes))
     };
     Ok(iterations.into_iter().map(finish).collect())
 }

@@ -4,7 +4,6 @@
 //! coordinate descent".
 
 use super::anderson::{self, MEMORY};
-use super::conjugate_gradient::{Preconditioner, Recurrence};
 use super::quadratic::Quadratic;
 use super::updated_factor::UpdatedFactor;
 use super::{Subproblem, SubproblemSolution};
@@ -88,56 +87,16 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
             steps.push(free.iter().enumerate().map(step).collect::<Vec<f64>>());
         }
         let Some(mix) = anderson::mix(|a, b| dot(&steps[a], &steps[b]))? else { return Ok(()) };
-        self.try_slide(free, |i| {
-            (0..MEMORY).map(|k| mix[k] * (iterates[k + 1][i] - iterates[MEMORY][i])).sum()
-        });
-        Ok(())
-    }
-
-    /// Conjugate gradients on the free coordinates, then the best point on the way there, with
-    /// each stopping at its kink. Returns the number of iterations.
-    fn conjugate_steps(&mut self, most: usize, monitor: &Monitor) -> Result<usize> {
-        let (problem, free) = (self.problem, self.partition().1);
-        let scale = |&j: &usize| {
-            Some((problem.hessian.diagonal[j] + problem.term(j).l2).recip())
-                .filter(|scale| scale.is_finite())
-        };
-        let slope =
-            free.iter().map(|&j| self.gradient(j) + problem.term(j).slope(self.w[j])).collect();
-        let mut solver = Recurrence::new(
-            slope,
-            Preconditioner::Diagonal(free.iter().map(|j| scale(j).unwrap_or(0.0)).collect()),
-        );
-        while solver.steps() < most && solver.fall() > 1e-8 {
-            monitor.check()?;
-            let mut moved = self.quadratic.cleared();
-            free.iter().zip(&solver.direction).for_each(|(&j, &by)| moved.shift(j, by));
-            let product: Vec<f64> = free
-                .iter()
-                .zip(&solver.direction)
-                .map(|(&j, by)| moved.product(j) + problem.term(j).l2 * by)
-                .collect();
-            if solver.advance(&product).is_none() {
-                break;
-            }
-        }
-        let moved = [1.0, 0.3, 0.1, 0.01]
-            .into_iter()
-            .position(|share| self.try_slide(&free, |i| share * solver.delta[i]));
-        Ok(solver.steps() + moved.unwrap_or(3) + 1)
-    }
-
-    /// Moves the i-th of `free` by `jump(i)`, or to its kink, if that lowers the model.
-    fn try_slide(&mut self, free: &[usize], jump: impl Fn(usize) -> f64) -> bool {
         let mut trial = self.clone();
-        free.iter()
-            .enumerate()
-            .for_each(|(i, &j)| trial.set(j, self.problem.term(j).slide(self.w[j], jump(i))));
-        let better = trial.decrease() > self.decrease();
-        if better {
+        for (i, &j) in free.iter().enumerate() {
+            let jump =
+                (0..MEMORY).map(|k| mix[k] * (iterates[k + 1][i] - iterates[MEMORY][i])).sum();
+            trial.set(j, self.problem.term(j).slide(self.w[j], jump));
+        }
+        if trial.decrease() > self.decrease() {
             *self = trial;
         }
-        better
+        Ok(())
     }
 
     /// Solves the subproblem, or stops after about `most_sweeps`. With a `factor`, it takes exact steps as
@@ -169,12 +128,6 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
             } else {
                 self.sweep_and_extrapolate(&free)?;
                 sweeps += MEMORY + 2;
-                // Sweeps crawl on strongly correlated columns, so a long solve splits its time.
-                if factor.as_ref().is_none_or(|factor| factor.sweep_share < 1.0)
-                    && sweeps > 2 * (MEMORY + 2)
-                {
-                    sweeps += self.conjugate_steps((sweeps / 2).min(200), monitor)?;
-                }
             }
             kinks = self.partition().0;
             let before = std::mem::replace(&mut decrease, self.decrease());

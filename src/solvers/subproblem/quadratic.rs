@@ -10,8 +10,6 @@ pub trait Quadratic: Clone {
     /// (H delta)_j.
     fn product(&self, j: usize) -> f64;
     fn shift(&mut self, j: usize, by: f64);
-    /// The same model, with delta 0.
-    fn cleared(&self) -> Self;
     /// delta' H delta.
     fn energy(&self, delta: &[f64]) -> f64;
 }
@@ -38,10 +36,6 @@ impl Quadratic for ByMatrix<'_> {
     #[inline]
     fn shift(&mut self, j: usize, by: f64) {
         add_scaled(&mut self.product, by, self.hessian.row(j));
-    }
-
-    fn cleared(&self) -> Self {
-        Self::new(self.hessian)
     }
 
     fn energy(&self, delta: &[f64]) -> f64 {
@@ -79,10 +73,6 @@ impl Quadratic for ByColumns<'_> {
     fn shift(&mut self, j: usize, by: f64) {
         self.columns.add_weighted(self.places[j], by, self.curvatures, &mut self.rows);
         self.level += by * self.hessian.means[j];
-    }
-
-    fn cleared(&self) -> Self {
-        Self { rows: vec![0.0; self.rows.len()], level: 0.0, ..*self }
     }
 
     fn energy(&self, _: &[f64]) -> f64 {

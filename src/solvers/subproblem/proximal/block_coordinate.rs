@@ -66,7 +66,7 @@ impl Group {
                 let length = |x: &[Vector<S>]| {
                     x.iter().fold(splat(simd, 0.0), |sum, x| x.mul_add(*x, sum)).sqrt()
                 };
-                shrink_group!(x, strengths * l1, strengths * l2, length);
+                shrink_group!(x, (l1 > 0.0).then_some(strengths * l1), strengths * l2, length);
             }
         }
     }
