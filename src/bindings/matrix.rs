@@ -6,8 +6,10 @@ use numpy::{
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use super::call::Runtime;
+use super::table::{self, Block, BlockView};
 use crate::design::{self, Csr, Dense, Design, Pattern};
 use crate::kernels::Real;
 use crate::runtime::Result;
@@ -15,6 +17,7 @@ use crate::runtime::Result;
 enum Floats<'py> {
     Double(PyReadonlyArrayDyn<'py, f64>),
     Single(PyReadonlyArrayDyn<'py, f32>),
+    Table(Vec<Block<'py>>),
 }
 
 /// The derived one builds an exception for the variant that it passes over, which takes 7 microseconds.
@@ -22,6 +25,9 @@ impl<'py> FromPyObject<'_, 'py> for Floats<'py> {
     type Error = PyErr;
 
     fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if array.is_instance_of::<PyList>() {
+            return array.extract().map(Self::Table);
+        }
         Ok(match array.cast::<PyArrayDyn<f32>>() {
             Ok(single) => Self::Single(single.try_readonly()?),
             Err(_) => Self::Double(array.extract()?),
@@ -37,14 +43,13 @@ pub struct Matrix<'py> {
     structure: Option<(PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, u32>)>,
 }
 
-#[derive(Clone, Copy)]
 enum Values<'a> {
     Double(&'a [f64]),
     Single(&'a [f32]),
+    Table(Vec<BlockView<'a>>),
 }
 
 /// A matrix's slices, which may cross to other threads.
-#[derive(Clone, Copy)]
 pub struct MatrixView<'a> {
     values: Values<'a>,
     row_major: bool,
@@ -66,6 +71,10 @@ impl Matrix<'_> {
             Floats::Single(array) => {
                 (Values::Single(array.as_slice()?), array.is_c_contiguous(), array.shape())
             }
+            Floats::Table(blocks) => {
+                let views = blocks.iter().map(Block::view).collect::<PyResult<_>>()?;
+                (Values::Table(views), false, &[self.shape.0, self.shape.1][..])
+            }
         };
         require(
             self.shape.0 > 0 && (self.structure.is_some() || shape == [self.shape.0, self.shape.1]),
@@ -80,14 +89,15 @@ impl Matrix<'_> {
 }
 
 impl<'a> MatrixView<'a> {
-    pub fn design(self) -> Result<Box<dyn Design + 'a>> {
+    pub fn design(&self) -> Result<Box<dyn Design + 'a>> {
         match self.values {
             Values::Double(values) => self.design_of(values),
             Values::Single(values) => self.design_of(values),
+            Values::Table(ref blocks) => Ok(Box::new(table::design(blocks, self.shape)?)),
         }
     }
 
-    fn design_of<T: Real>(self, values: &'a [T]) -> Result<Box<dyn Design + 'a>> {
+    fn design_of<T: Real>(&self, values: &'a [T]) -> Result<Box<dyn Design + 'a>> {
         let (n_rows, n_columns) = self.shape;
         Ok(match self.structure {
             None => Box::new(Dense::new(values, n_rows, n_columns, self.row_major)),

@@ -25,6 +25,7 @@ mod operator;
 mod problem;
 mod remote;
 mod simulation;
+mod table;
 
 use pyo3::prelude::*;
 

@@ -10,6 +10,7 @@ mod predict;
 mod sparse;
 mod stack;
 mod sweep;
+pub mod table;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -79,7 +80,7 @@ pub trait ColumnBlock: Send + Sync {
         out: &mut [[f64; 2]],
     );
 
-    /// Adds these rows' part of a Gram matrix to `out`; see [`gram`]. Each pair of columns goes to
+    /// Adds these rows' part of a Gram matrix to `out`, which holds zeros; see [`gram`]. Each pair of columns goes to
     /// one of its two mirrored places.
     fn add_gram(
         &self,

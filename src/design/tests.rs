@@ -26,6 +26,36 @@ impl Table {
         self.entries[i * self.d + j]
     }
 
+    /// Neighbouring columns share a coded block for as long as no row has an entry in two of them.
+    fn as_frame(&self) -> table::Table<'_> {
+        let (mut numeric, mut coded, mut first) = (Vec::new(), Vec::new(), 0);
+        while first < self.d {
+            let entries =
+                |i: usize, end: usize| (first..end).filter(move |&j| self.at(i, j) != 0.0);
+            let is_block = |&end: &usize| (0..self.n).all(|i| entries(i, end).count() <= 1);
+            let end = (first + 1..=self.d).take_while(is_block).last().unwrap();
+            let values =
+                (0..self.n).map(|i| entries(i, end).map(|j| self.at(i, j)).sum()).collect();
+            let codes =
+                (0..self.n).map(|i| entries(i, end).next().map_or(200, |j| (j - first + 1) as u8));
+            let codes = match first % 3 {
+                0 => table::Codes::Byte(codes.collect()),
+                1 => table::Codes::Short(codes.map(u16::from).collect()),
+                _ => table::Codes::Long(codes.map(u32::from).collect()),
+            };
+            let columns = [table::ABSENT].into_iter().chain(first as u32..end as u32).collect();
+            match end - first + first % 4 {
+                1 | 2 => numeric.extend((first..end).map(|column| table::Numeric {
+                    column,
+                    values: (0..self.n).map(|i| self.at(i, column)).collect(),
+                })),
+                _ => coded.push(table::Coded { codes, values: Some(values), columns }),
+            }
+            first = end;
+        }
+        table::Table::new((self.n, self.d), numeric, coded, 1e-15).unwrap()
+    }
+
     fn each_layout(&self, check: impl Fn(&dyn Design)) {
         let (n, d) = (self.n, self.d);
         let by_columns: Vec<f32> = (0..n * d).map(|k| self.at(k % n, k / n) as f32).collect();
@@ -38,6 +68,7 @@ impl Table {
         check(&Dense::new(&self.entries[..], n, d, true));
         check(&Dense::new(by_columns, n, d, false));
         check(&Csr::new(pattern, values));
+        check(&self.as_frame());
     }
 }
 
