@@ -287,3 +287,17 @@ def test_a_stream_needs_constant_memory(tmp_path):
         print(status("VmHWM") - before)
     """
     assert 1024 * int(run(source)) < len(line) * 10**6 / 3
+
+
+def test_verbose_2_prints_the_planners_choices(capsys):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 20)), rng.normal(size=2000)
+    for options, choices in [
+        (dict(alpha=0.1), ["data: one Gram matrix", "Cholesky, on 20 columns"]),
+        (dict(loss="absolute", penalty="l1", alpha=1e-3), ["interior-point", "coordinate descent"]),
+    ]:
+        rg.GLMRegressor(verbose=2, **options).fit(X, y)
+        printed = capsys.readouterr().out
+        assert all(choice in printed for choice in choices)
+        rg.GLMRegressor(verbose=1, **options).fit(X, y)
+        assert not capsys.readouterr().out
