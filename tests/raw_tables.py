@@ -29,10 +29,10 @@ def levels(classes=2, n=240):
 
 
 def table(columns, n, rng):
-    """X, and each column's term. `columns` has a word for each term: a number of levels, or a letter.
+    """X, and each column's term. `columns` has a word for each: a count of levels, or a letter.
 
-    u is a Unix time, y a year, m an amount of money, p a population, s a share, c a small count, n a
-    measurement, and d nearly the column before it.
+    u is a Unix time, y a year, m an amount of money, p a population, s a share, c a small count,
+    n a measurement, and d nearly the column before it.
     """
     parts = []
     for word in columns.split():
