@@ -13,6 +13,7 @@ pub mod math;
 pub mod matrix;
 mod real;
 pub mod sparse;
+pub mod sparse_cholesky;
 mod vector;
 
 use std::sync::OnceLock;

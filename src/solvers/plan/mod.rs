@@ -4,6 +4,7 @@
 //! that a fit gives the same bits on every run. `verbose=2` prints the choices.
 
 pub mod blocks;
+pub mod effects;
 pub mod steps;
 mod subproblem;
 #[cfg(test)]
@@ -101,6 +102,7 @@ pub fn gram_pays(data: &Data, alphas: usize) -> bool {
     let passes = 4.0 + 2.0 * (alphas / LANES) as f64;
     let small = d * d <= data.design.stored() as f64 / 2.0 && d <= LARGEST_FACTOR as f64;
     data.loss.is_quadratic()
+        && data.design.absorbed().is_empty()
         && small
         && d * d * (costs.gram_entry / 2.0 + 1.0) <= passes * costs.pass
 }

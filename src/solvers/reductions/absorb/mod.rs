@@ -1,0 +1,346 @@
+//! Fixed effects: unpenalised factors with any number of levels, in the last columns of X.
+//!
+//! Each Newton step regresses the other columns and the working residual on the factors. That leaves a
+//! small penalised least-squares problem, from which the effects' step follows. The gap is the gain that
+//! the last step promised, so it is an estimate.
+
+mod panel;
+mod projection;
+mod within;
+
+use ndarray::{Array1, Array2, aview1, s};
+use panel::{Effects, Panel};
+use projection::Target;
+use within::{PRECISE, Within};
+
+use crate::design::Dense;
+use crate::kernels::{LANES, add_scaled, dot};
+use crate::losses::by_name;
+use crate::objective::{Data, PenaltySpec, Point, RowSums, weigh};
+use crate::prox::Penalty;
+use crate::runtime::{Error, Monitor, Result, filled, parallel, zeros};
+use crate::solvers::{Grid, Job, Path, Retire, Solution, Stop};
+
+/// The squared error of each regression, beside its size. Each step leaves about this share of its gain.
+const FORCING: f64 = 1e-4;
+/// Sweeps that match each level's mean prediction to its mean target, before the first step.
+const FIRST_SWEEPS: usize = 2;
+/// A step that gains this share of `tol` is the last. Coefficients then have about as many digits.
+const LAST_GAIN: f64 = 1e-2;
+/// Along a recession direction, the squares of the moves that harm a row are this share of all.
+const ROUNDED_MOVES: f64 = 1e-10;
+
+/// Each row's weight times l' and l'', and the mean loss.
+struct Derivatives {
+    slopes: Vec<f64>,
+    curvatures: Vec<f64>,
+    loss: f64,
+}
+
+struct Solver<'a> {
+    /// The per-row values, in the panel's order.
+    data: Data<'a>,
+    job: Job<'a>,
+    panel: &'a Panel,
+    within: Within<'a>,
+    coef: Array1<f64>,
+    effects: Effects,
+    z: Vec<f64>,
+    at: Derivatives,
+    /// The least scale of a gap.
+    floor: f64,
+}
+
+fn derivatives(data: &Data, z: &[f64], (share, moves): (f64, &[f64])) -> Result<Derivatives> {
+    let (mut slopes, mut curvatures) = (filled(0.0, z.len())?, filled(0.0, z.len())?);
+    let tasks = parallel::split(0..z.len(), 4.0 * z.len() as f64, 32);
+    let outs = parallel::with_outputs(tasks.clone(), 1, &mut slopes)
+        .into_iter()
+        .zip(parallel::with_outputs(tasks, 1, &mut curvatures));
+    let losses = parallel::map(outs.collect(), |((task, slopes), (_, curvatures))| {
+        let (mut values, mut totals) = ([0.0; 512], [[0.0; LANES]; 3]);
+        for (rows, (slopes, curvatures)) in
+            parallel::blocks(task, 512).zip(slopes.chunks_mut(512).zip(curvatures.chunks_mut(512)))
+        {
+            slopes.copy_from_slice(&z[rows.clone()]);
+            add_scaled(slopes, share, &moves[rows.clone()]);
+            data.loss.derivatives(
+                &data.targets[rows.clone()],
+                slopes,
+                &mut values[..rows.len()],
+                curvatures,
+            );
+            weigh(
+                &data.weights[rows.clone()],
+                1,
+                [slopes, curvatures, &mut values[..rows.len()]],
+                &mut totals,
+            );
+        }
+        totals[2].iter().sum::<f64>()
+    });
+    Ok(Derivatives { slopes, curvatures, loss: losses.into_iter().sum() })
+}
+
+impl Solver<'_> {
+    /// Iterative proportional fitting. It is exact for one factor under a log link, where Newton's method
+    /// would move each prediction by only 1 a step.
+    fn match_means(&mut self) {
+        let (data, panel, link) = (self.data, self.panel, self.data.loss.link());
+        let totals = panel.by_level(&panel.by_cell(|row| data.weights[row]));
+        let targets = panel.by_level(&panel.by_cell(|row| data.weights[row] * data.targets[row]));
+        let [totals, targets] = [totals, targets].map(|sums| panel.in_order(&sums));
+        for levels in panel.factors.iter().cycle().take(FIRST_SWEEPS * panel.factors.len()) {
+            let means = panel.in_order(
+                &panel
+                    .by_level(&panel.by_cell(|row| data.weights[row] * link.inverse(self.z[row]))),
+            );
+            let mut all = vec![0.0; totals.len()];
+            for k in levels.clone() {
+                let by = link.apply(targets[k] / totals[k]) - link.apply(means[k] / totals[k]);
+                all[k] = if by.is_finite() { by } else { 0.0 };
+            }
+            let step =
+                Effects { groups: all.drain(panel.factors[0].clone()).collect(), others: all };
+            panel.add_effects(1.0, &step, &mut self.z);
+            self.effects.add(1.0, &step);
+        }
+    }
+
+    /// The coefficients that minimise gradient . delta + |R delta|^2 / 2 plus the penalty, and that gain.
+    fn minimise_model(
+        &self,
+        root: &Array2<f64>,
+        gradient: &[f64],
+        penalty: &dyn Penalty,
+        alpha: f64,
+    ) -> Result<(Array1<f64>, f64)> {
+        let (len, mut whitened) = (gradient.len(), Array1::zeros(gradient.len()));
+        if len == 0 {
+            return Ok((whitened, 0.0));
+        }
+        for j in (0..len).filter(|&j| root[(j, j)] > 0.0) {
+            whitened[j] =
+                (gradient[j] - root.slice(s![..j, j]).dot(&whitened.slice(s![..j]))) / root[(j, j)];
+        }
+        let (targets, loss) =
+            ((root.dot(&self.coef) - &whitened).to_vec(), by_name("squared", &Default::default())?);
+        let (design, weights) = (
+            &Dense::new(Vec::from_iter(root.iter().copied()), len, len, true),
+            &vec![1.0 / len as f64; len],
+        );
+        let data = Data {
+            design,
+            loss: &*loss,
+            targets: &targets,
+            weights,
+            offsets: None,
+            intercept: false,
+            ..self.data
+        };
+        let (job, start) = (
+            Job { monitor: &Monitor::default(), ..self.job.with_tol(1e-12) },
+            Point { coef: self.coef.to_vec(), intercept: 0.0 },
+        );
+        let (sums, grid) =
+            (&mut RowSums::new(data, job.monitor)?, Grid::Given(&[alpha / len as f64]));
+        let target = job
+            .solve((sums, None), penalty, (grid, Some(start.clone())), &mut |_, _| ())?
+            .solutions[0]
+            .to_point(len)
+            .coef;
+        let moved = root.dot(&(&aview1(&target) - &self.coef));
+        let gain = -moved.dot(&(whitened + 0.5 * &moved))
+            - alpha * (penalty.value(&target) - penalty.value(&start.coef));
+        Ok((target.into(), gain.max(0.0)))
+    }
+
+    /// Whether these moves take the slope from some rows that can gain for ever, and harm no row.
+    fn is_recession(&self, moves: &[f64]) -> bool {
+        let (Derivatives { slopes, curvatures, .. }, data) = (&self.at, self.data);
+        let direction = |row: usize| data.loss.recession_direction(data.targets[row]);
+        let is_drained =
+            |row: usize| curvatures[row] * moves[row] / slopes[row] < -0.5 && direction(row) != 0.0;
+        let harm =
+            |row: usize| if direction(row) * moves[row] > 0.0 { 0.0 } else { moves[row].powi(2) };
+        (0..moves.len()).any(is_drained)
+            && (0..moves.len()).map(harm).sum::<f64>() <= ROUNDED_MOVES * dot(moves, moves)
+    }
+
+    fn solve(&mut self, penalty: &dyn Penalty, alpha: f64) -> Result<Solution> {
+        let (panel, Job { settings, monitor }, is_quadratic) =
+            (self.panel, self.job, self.data.loss.is_quadratic());
+        for round in 1.. {
+            let objective = self.at.loss + alpha * penalty.value(&self.coef.to_vec());
+            let (scale, slopes) = (objective.max(self.floor), &self.at.slopes);
+            let tol = if is_quadratic { PRECISE } else { FORCING };
+            let residual = Target { sums: panel.by_cell(|row| -slopes[row]), square: None, tol };
+            let (fit, is_solved) =
+                self.within.project(&self.at.curvatures, FORCING, residual, monitor)?;
+            let (root, mut moves) =
+                (self.within.root(&self.at.curvatures, monitor)?, filled(0.0, self.z.len())?);
+            panel.add_effects(1.0, &fit.effects, &mut moves);
+            let rows = slopes.iter().zip(&self.at.curvatures).zip(&moves);
+            let left: Vec<f64> =
+                rows.map(|((slope, curvature), by)| slope + curvature * by).collect();
+            let gradient: Vec<f64> =
+                self.within.columns().map(|column| dot(column, &left)).collect();
+            let (target, gain) = self.minimise_model(&root, &gradient, penalty, alpha)?;
+            let (delta, mut step, gain) =
+                (&target - &self.coef, fit.effects, gain + 0.5 * fit.explained);
+            self.within.add_product(delta.view(), &mut moves, &mut step);
+
+            // Near separation every step gains little, so only spent gains tell.
+            let is_small = gain <= LAST_GAIN * settings.tol * scale;
+            let is_moving =
+                is_small && moves.iter().any(|by| by.abs() > 0.3) && gain > 1e-14 * scale;
+            let recession = if is_small && !is_quadratic && self.is_recession(&moves) {
+                self.moving_columns(&delta, &moves)
+            } else {
+                Vec::new()
+            };
+            let mut share = 1.0;
+            let (coef, at, after) = loop {
+                let coef = if share == 1.0 { target.clone() } else { &self.coef + share * &delta };
+                let at = derivatives(&self.data, &self.z, (share, &moves))?;
+                let after = at.loss + alpha * penalty.value(&coef.to_vec());
+                if after <= objective + 1e-10 * scale - 1e-4 * share * gain || share < 1e-30 {
+                    break (coef, at, after);
+                }
+                share /= 3.0;
+            };
+            add_scaled(&mut self.z, share, &moves);
+            self.effects.add(share, &step);
+            (self.coef, self.at) = (coef, at);
+
+            let scale = after.max(self.floor);
+            let gap = if is_quadratic { PRECISE * gain } else { gain } / scale;
+            let (stop, gap) = match () {
+                _ if !recession.is_empty() => (Stop::NoMinimiser, f64::INFINITY),
+                _ if !is_solved => (Stop::Passes, f64::INFINITY),
+                _ if gap <= LAST_GAIN * settings.tol && !is_moving => (Stop::Converged, gap),
+                _ if round < settings.max_iter && share >= 1e-30 && gap > 1e-20 => continue,
+                _ if gap <= settings.tol => (Stop::Converged, gap),
+                _ => (if round < settings.max_iter { Stop::Stalled } else { Stop::MaxIter }, gap),
+            };
+            let report = Solution {
+                gap,
+                stop,
+                objective: after,
+                iterations: round,
+                recession,
+                ..Solution::at_intercept(0.0, scale)
+            };
+            let point = self.point();
+            return Ok(report.moved_to(&point, &(0..point.coef.len()).collect::<Vec<_>>()));
+        }
+        unreachable!("the rounds end")
+    }
+
+    /// The coefficients that take part in a recession direction. With none, only effects run off, and the
+    /// coefficients are those of the limit.
+    fn moving_columns(&self, delta: &Array1<f64>, moves: &[f64]) -> Vec<(usize, f64)> {
+        let sizes =
+            self.within.columns().zip(delta).map(|(column, by)| by * dot(column, column).sqrt());
+        sizes.enumerate().filter(|own| own.1.abs() > 1e-3 * dot(moves, moves).sqrt()).collect()
+    }
+
+    /// Over all columns. With an intercept, each factor's finite effects have a weighted mean of 0.
+    fn point(&self) -> Point {
+        let (panel, mut intercept) = (self.panel, 0.0);
+        let totals = panel.in_order(&panel.by_level(&panel.by_cell(|row| self.data.weights[row])));
+        let mut effects = panel.in_order(&self.effects);
+        for levels in panel.factors.iter().cloned() {
+            let mean = dot(&effects[levels.clone()], &totals[levels.clone()])
+                / totals[levels.clone()].iter().sum::<f64>();
+            let mean = if self.data.intercept { mean } else { 0.0 };
+            levels.for_each(|k| {
+                effects[k] = if totals[k] > 0.0 { effects[k] - mean } else { panel.limits[k] }
+            });
+            intercept += mean;
+        }
+        Point { coef: self.coef.iter().copied().chain(effects).collect(), intercept }
+    }
+}
+
+fn panel_of(data: &Data) -> Result<Panel> {
+    if data.loss.pieces().is_some() {
+        return Err(Error::Invalid("fixed effects need a smooth loss".into()));
+    }
+    Some(Panel::new(data)?).filter(|panel| !panel.rows.is_empty()).ok_or_else(|| {
+        Error::Invalid(
+            "the fixed effects fit every row exactly: each level has only one outcome".into(),
+        )
+    })
+}
+
+/// Unless there is one to `retire` solutions to, the path has only its alphas.
+pub fn path(
+    job: Job,
+    data: Data,
+    spec: &PenaltySpec,
+    grid: Grid,
+    retire: Option<Retire>,
+) -> Result<Path> {
+    let panel = &panel_of(&data)?;
+    let moments = || {
+        data.design
+            .take_columns(&Vec::from_iter(0..panel.first))?
+            .map_or_else(|| data.moments(), |own| Data { design: &*own, ..data }.moments())
+    };
+    let (penalty, within) =
+        (spec.build(panel.first, true, moments)?, Within::new(&data, panel, job.monitor)?);
+    let (targets, weights) = (&panel.take(data.targets), &panel.take(data.weights));
+    let mut z =
+        data.offsets.map_or_else(|| vec![0.0; targets.len()], |offsets| panel.take(offsets));
+    let (data, mut effects) =
+        (Data { targets, weights, offsets: None, ..data }, panel.no_effects());
+    let coef: Array1<f64> = penalty.terms().iter().map(|term| term.null_value()).collect();
+    within.add_product(coef.view(), &mut z, &mut effects);
+    let at = Derivatives { slopes: Vec::new(), curvatures: Vec::new(), loss: 0.0 };
+    let mut solver = Solver { data, job, panel, within, coef, effects, z, at, floor: 0.0 };
+    if !data.loss.is_quadratic() {
+        solver.match_means();
+    }
+    solver.at = derivatives(&data, &solver.z, (0.0, &solver.z))?;
+    if !solver.at.loss.is_finite() {
+        return Err(Error::Invalid("the loss overflows float64: rescale y or offset".into()));
+    }
+    // Below this the loss is the rounding of the predictions.
+    solver.floor = (1e-20 * crate::kernels::weighted_square(&solver.z, &solver.at.curvatures))
+        .max(1e-20 * solver.at.loss)
+        .max(1e-280);
+
+    let alphas = grid.below(|| {
+        solver.solve(&*penalty.at_infinity(), 0.0)?;
+        let gradient: Vec<f64> =
+            solver.within.columns().map(|column| dot(column, &solver.at.slopes)).collect();
+        Ok(penalty.grid_start(&gradient))
+    })?;
+    let mut solutions = Vec::new();
+    if let Some(retire) = retire {
+        for (index, &alpha) in alphas.iter().enumerate() {
+            solutions.push(solver.solve(&*penalty, alpha)?);
+            retire(index, &mut solutions[index]);
+        }
+    }
+    Ok(Path { alphas, solutions })
+}
+
+/// The columns before the fixed effects, less their regression on those under `weights`; a row for each.
+/// It has zeros in the rows that a level at its limit fits, and in a column that the effects span.
+pub fn demeaned(data: &Data, weights: &[f64], monitor: &Monitor) -> Result<Array2<f64>> {
+    let panel = &panel_of(data)?;
+    let (mut within, mut out) =
+        (Within::new(data, panel, monitor)?, zeros(panel.first, weights.len())?);
+    let nothing = Target { sums: vec![0.0; panel.cells.len() - 1], square: None, tol: 0.0 };
+    if !within.project(&panel.take(weights), PRECISE, nothing, monitor)?.1 {
+        return Err(Error::Invalid(
+            "the fixed effects are linked too weakly for a covariance".into(),
+        ));
+    }
+    for (mut out, column) in out.rows_mut().into_iter().zip(within.columns()) {
+        panel.rows.iter().zip(column).for_each(|(&row, &x)| out[row] = x);
+    }
+    Ok(out)
+}

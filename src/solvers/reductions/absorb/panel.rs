@@ -1,0 +1,211 @@
+//! The rows that take part in a fit with fixed effects, in the order of the largest factor.
+//!
+//! That factor's levels are *groups*. Neighbouring rows with the same level of every factor form a *cell*.
+
+use std::ops::Range;
+
+use crate::design::table::{ABSENT, Coded};
+use crate::objective::Data;
+use crate::runtime::{Error, Result, filled, reserved};
+
+/// The effect of a level whose rows all gain from moving it for ever. Its means are exactly 0 or 1.
+pub const LIMIT: f64 = 1e3;
+
+pub struct Panel {
+    /// The number of columns before the effects'. Levels are counted from there.
+    pub first: usize,
+    /// Each factor's levels, the largest first.
+    pub factors: Vec<Range<usize>>,
+    /// For each level, its effect if that is at a limit, and else 0.
+    pub limits: Vec<f64>,
+    pub rows: Vec<usize>,
+    /// Where each group's cells start, and each cell's rows. Both have one more entry for the end.
+    pub groups: Vec<u32>,
+    pub cells: Vec<u32>,
+    /// For each cell, its level of each other factor, counted as if the largest were not there.
+    pub others: Vec<u32>,
+}
+
+/// Each row's level.
+fn levels_of(block: &Coded, first: usize) -> Result<Vec<u32>> {
+    let mut levels = filled(0, block.n_rows())?;
+    let lookup: Vec<u32> = block
+        .columns
+        .iter()
+        .chain(&[ABSENT])
+        .map(|&j| j.wrapping_sub(first as u32 * u32::from(j != ABSENT)))
+        .collect();
+    block.zip(0..levels.len(), levels.iter_mut(), |out, code, _| *out = lookup[code]);
+    match levels.iter().position(|&level| level == ABSENT) {
+        Some(row) => Err(Error::Invalid(format!("row {row} has no level of a fixed effect"))),
+        None => Ok(levels),
+    }
+}
+
+/// Drops from `kept` the rows of each level that has no finite effect, and returns the levels' limits.
+/// That can leave another level in the same state, whose limit must then give way to the earlier ones.
+fn take_limits(
+    data: &Data,
+    levels: &[Vec<u32>],
+    len: usize,
+    kept: &mut Vec<usize>,
+) -> Result<Vec<f64>> {
+    let mut limits = filled(0.0, len)?;
+    // One bit for each of the three directions.
+    let bits: Vec<u8> =
+        data.targets.iter().map(|&y| 1 << (1.0 + data.loss.recession_direction(y)) as u8).collect();
+    while kept.iter().any(|&row| bits[row] != 2) {
+        let mut seen = filled(0u8, len)?;
+        levels
+            .iter()
+            .for_each(|own| kept.iter().for_each(|&row| seen[own[row] as usize] |= bits[row]));
+        let sign = |seen: u8| f64::from(seen == 4) - f64::from(seen == 1);
+        if seen.iter().all(|&seen| sign(seen) == 0.0) {
+            break;
+        }
+        let growth = levels.len() as f64;
+        limits.iter_mut().zip(&seen).for_each(|(limit, &seen)| {
+            *limit = (growth * *limit).clamp(-1e200, 1e200) + LIMIT * sign(seen)
+        });
+        kept.retain(|&row| levels.iter().all(|own| !matches!(seen[own[row] as usize], 1 | 4)));
+    }
+    Ok(limits)
+}
+
+impl Panel {
+    pub fn new(data: &Data) -> Result<Self> {
+        let span = |block: &Coded| {
+            let columns = block.columns.iter().filter(|&&j| j != ABSENT).map(|&j| j as usize);
+            columns.clone().min().unwrap_or(0)..columns.max().map_or(0, |last| last + 1)
+        };
+        let mut blocks = data.design.absorbed();
+        blocks.sort_by_cached_key(|block| std::cmp::Reverse(span(block).len()));
+        let spans: Vec<Range<usize>> = blocks.iter().map(|block| span(block)).collect();
+        let first = spans.iter().map(|span| span.start).min().unwrap_or(0);
+        if first + spans.iter().map(Range::len).sum::<usize>() != data.design.n_columns() {
+            return Err(Error::Invalid("the fixed effects must be the last columns of X".into()));
+        }
+        let factors: Vec<Range<usize>> =
+            spans.iter().map(|span| span.start - first..span.end - first).collect();
+        let levels =
+            blocks.iter().map(|block| levels_of(block, first)).collect::<Result<Vec<_>>>()?;
+        let mut kept = data.rows_with_weight();
+        let limits = take_limits(data, &levels, data.design.n_columns() - first, &mut kept)?;
+
+        // A counting sort, which keeps the order within a group.
+        let (largest, group_of) =
+            (factors[0].clone(), |row: usize| levels[0][row] as usize - factors[0].start);
+        let (mut next, mut rows) = (filled(0usize, largest.len() + 1)?, filled(0, kept.len())?);
+        kept.iter().for_each(|&row| next[group_of(row) + 1] += 1);
+        (0..largest.len()).for_each(|group| next[group + 1] += next[group]);
+        for &row in &kept {
+            let place = &mut next[group_of(row)];
+            (rows[*place], *place) = (row, *place + 1);
+        }
+        let (mut groups, mut cells, mut others) =
+            (vec![0], reserved(rows.len() + 1)?, reserved(rows.len() * (levels.len() - 1))?);
+        let other = |level: u32| {
+            if level as usize >= largest.end { level - largest.len() as u32 } else { level }
+        };
+        for group in 0..largest.len() {
+            let start = group.checked_sub(1).map_or(0, |before| next[before]);
+            for at in start..next[group] {
+                if at == start || levels[1..].iter().any(|own| own[rows[at]] != own[rows[at - 1]]) {
+                    cells.push(at as u32);
+                    others.extend(levels[1..].iter().map(|own| other(own[rows[at]])));
+                }
+            }
+            groups.push(cells.len() as u32);
+        }
+        cells.push(rows.len() as u32);
+        Ok(Self { first, factors, limits, rows, groups, cells, others })
+    }
+
+    pub fn n_groups(&self) -> usize {
+        self.factors[0].len()
+    }
+
+    /// The levels of the other factors.
+    pub fn n_others(&self) -> usize {
+        self.limits.len() - self.n_groups()
+    }
+
+    #[inline(always)]
+    pub fn cells_of(&self, group: usize) -> Range<usize> {
+        self.groups[group] as usize..self.groups[group + 1] as usize
+    }
+
+    #[inline(always)]
+    pub fn others_of(&self, cell: usize) -> &[u32] {
+        let count = self.factors.len() - 1;
+        &self.others[cell * count..][..count]
+    }
+
+    /// The sum over each cell of `of(row)`, for the rows in this order.
+    #[inline(always)]
+    pub fn by_cell(&self, of: impl Fn(usize) -> f64) -> Vec<f64> {
+        if self.cells.len() > self.rows.len() {
+            return (0..self.rows.len()).map(of).collect();
+        }
+        self.cells
+            .windows(2)
+            .map(|ends| (ends[0] as usize..ends[1] as usize).map(&of).sum())
+            .collect()
+    }
+
+    /// Each level's sum of its cells' `values`.
+    pub fn by_level(&self, values: &[f64]) -> Effects {
+        let groups =
+            (0..self.n_groups()).map(|group| values[self.cells_of(group)].iter().sum()).collect();
+        let mut others = vec![0.0; self.n_others()];
+        for (cell, value) in values.iter().enumerate() {
+            self.others_of(cell).iter().for_each(|&level| others[level as usize] += value);
+        }
+        Effects { groups, others }
+    }
+
+    /// Adds `by` times the sum of each row's effects to `out`.
+    pub fn add_effects(&self, by: f64, effects: &Effects, out: &mut [f64]) {
+        for (group, own) in effects.groups.iter().enumerate() {
+            for cell in self.cells_of(group) {
+                let sum = own
+                    + self
+                        .others_of(cell)
+                        .iter()
+                        .map(|&level| effects.others[level as usize])
+                        .sum::<f64>();
+                out[self.cells[cell] as usize..self.cells[cell + 1] as usize]
+                    .iter_mut()
+                    .for_each(|out| *out += by * sum);
+            }
+        }
+    }
+
+    pub fn take(&self, values: &[f64]) -> Vec<f64> {
+        self.rows.iter().map(|&row| values[row]).collect()
+    }
+
+    pub fn no_effects(&self) -> Effects {
+        Effects { groups: vec![0.0; self.n_groups()], others: vec![0.0; self.n_others()] }
+    }
+
+    /// In the order of X's columns.
+    pub fn in_order(&self, effects: &Effects) -> Vec<f64> {
+        let (before, after) = effects.others.split_at(self.factors[0].start);
+        [before, &effects.groups, after].concat()
+    }
+}
+
+/// A number for each level.
+#[derive(Clone)]
+pub struct Effects {
+    pub groups: Vec<f64>,
+    pub others: Vec<f64>,
+}
+
+impl Effects {
+    pub fn add(&mut self, by: f64, other: &Self) {
+        crate::kernels::add_scaled(&mut self.groups, by, &other.groups);
+        crate::kernels::add_scaled(&mut self.others, by, &other.others);
+    }
+}
