@@ -8,17 +8,22 @@ from typing import Any, TypeVar, cast
 from .._input.checks import is_dask, refuse_dask
 from .._input.frames import check_aligned
 from .._input.rows import Inputs
+from .._input.tables import collected
 from .._selection.metrics import score_sums, total_score
 from .._spec.options import FitOptions
 from .._spec.problem import Problem
-from .local import local_problem
+from .._terms.fitting import learn_design, refuse_term_options
+from .._terms.learning import TermOptions
+from .local import frame_problem, local_problem
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def make_problem(options: FitOptions, inputs: Inputs) -> Problem:
+def make_problem(options: FitOptions, inputs: Inputs, terms: TermOptions) -> Problem:
     if not is_dask(inputs.X):
-        return local_problem(options, inputs)
+        design = learn_design(inputs, terms)
+        return frame_problem(options, inputs, design) if design else local_problem(options, inputs)
+    refuse_term_options(terms, inputs.X)
     from .dask.problem import DaskProblem
 
     return DaskProblem(options, inputs)
@@ -31,7 +36,7 @@ def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
         @wraps(method)
         def dispatch(self: Any, X: Any, offset: Any = None) -> Any:
             if not is_dask(X):
-                return method(self, X, offset)
+                return method(self, collected(X), offset)
             from .dask.predict import lazily
 
             # A copy, so that a later fit does not change what is computed.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._input.checks import Indices
+from .._input.checks import Indices, vector
 from .._input.frames import column_keys
 from .._input.rows import Inputs, read_rows
 from .._input.targets import check_classes, class_numbers, class_weights, distinct_labels
@@ -19,20 +19,24 @@ from .._spec.problem import CrossValidation, MakeModel, Problem
 from .._spec.records import Candidate, Destination, Grid, Penalty, Point
 from .._spec.runtime import Progress, Runtime, thread_count
 from .._spec.scales import Scales, measure_scales
+from .._terms.encoding import CoefNames, Encoding
+from .._terms.fitting import Design
 
 
 class LocalProblem(Problem):
     progress_unit = "fit"
 
-    def __init__(self, data: Dataset, inputs: Inputs) -> None:
-        self.data, self.inputs, self.columns = data, inputs, column_keys(inputs.X)
+    def __init__(self, data: Dataset, inputs: Inputs, encoding: Encoding | None = None) -> None:
+        """`inputs.offset` leaves out the offsets of a formula, which `data` includes."""
+        self.data, self.inputs, self.encoding = data, inputs, encoding
+        self.columns = column_keys(inputs.X) if encoding is None else CoefNames(encoding)
         self.options, self.shape = data.options, data.matrix.shape
         self.classes, self.outputs = data.classes, data.outputs
-        self.total_weight, self.needs_offset = data.total_weight, data.offsets is not None
+        self.total_weight, self.needs_offset = data.total_weight, inputs.offset is not None
 
     def replaced(self, **fields: Any) -> "LocalProblem":
         """A copy with these fields of its `Dataset` changed."""
-        return LocalProblem(self.data._replace(**fields), self.inputs)
+        return LocalProblem(self.data._replace(**fields), self.inputs, self.encoding)
 
     def runtime(self, fits: int, bar: Progress) -> Runtime:
         threads = thread_count(self.options.n_jobs, self.data.work * fits)
@@ -65,6 +69,13 @@ def local_problem(options: FitOptions, inputs: Inputs) -> LocalProblem:
     return LocalProblem(data.normalised(factors), inputs)
 
 
+def frame_problem(options: FitOptions, inputs: Inputs, design: Design) -> LocalProblem:
+    encoding, matrix, y, offset = design
+    options = options._replace(fit_intercept=encoding.intercept)
+    data = local_problem(options, Inputs(matrix, y, inputs.sample_weight, offset)).data
+    return LocalProblem(data, inputs._replace(y=y), encoding)
+
+
 class LocalCrossValidation(CrossValidation):
     def __init__(
         self, problem: LocalProblem, options: CVOptions, groups: Any, make_model: MakeModel
@@ -79,7 +90,8 @@ class LocalCrossValidation(CrossValidation):
     def _scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
         if self._scorer is None:
             return path.scores
-        problem, offsets = self._problem, self._problem.data.offsets
+        problem, given = self._problem, self._problem.inputs.offset
+        offsets = None if given is None else vector(given, "offset", problem.shape[0])
 
         def models(X: Any, rows: Indices) -> Iterator[tuple[object, str]]:
             own = None if offsets is None else offsets[rows]

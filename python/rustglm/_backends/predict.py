@@ -21,7 +21,7 @@ def linear_predictions(matrix: Matrix, coefs: Any, intercepts: Any, n_jobs: int 
         raise ValueError(f"X has {d} features, but the model has {coefs.shape[1]}")
     z = np.empty((len(coefs), n))
     # One product is a small part of the work of a fit.
-    threads = thread_count(n_jobs, matrix.values.size * len(coefs) // 10)
+    threads = thread_count(n_jobs, matrix.n_stored * len(coefs) // 10)
     _core.predict(matrix, coefs, z, Runtime(threads))
     z += np.reshape(intercepts, (-1, 1))
     return z

@@ -11,16 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import losses, penalties
 from .._backends import predict as _predict
-from .._backends.dispatch import lazy_on_dask, make_problem, score
+from .._backends.dispatch import lazy_on_dask, score
 from .._input.checks import Floats, flag, is_dask
-from .._input.frames import validate_columns
-from .._input.matrices import as_matrix
+from .._input.frames import column_names, validate_columns
 from .._input.rows import Inputs, check_offset
+from .._input.tables import collected
 from .._spec.coefficients import flattened
-from .._spec.options import fit_options
 from .._spec.problem import Problem
 from .._spec.records import Point
 from .._storage import Saveable, Schema
+from .._terms.encoding import Encoding
+from .._terms.predicting import read_design, read_table
+from .._terms.reading import read_response
 from ..losses import Loss, _has_probabilities, _lookup
 from ..penalties import BlockPenalty
 
@@ -89,7 +91,8 @@ class LinearModel(Estimator):
             "_fitted_loss",
             "_needs_offset",
             "_bound_offset",
-        )
+        ),
+        added={"_encoding": None},
     )
     _classifies: ClassVar[bool]
     loss: str | Loss
@@ -101,13 +104,12 @@ class LinearModel(Estimator):
 
     #: Stands in for a missing `offset` argument, for scorers that cannot pass one.
     _bound_offset: Floats | None = None
+    #: What `fit` learnt of a frame with factors or a formula.
+    _encoding: Encoding | None = None
 
     __metadata_request__fit: ClassVar = {"offset": True}
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
-
-    def _problem(self, inputs: Inputs) -> Problem:
-        return make_problem(fit_options(self, self._classifies), inputs)
 
     def _warm_start(self, problem: Problem) -> Point | None:
         if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
@@ -125,8 +127,14 @@ class LinearModel(Estimator):
 
     def _set_model(self, X: Any, problem: Problem, coef: Floats, intercept: Any) -> None:
         """Call it once nothing else can fail, so that an error leaves an earlier fit whole."""
-        validate_columns(self, X._meta if is_dask(X) else X, reset=True)
-        self.n_features_in_ = coef.shape[-1]
+        if (encoding := problem.encoding) is None:
+            validate_columns(self, X._meta if is_dask(X) else X, reset=True)
+        elif (names := column_names(X)) is not None:
+            self.feature_names_in_ = names
+        else:
+            vars(self).pop("feature_names_in_", None)
+        self.n_features_in_ = coef.shape[-1] if encoding is None else len(encoding.keys)
+        self._encoding = encoding
         self._fitted_loss = problem.options.given_loss
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
@@ -136,13 +144,23 @@ class LinearModel(Estimator):
             self.coef_, self.intercept_ = np.atleast_2d(coef), np.array(intercept, ndmin=1)
 
     def _linear_prediction(self, X: Any, offset: Any) -> Floats:
-        check_is_fitted(self)
-        matrix = as_matrix(X)
-        validate_columns(self, X, reset=False)
+        # A model with an encoding is fitted, and a call of one row has no time to spare.
+        if self._encoding is None:
+            check_is_fitted(self)
         offset = self._bound_offset if offset is None else offset
+        matrix, total = read_design(self._encoding, X, offset)
+        if self._encoding is None:
+            validate_columns(self, X, reset=False)
         check_offset(X, offset, needed=self._needs_offset)
         coefs = np.atleast_2d(self.coef_)
-        return _predict.class_scores(matrix, coefs, self.intercept_, offset, self.n_jobs)
+        return _predict.class_scores(matrix, coefs, self.intercept_, total, self.n_jobs)
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        """Without y, the formula's left side gives it."""
+        X, encoding = collected(X), self._encoding
+        if y is None and encoding is not None and encoding.response and not is_dask(X):
+            y = read_response(*encoding.response, read_table(encoding, X))
+        return Inputs(X, y, sample_weight, offset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -178,9 +196,9 @@ class Classifier(ClassifierMixin, LinearModel):
         """The logarithm of `predict_proba`, finite even where that is 0."""
         return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return score(self.predict, Inputs(X, y, sample_weight, offset), self._classifies)
+        return score(self.predict, self._scored(X, y, sample_weight, offset), self._classifies)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -196,9 +214,9 @@ class Regressor(RegressorMixin, LinearModel):
         """The mean of y."""
         return _predict.means(self._linear_prediction(X, offset), self._fitted_loss)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The coefficient of determination, R2."""
-        return score(self.predict, Inputs(X, y, sample_weight, offset), self._classifies)
+        return score(self.predict, self._scored(X, y, sample_weight, offset), self._classifies)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._input.checks import Floats, one_of
 from .._input.rows import Inputs
+from .._input.tables import collected
 from .._selection.choice import choose, standard_errors
 from .._selection.search import Search
 from .._spec.coefficients import unflattened
@@ -24,6 +25,7 @@ from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
 from .glm import GLMClassifier, GLMRegressor
 from .path import assemble_path
+from .terms import TermModel
 
 
 def _results(
@@ -41,7 +43,7 @@ def _results(
     }
 
 
-class _GLMCV(LinearModel):
+class _GLMCV(TermModel):
     _schema = Schema(
         ("alpha_", "alpha_best_", "alpha_1se_", "alphas_", "l1_ratio_", "path_", "cv_results_")
     )
@@ -70,14 +72,20 @@ class _GLMCV(LinearModel):
         return model
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Scores every alpha on every fold, and keeps the chosen one's fit on all rows.
 
         `sample_weight` and `offset` are as in the plain estimators, and count in the scores too.
         `groups` goes to the splitter; when `cv` is a count, no group is split between folds.
         """
-        problem = self._problem(Inputs(X, y, sample_weight, offset))
+        X = collected(X)
+        problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=True)
         one_of(self.selection, "selection", ["best", "1se"])
         several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
@@ -175,6 +183,9 @@ class GLMClassifierCV(_GLMCV, Classifier):
         cv: Any = 5,
         scoring: Any = None,
         selection: str = "best",
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,
@@ -211,6 +222,9 @@ class GLMRegressorCV(_GLMCV, Regressor):
         cv: Any = 5,
         scoring: Any = None,
         selection: str = "best",
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,

@@ -7,15 +7,17 @@ import numpy as np
 from .. import _core
 from .._input.checks import Floats, number
 from .._input.rows import Inputs
+from .._input.tables import collected
 from .._spec.coefficients import unflattened
-from .._spec.options import PenaltyOptions, read_options
+from .._spec.options import PenaltyOptions, is_zero, read_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
 from ..losses import Loss
 from ..penalties import BlockPenalty
-from .base import Classifier, LinearModel, Regressor
+from .base import Classifier, Regressor
 from .convergence import warn_unless_converged
+from .terms import TermModel
 
 
 def fit_one(
@@ -28,7 +30,7 @@ def fit_one(
     return path, *unflattened(problem, coefs[0], path.intercepts[0])
 
 
-class _GLM(LinearModel):
+class _GLM(TermModel):
     alpha: float | None
 
     def _alpha(self, problem: Problem) -> float:
@@ -46,20 +48,25 @@ class _GLM(LinearModel):
             )
         return 0.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fits the model. After an error, an earlier fit is as it was.
 
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         y : array of shape (n_samples,)
+            Left out if the formula has a left side.
         sample_weight : array of shape (n_samples,), optional
             A weight of 3 counts as three copies of the row.
         offset : array of shape (n_samples,), optional
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
         """
-        problem = self._problem(Inputs(X, y, sample_weight, offset))
+        X, penalised = (
+            collected(X),
+            self._classifies if self.alpha is None else not is_zero(self.alpha),
+        )
+        problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=penalised)
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
         path, coef, intercept = fit_one(problem, penalty, alpha, start)
@@ -82,16 +89,25 @@ class GLMClassifier(_GLM, Classifier):
         "smoothed_hinge" or "modified_huber", which fit each class against the rest.
     penalty : str, or an object from `rustglm.penalties`
         "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
-        "slope" or "binarsity". The intercept is never penalised.
+        "slope", "binarsity" or "multitype". The intercept is never penalised.
     alpha : float, optional
         The penalty's strength; by default 1 over the total weight of the rows.
     l1_ratio : float, optional
         The share of L1 in "elasticnet" and "sparse_group"; by default 0.5.
+    formula : str, optional
+        The terms of a frame, such as ``"y ~ C(age) * sex + bs(value, df=5) + offset(log(t))"``.
+        By default each column is a term, and text and categories are factors.
+    missing : {"error", "indicator"}
+        "indicator" gives a factor one more level, and a number its mean and an indicator column.
+    unseen : {"error", "zero"}
+        "zero" gives no effect to a level that `fit` did not see.
     penalty_factor : array of shape (n_features,), optional
         Multiplies each coefficient's term. 0 leaves it unpenalised; infinity holds it at zero.
+        Like the next two options, it may be a dict or a Series by term or coefficient name.
     feature_groups : array of shape (n_features,), optional
         Each column's group, for "group", "sparse_group" and "binarsity". A multinomial's groups
-        span all classes, and by default each has one column.
+        span all classes, and by default each has one column. With factors or a formula, the
+        groups default to the terms.
     bounds : (lower, upper), optional
         Each is None, a number or an array of shape (n_features,), on the scale of `coef_`.
     fit_intercept : bool
@@ -119,6 +135,10 @@ class GLMClassifier(_GLM, Classifier):
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray
+    coef_names_, coef_terms_ : ndarray of str
+        The name and the term of each column of `coef_`.
+    selected_terms_ : list of str
+        The terms that are not zero.
     gap_ : float
         A bound on how far the objective is above its minimum, relative to its value.
     converged_ : bool
@@ -133,6 +153,9 @@ class GLMClassifier(_GLM, Classifier):
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,
@@ -168,7 +191,7 @@ class GLMRegressor(_GLM, Regressor):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
-    gap_, converged_, n_iter_
+    coef_names_, coef_terms_, selected_terms_, gap_, converged_, n_iter_
         As in `GLMClassifier`.
     """
 
@@ -179,6 +202,9 @@ class GLMRegressor(_GLM, Regressor):
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,

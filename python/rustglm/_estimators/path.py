@@ -14,17 +14,20 @@ from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, make_problem
 from .._input.checks import Floats
 from .._input.frames import column_names, validate_columns
-from .._input.matrices import as_matrix
 from .._input.rows import Inputs, check_offset
+from .._input.tables import collected
 from .._spec.coefficients import unflattened
 from .._spec.grid import Places, make_grids
-from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_options
+from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_options, term_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
 from .._storage import Saveable
+from .._terms.encoding import Encoding
+from .._terms.predicting import read_design
 from ..losses import Loss, _has_probabilities
 from ..penalties import BlockPenalty
 from .convergence import warn_unless_converged
+from .terms import coef_names, coef_terms, design_matrix
 
 
 def _check_names(X: Any, fitted: NDArray[np.object_] | None) -> None:
@@ -46,6 +49,8 @@ class GLMPath(Saveable):
         With more than two classes, `coefs` and `intercepts` have an axis for them, second.
     classes : ndarray, or None for a regression
     feature_names : ndarray of shape (n_features,), or None if X had none
+    coef_names, coef_terms : ndarray of str
+        The name and the term of each column of `coefs`.
     loss : str or Loss
     """
 
@@ -60,14 +65,33 @@ class GLMPath(Saveable):
     feature_names: NDArray[np.object_] | None = field(repr=False)
     needs_offset: bool = field(repr=False)
     n_jobs: int | None = field(repr=False)
+    #: What was learnt of a frame with factors or a formula.
+    _encoding: Encoding | None = field(default=None, repr=False)
+
+    @property
+    def coef_names(self) -> NDArray[np.object_]:
+        return coef_names(self._encoding, self.feature_names, self.coefs.shape[-1])
+
+    @property
+    def coef_terms(self) -> NDArray[np.object_]:
+        return coef_terms(self._encoding, self.feature_names, self.coefs.shape[-1])
+
+    def design_matrix(self, X: Any) -> Any:
+        """As that of the estimators."""
+        X = collected(X)
+        if self._encoding is None:
+            _check_names(X, self.feature_names)
+        return design_matrix(self._encoding, X)
 
     @lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
-        _check_names(X, self.feature_names)
+        if self._encoding is None:
+            _check_names(X, self.feature_names)
         check_offset(X, offset, needed=self.needs_offset)
+        matrix, offset = read_design(self._encoding, X, offset)
         coefs = self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1])
-        return _predict.class_scores(as_matrix(X), coefs, self.intercepts, offset, self.n_jobs)
+        return _predict.class_scores(matrix, coefs, self.intercepts, offset, self.n_jobs)
 
     @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
@@ -107,12 +131,13 @@ def assemble_path(
         feature_names=column_names(X),
         needs_offset=problem.needs_offset,
         n_jobs=problem.options.n_jobs,
+        _encoding=problem.encoding,
     )
 
 
 def glm_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     loss: str | Loss,
     penalty: str | BlockPenalty = "l1",
@@ -121,6 +146,9 @@ def glm_path(
     sample_weight: Any = None,
     offset: Any = None,
     l1_ratio: float | None = None,
+    formula: str | None = None,
+    missing: str = "error",
+    unseen: str = "error",
     penalty_factor: Any = None,
     feature_groups: Any = None,
     bounds: Any = None,
@@ -152,7 +180,8 @@ def glm_path(
         further decade for each whole factor of ten between the columns' scales.
     """
     given = SimpleNamespace(**locals())
-    problem = make_problem(fit_options(given, None), Inputs(X, y, sample_weight, offset))
+    X, options, terms = collected(X), fit_options(given, None), term_options(given, penalised=True)
+    problem = make_problem(options, Inputs(X, y, sample_weight, offset), terms)
     checked = make_penalty(read_options(PenaltyOptions, given), problem)
     (grid,), places = make_grids(
         GridOptions(alphas, alpha_min_ratio), [checked], problem, exact_count=True

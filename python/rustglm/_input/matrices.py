@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .. import _core
-from .checks import Indices, holds_times, is_masked, refuse_dask, refuse_times
+from .checks import Floats, Indices, holds_times, is_masked, refuse_dask, refuse_times
 from .frames import column_name, is_frame, numeric_frame
 
 #: Sparse indices are 32-bit in the core.
@@ -19,20 +19,73 @@ MOST_COLUMNS = 2**27
 _STORED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-class Matrix(NamedTuple):
-    """Dense in C or Fortran order, or compressed rows with sorted, distinct indices."""
+class Block(NamedTuple):
+    """Columns of a frame's X in which each row has at most one entry."""
 
-    values: NDArray[Any]
+    #: Unsigned. None stands for zeros.
+    codes: NDArray[Any] | None
+    #: None stands for ones.
+    values: Floats | None
+    #: For each code, the column that it fills, or -1 for none.
+    columns: NDArray[np.int32]
+    #: Whether the values were stored as float32.
+    single: bool = False
+
+    def entries(self, n_rows: int) -> tuple[NDArray[np.int32], Floats]:
+        """Each row's column, or -1, and its value."""
+        columns = self.columns if self.codes is None else self.columns[self.codes]
+        values = 1.0 if self.values is None else self.values
+        return np.broadcast_to(columns, n_rows), np.broadcast_to(values, n_rows)
+
+
+class Matrix(NamedTuple):
+    """Dense in C or Fortran order, compressed rows with sorted, distinct indices, or blocks."""
+
+    #: An array; or, for a frame, a list of `Block`.
+    values: Any
     shape: tuple[int, int]
     structure: tuple[Indices, NDArray[np.uint32]] | None = None
 
+    @property
+    def n_stored(self) -> int:
+        """The entries that a pass reads."""
+        values = self.values
+        return len(values) * self.shape[0] if isinstance(values, list) else int(values.size)
+
+    @property
+    def epsilon(self) -> float:
+        """The machine epsilon of the coarsest type that X was stored in."""
+        if not isinstance(self.values, list):
+            return float(np.finfo(self.values.dtype).eps)
+        single = any(block.single for block in self.values)
+        return float(np.finfo(np.float32 if single else np.float64).eps)
+
     def as_array(self) -> Any:
-        """A NumPy or SciPy array on the same values."""
+        """A NumPy or SciPy array on the same values. Blocks are copied, to CSR if coded."""
+        if isinstance(self.values, list):
+            return _expanded(self.values, self.shape)
         if self.structure is None:
             return self.values
         indptr, indices = self.structure
         parts = self.values, indices.view(np.int32), indptr.view(np.intp)
         return sparse.csr_array(parts, shape=self.shape)
+
+
+def _expanded(blocks: list[Block], shape: tuple[int, int]) -> Any:
+    if all(block.codes is None for block in blocks):
+        dense = np.zeros(shape, order="F")
+        for block in blocks:
+            dense[:, block.columns[0]] = block.entries(shape[0])[1]
+        return dense
+    entries = [block.entries(shape[0]) for block in blocks]
+    columns, values = (np.column_stack(part) for part in zip(*entries, strict=True))
+    kept = (columns >= 0) & (values != 0)
+    starts = np.r_[0, kept.sum(axis=1).cumsum()]
+    # scikit-learn takes only 32-bit indices.
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    expanded = sparse.csr_array((values[kept], columns[kept], starts), shape=shape)
+    expanded.sort_indices()
+    return expanded
 
 
 def refuse_masked(X: Any) -> None:
@@ -43,6 +96,8 @@ def refuse_masked(X: Any) -> None:
 def as_matrix(X: Any) -> Matrix:
     # check_array takes longer than a small fit, so plain arrays skip it.
     if not (type(X) is np.ndarray and X.dtype in _STORED_TYPES and X.ndim == 2 and X.size):
+        if isinstance(X, Matrix):
+            return X
         if sparse.issparse(X):
             return _from_sparse(X)
         refuse_dask(X, "X")

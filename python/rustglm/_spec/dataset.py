@@ -32,7 +32,7 @@ class Dataset(NamedTuple):
     @property
     def work(self) -> int:
         """The multiplications in one pass over X."""
-        return self.matrix.values.size * self.outputs.size
+        return self.matrix.n_stored * self.outputs.size
 
     def strata(self) -> Counts:
         """Each row's class number; zeros for a regression, or if there is only one class."""

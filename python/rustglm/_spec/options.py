@@ -1,12 +1,15 @@
 """The options of a fit, as frozen records. A field has the name of the estimators' parameter."""
 
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._input.checks import count, flag, naming, number, one_of
+from .._input.frames import is_keyed
 from .._input.targets import ClassWeight
+from .._terms.learning import TermOptions
 from ..losses import Loss, _as_loss
 from ..penalties import BlockPenalty
 
@@ -80,4 +83,24 @@ def fit_options(estimator: Any, classifies: bool | None) -> FitOptions:
         class_weight=class_weight,
         n_jobs=estimator.n_jobs,
         verbose=estimator.verbose,
+    )
+
+
+def is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and value == 0
+
+
+def term_options(estimator: Any, *, penalised: bool) -> TermOptions:
+    """`penalised` is False if alpha is 0."""
+    formula, factors = estimator.formula, estimator.penalty_factor
+    if not (formula is None or isinstance(formula, str)):
+        raise ValueError(f"formula must be a string or None; got {formula!r}")
+    keyed = factors.items() if is_keyed(factors) else ()
+    return TermOptions(
+        formula=formula,
+        missing=one_of(estimator.missing, "missing", ["error", "indicator"]),
+        unseen=one_of(estimator.unseen, "unseen", ["error", "zero"]),
+        fit_intercept=flag(estimator.fit_intercept, "fit_intercept"),
+        penalised=penalised and estimator.penalty != "none" and not is_zero(factors),
+        free=tuple(key for key, factor in keyed if is_zero(factor)),
     )

@@ -18,6 +18,7 @@ from .._input.checks import (
 from .._input.frames import by_column, is_keyed
 from .._input.targets import as_labels, refuse_missing_labels
 from ..penalties import _BY_NAME, Binarsity, BlockPenalty
+from .named import by_term
 from .options import PenaltyOptions
 from .problem import Problem
 from .records import Blocks, Penalty
@@ -148,6 +149,8 @@ def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
 
 def make_penalty(options: PenaltyOptions, problem: Problem) -> Penalty:
     name, kind, honoured = _kind(options.penalty)
+    if problem.encoding is not None:
+        options = by_term(options, problem.encoding, honoured)
     keys, standardize = _column_keys(problem), flag(options.standardize, "standardize")
     given = options._asdict() | {"penalty": None, "standardize": standardize or None}
     for option, value in given.items():

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._input.checks import Floats
+from .._terms.encoding import Encoding
 from .options import CVOptions, FitOptions
 from .records import Candidate, Destination, Grid, Outputs, Penalty, Point
 from .runtime import Progress, progress
@@ -39,8 +40,10 @@ class Problem(Protocol):
 
     options: FitOptions
     shape: tuple[int, int]
-    #: The labels of X's columns, if it is a frame.
-    columns: list[Hashable] | None
+    #: The labels of X's columns, if it is a frame; with an encoding, the coefficients' names.
+    columns: Sequence[Hashable] | None
+    #: None if X is a matrix of numbers as it stands.
+    encoding: Encoding | None = None
     classes: NDArray[Any] | None
     outputs: Outputs
     total_weight: float

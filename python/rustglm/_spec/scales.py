@@ -46,8 +46,7 @@ def measure_scales(data: Dataset, runtime: Runtime, *, densities: bool) -> Scale
         shares[:-1] = _core.column_densities(of_columns, runtime)
     with np.errstate(all="ignore"):
         variances = np.maximum(squares - shifts**2, 0)
-    epsilon = float(np.finfo(data.matrix.values.dtype).eps)
-    return Scales(weight, centres + shifts, variances, shares, epsilon)
+    return Scales(weight, centres + shifts, variances, shares, data.matrix.epsilon)
 
 
 def merge_scales(first: Scales, second: Scales) -> Scales:

@@ -1,0 +1,177 @@
+"""An encoding from the summaries of a formula's variables. No rows are read here."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input.checks import naming
+from .._input.columns import Labels
+from .bases import bs_knots, cr_knots, poly_recurrence, quantiles
+from .calls import Call
+from .encoding import Encoding, ModelTerm
+from .formula import Formula
+from .reading import Numbers, described
+from .summaries import LevelSummary, NumberSummary, Summary, summarise_levels
+from .variables import FactorVariable, NumberVariable, Variable, binned
+
+#: The ranges of a number whose weights are kept.
+N_RANGES = 20
+
+
+class TermOptions(NamedTuple):
+    """The options that say how a frame becomes X."""
+
+    formula: str | None = None
+    missing: str = "error"
+    unseen: str = "error"
+    fit_intercept: bool = True
+    penalised: bool = False
+    #: The keys to which `penalty_factor` gives 0.
+    free: tuple[Hashable, ...] = ()
+
+
+def spellings(variables: Sequence[Variable]) -> set[Hashable]:
+    """The keys that name the term of these variables, each after `squeezed`."""
+    found: set[Hashable] = set()
+    ways: list[Callable[[Variable], str]] = [lambda each: each.name, lambda each: each.text]
+    for way in ways:
+        for order in variables, variables[::-1]:
+            found.add(squeezed(":".join(map(way, order))))
+    if len(variables) == 1 and variables[0].source[0] == "column":
+        key = variables[0].source[1]
+        found |= {key} if str(key) == variables[0].name else set()
+    return found
+
+
+def squeezed(key: Hashable) -> Hashable:
+    """The spaces and the kind of quotes in a call do not matter."""
+    if isinstance(key, str) and "(" in key:
+        return re.sub(r"\s", "", key).replace('"', "'")
+    return key
+
+
+def _base(call: Call, levels: list[Any], weights: Any) -> int:
+    if call.base is None:
+        return 0
+    if call.base in levels:
+        return levels.index(call.base)
+    if call.base == "largest":
+        return int(weights.argmax())
+    # A level that a formula cannot spell, such as an interval, goes by its name.
+    if call.base in (names := [str(level) for level in levels]):
+        return names.index(call.base)
+    shown = ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)
+    name = described(call.source, call.name)
+    raise ValueError(f"base={call.base!r} is not a level of {name}, which has {shown}")
+
+
+def _factor(call: Call, summary: LevelSummary, edges: Any = None) -> FactorVariable:
+    known = summary.levels
+    used = np.flatnonzero(summary.counts).tolist()
+    kept = [place for place in used if known[place] is not None]
+    if summary.order == "sorted":
+        try:
+            kept.sort(key=known.__getitem__)
+        except TypeError:
+            raise ValueError(f"{described(call.source, call.name)} mixes types of labels") from None
+    levels, weights = [known[place] for place in kept], summary.weights[kept]
+    if len(set(levels)) < len(levels):
+        # An Arrow dictionary may list a value twice.
+        places = {level: place for place, level in enumerate(dict.fromkeys(levels))}
+        levels, weights = list(places), np.bincount([places[each] for each in levels], weights)
+    if len(kept) < len(used):
+        missing = [place for place in used if known[place] is None]
+        levels, weights = [*levels, None], np.append(weights, summary.weights[missing].sum())
+    base, ordered = _base(call, levels, weights), summary.order == "ordered"
+    return FactorVariable(call.name, call.text, call.source, levels, weights, base, ordered, edges)
+
+
+def _quantile_factor(call: Call, summary: NumberSummary, values: Any) -> FactorVariable:
+    """Its weights are counts of rows, until `weigh` replaces them."""
+    inner = np.unique(quantiles(np.sort(values), call.size)[1:-1]) if len(values) else values
+    edges = np.r_[-np.inf, inner[inner < summary.high], np.inf]
+    labels: Labels = binned(Numbers(values), edges)
+    levels, counts, _, order = summarise_levels(labels, None)
+    if summary.missing_weight is not None:
+        levels, counts = [*levels, None], np.append(counts, 1.0)
+    return _factor(call, LevelSummary(levels, counts, counts, order), edges)
+
+
+def learn_variable(call: Call, summary: Summary) -> Variable:
+    if isinstance(summary, LevelSummary):
+        return _factor(call, summary, np.array(call.edges) if call.edges else None)
+    parameters, values = None, summary.values
+    if values is not None:
+        if call.function == "cut":
+            return _quantile_factor(call, summary, values)
+        with naming(call.name), np.errstate(all="ignore"):
+            if call.function == "bs":
+                parameters = bs_knots(values, call.size, call.degree)
+            elif call.function == "cr":
+                parameters = cr_knots(values, call.size)
+            else:
+                parameters = poly_recurrence(values, call.size)
+            if not np.isfinite(np.ptp(parameters)):
+                raise ValueError("its values are too large or too small; rescale them")
+    low, high = (summary.low, summary.high) if summary.low <= summary.high else (0.0, 0.0)
+    shares = np.linspace(0, 1, N_RANGES + 1)
+    return NumberVariable(
+        call.name,
+        call.text,
+        call.source,
+        summary.mean,
+        np.maximum.accumulate(np.clip(low * (1 - shares) + high * shares, low, high)),
+        np.zeros(N_RANGES),
+        summary.missing_weight,
+        call.function,
+        parameters,
+        call.degree,
+    )
+
+
+def _terms(
+    formula: Formula, variables: list[Variable], options: TermOptions, intercept: bool
+) -> list[ModelTerm]:
+    """R's rule (Chambers and Hastie 1992, 2.4.1): a factor drops its base level if the rest of
+    its term is empty or lies within an earlier term. Without an intercept, the first keeps it.
+    """
+    terms, free, has_level = [], set(map(squeezed, options.free)), intercept
+    earlier: dict[int, list[set[int]]] = {}
+    for places in formula.terms:
+        own = [variables[place] for place in places]
+        penalised = options.penalised and not (free and free & spellings(own))
+        drops = []
+        for place, variable in zip(places, own, strict=True):
+            rest = set(places) - {place}
+            drop = (
+                isinstance(variable, FactorVariable)
+                and not penalised
+                and (not rest or any(rest <= term for term in earlier.get(min(rest), [])))
+            )
+            drops.append(drop and has_level)
+            has_level |= drop
+        for place in places:
+            earlier.setdefault(place, []).append(set(places))
+        terms.append(ModelTerm(":".join(each.name for each in own), places, tuple(drops)))
+    return terms
+
+
+def learn(
+    formula: Formula, summaries: Sequence[Summary], keys: list[Hashable], options: TermOptions
+) -> Encoding:
+    """The weights of ranges and of cells are left for `weights.weighed`."""
+    variables = list(map(learn_variable, formula.variables, summaries))
+    intercept, response = formula.intercept and options.fit_intercept, formula.response
+    return Encoding(
+        variables,
+        _terms(formula, variables, options, intercept),
+        keys,
+        options.formula is not None,
+        None if response is None else (response.source, response.text),
+        [(call.source, call.text) for call in formula.offsets],
+        intercept,
+        options.missing,
+        options.unseen,
+    )
