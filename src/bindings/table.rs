@@ -39,7 +39,6 @@ pub struct Block<'py> {
     columns: PyReadonlyArray1<'py, i32>,
     /// Whether the values were stored as float32.
     single: bool,
-    absorbed: bool,
 }
 
 /// A block's slices, which may cross to other threads.
@@ -48,7 +47,6 @@ pub struct BlockView<'a> {
     values: Option<&'a [f64]>,
     columns: &'a [i32],
     single: bool,
-    absorbed: bool,
 }
 
 impl Block<'_> {
@@ -60,23 +58,17 @@ impl Block<'_> {
             Some(CodeArray::Long(codes)) => Some(Codes::Long(codes.as_slice()?.into())),
         };
         let values = self.values.as_ref().map(|values| values.as_slice()).transpose()?;
-        Ok(BlockView {
-            codes,
-            values,
-            columns: self.columns.as_slice()?,
-            single: self.single,
-            absorbed: self.absorbed,
-        })
+        Ok(BlockView { codes, values, columns: self.columns.as_slice()?, single: self.single })
     }
 }
 
 pub fn design<'a>(blocks: &[BlockView<'a>], shape: (usize, usize)) -> Result<Table<'a>> {
     let (mut numeric, mut coded) = (Vec::new(), Vec::new());
-    for BlockView { codes, values, columns, absorbed, .. } in blocks {
+    for BlockView { codes, values, columns, .. } in blocks {
         let (values, mut columns) =
             (values.map(Cow::Borrowed), columns.iter().map(|&j| j.try_into().unwrap_or(ABSENT)));
         if let Some(codes) = codes.clone() {
-            coded.push(Coded { codes, values, columns: columns.collect(), is_absorbed: *absorbed });
+            coded.push(Coded { codes, values, columns: columns.collect() });
         } else if let Some(column) = columns.next().filter(|&j| j != ABSENT) {
             let values = values.unwrap_or_else(|| vec![1.0; shape.0].into());
             numeric.push(Numeric { column: column as usize, values });

@@ -140,11 +140,6 @@ pub trait Design: ColumnBlock + RowAccess {
     /// These columns, or `None` where a copy would cost more time or memory than it saves.
     fn take_columns(&self, columns: &[usize]) -> Result<Option<Box<dyn Design + '_>>>;
 
-    /// The factors that are fixed effects.
-    fn absorbed(&self) -> Vec<&table::Coded<'_>> {
-        Vec::new()
-    }
-
     /// Access by column, for coordinate descent.
     fn columns(&self) -> Result<&dyn Columns>;
 

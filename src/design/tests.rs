@@ -49,12 +49,7 @@ impl Table {
                     column,
                     values: (0..self.n).map(|i| self.at(i, column)).collect(),
                 })),
-                _ => coded.push(table::Coded {
-                    codes,
-                    values: Some(values),
-                    columns,
-                    is_absorbed: false,
-                }),
+                _ => coded.push(table::Coded { codes, values: Some(values), columns }),
             }
             first = end;
         }

@@ -38,8 +38,6 @@ pub struct Coded<'a> {
     pub values: Option<Cow<'a, [f64]>>,
     /// Each level's column. A code beyond the last level has none.
     pub columns: Arc<[u32]>,
-    /// Whether it is a fixed effect; see [`crate::solvers::reductions::absorb`].
-    pub is_absorbed: bool,
 }
 
 pub fn taken<T: Copy>(values: &[T], rows: &[usize]) -> Cow<'static, [T]> {
@@ -83,12 +81,7 @@ impl Coded<'_> {
             Codes::Long(codes) => Codes::Long(Cow::Borrowed(codes)),
         };
         let values = self.values.as_deref().map(Cow::Borrowed);
-        columns.iter().any(|&j| j != ABSENT).then_some(Coded {
-            codes,
-            values,
-            columns,
-            is_absorbed: self.is_absorbed,
-        })
+        columns.iter().any(|&j| j != ABSENT).then_some(Coded { codes, values, columns })
     }
 
     pub fn take_rows(&self, rows: &[usize]) -> Coded<'static> {
@@ -98,7 +91,7 @@ impl Coded<'_> {
             Codes::Long(codes) => Codes::Long(taken(codes, rows)),
         };
         let values = self.values.as_ref().map(|values| taken(values, rows));
-        Coded { codes, values, columns: self.columns.clone(), is_absorbed: self.is_absorbed }
+        Coded { codes, values, columns: self.columns.clone() }
     }
 
     /// Gives `visit` each of `items` with its row's level and value. A code beyond the last level counts as

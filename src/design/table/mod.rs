@@ -291,10 +291,6 @@ impl Design for Table<'_> {
         Ok(Some(Box::new(self.narrowed(columns)?)))
     }
 
-    fn absorbed(&self) -> Vec<&Coded<'_>> {
-        self.coded.iter().filter(|block| block.is_absorbed).collect()
-    }
-
     fn columns(&self) -> Result<&dyn Columns> {
         self.index
             .get_or_init(|| Index::new(self))

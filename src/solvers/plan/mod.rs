@@ -102,7 +102,6 @@ pub fn gram_pays(data: &Data, alphas: usize) -> bool {
     let passes = 4.0 + 2.0 * (alphas / LANES) as f64;
     let small = d * d <= data.design.stored() as f64 / 2.0 && d <= LARGEST_FACTOR as f64;
     data.loss.is_quadratic()
-        && data.design.absorbed().is_empty()
         && small
         && d * d * (costs.gram_entry / 2.0 + 1.0) <= passes * costs.pass
 }

@@ -58,9 +58,6 @@ impl Job<'_> {
         if let Grid::Given(alphas) = grid {
             return Ok(alphas.to_vec());
         }
-        if !data.design.absorbed().is_empty() {
-            return Ok(absorb::path(*self, data, spec, grid, None)?.alphas);
-        }
         let penalty = build_penalty(data, gram.as_ref(), spec)?;
         let mut sums: Box<dyn Sums> = match gram {
             Some(gram) => Box::new(gram),
@@ -97,11 +94,6 @@ impl Job<'_> {
         (grid, start): (Grid, Option<Point>),
         retire: Retire,
     ) -> Result<Path> {
-        if !data.design.absorbed().is_empty() {
-            self.monitor
-                .log(|| "data: the columns less their regression on the fixed effects".into());
-            return absorb::path(*self, data, spec, grid, Some(retire));
-        }
         let is_penalised = spec.is_penalised() && !grid.is_zero();
         if gram.is_none() && is_penalised && plan::gram_pays(&data, grid.count()) {
             gram = GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.pop();

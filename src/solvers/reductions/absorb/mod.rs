@@ -1,6 +1,6 @@
-//! Fixed effects: unpenalised factors with any number of levels, in the last columns of X.
+//! Fixed effects: unpenalised factors with any number of levels, beside X.
 //!
-//! Each Newton step regresses the other columns and the working residual on the factors. That leaves a
+//! Each Newton step regresses X and the working residual on the factors. That leaves a
 //! small penalised least-squares problem, from which the effects' step follows. The gap is the gain that
 //! the last step promised, so it is an estimate.
 
@@ -9,6 +9,7 @@ mod projection;
 mod within;
 
 use ndarray::{Array1, Array2, aview1, s};
+pub use panel::Factor;
 use panel::{Effects, Panel};
 use projection::Target;
 use within::{PRECISE, Within};
@@ -19,7 +20,7 @@ use crate::losses::by_name;
 use crate::objective::{Data, PenaltySpec, Point, RowSums, weigh};
 use crate::prox::Penalty;
 use crate::runtime::{Error, Monitor, Result, filled, parallel, zeros};
-use crate::solvers::{Grid, Job, Path, Retire, Solution, Stop};
+use crate::solvers::{Grid, Job, Solution, Stop};
 
 /// The squared error of each regression, beside its size. Each step leaves about this share of its gain.
 const FORCING: f64 = 1e-4;
@@ -231,7 +232,7 @@ impl Solver<'_> {
                 recession,
                 ..Solution::at_intercept(0.0, scale)
             };
-            let point = self.point();
+            let point = Point { coef: self.coef.to_vec(), intercept: 0.0 };
             return Ok(report.moved_to(&point, &(0..point.coef.len()).collect::<Vec<_>>()));
         }
         unreachable!("the rounds end")
@@ -245,8 +246,8 @@ impl Solver<'_> {
         sizes.enumerate().filter(|own| own.1.abs() > 1e-3 * dot(moves, moves).sqrt()).collect()
     }
 
-    /// Over all columns. With an intercept, each factor's finite effects have a weighted mean of 0.
-    fn point(&self) -> Point {
+    /// The effects and the intercept. With one, each factor's finite effects have a weighted mean of 0.
+    fn centred_effects(&self) -> (Vec<f64>, f64) {
         let (panel, mut intercept) = (self.panel, 0.0);
         let totals = panel.in_order(&panel.by_level(&panel.by_cell(|row| self.data.weights[row])));
         let mut effects = panel.in_order(&self.effects);
@@ -259,37 +260,26 @@ impl Solver<'_> {
             });
             intercept += mean;
         }
-        Point { coef: self.coef.iter().copied().chain(effects).collect(), intercept }
+        (effects, intercept)
     }
 }
 
-fn panel_of(data: &Data) -> Result<Panel> {
+fn panel_of(data: &Data, factors: &[Factor]) -> Result<Panel> {
     if data.loss.pieces().is_some() {
         return Err(Error::Invalid("fixed effects need a smooth loss".into()));
     }
-    Some(Panel::new(data)?).filter(|panel| !panel.rows.is_empty()).ok_or_else(|| {
+    Some(Panel::new(data, factors)?).filter(|panel| !panel.rows.is_empty()).ok_or_else(|| {
         Error::Invalid(
             "the fixed effects fit every row exactly: each level has only one outcome".into(),
         )
     })
 }
 
-/// Unless there is one to `retire` solutions to, the path has only its alphas.
-pub fn path(
-    job: Job,
-    data: Data,
-    spec: &PenaltySpec,
-    grid: Grid,
-    retire: Option<Retire>,
-) -> Result<Path> {
-    let panel = &panel_of(&data)?;
-    let moments = || {
-        data.design
-            .take_columns(&Vec::from_iter(0..panel.first))?
-            .map_or_else(|| data.moments(), |own| Data { design: &*own, ..data }.moments())
-    };
-    let (penalty, within) =
-        (spec.build(panel.first, true, moments)?, Within::new(&data, panel, job.monitor)?);
+/// The solution at `alpha`, and each factor's effects in turn.
+pub fn fit(job: Job, data: Data, factors: &[Factor], spec: &PenaltySpec, alpha: f64) -> Result<(Solution, Vec<f64>)> {
+    let panel = &panel_of(&data, factors)?;
+    let penalty = spec.build(data.design.n_columns(), true, || Data { intercept: true, ..data }.moments())?;
+    let within = Within::new(&data, panel, job.monitor)?;
     let (targets, weights) = (&panel.take(data.targets), &panel.take(data.weights));
     let mut z =
         data.offsets.map_or_else(|| vec![0.0; targets.len()], |offsets| panel.take(offsets));
@@ -311,28 +301,17 @@ pub fn path(
         .max(1e-20 * solver.at.loss)
         .max(1e-280);
 
-    let alphas = grid.below(|| {
-        solver.solve(&*penalty.at_infinity(), 0.0)?;
-        let gradient: Vec<f64> =
-            solver.within.columns().map(|column| dot(column, &solver.at.slopes)).collect();
-        Ok(penalty.grid_start(&gradient))
-    })?;
-    let mut solutions = Vec::new();
-    if let Some(retire) = retire {
-        for (index, &alpha) in alphas.iter().enumerate() {
-            solutions.push(solver.solve(&*penalty, alpha)?);
-            retire(index, &mut solutions[index]);
-        }
-    }
-    Ok(Path { alphas, solutions })
+    let solution = solver.solve(&*penalty, alpha)?;
+    let (effects, intercept) = solver.centred_effects();
+    Ok((Solution { intercept, ..solution }, effects))
 }
 
-/// The columns before the fixed effects, less their regression on those under `weights`; a row for each.
+/// The columns less their regression on the factors under `weights`; a row for each.
 /// It has zeros in the rows that a level at its limit fits, and in a column that the effects span.
-pub fn demeaned(data: &Data, weights: &[f64], monitor: &Monitor) -> Result<Array2<f64>> {
-    let panel = &panel_of(data)?;
+pub fn demeaned(data: &Data, factors: &[Factor], weights: &[f64], monitor: &Monitor) -> Result<Array2<f64>> {
+    let panel = &panel_of(data, factors)?;
     let (mut within, mut out) =
-        (Within::new(data, panel, monitor)?, zeros(panel.first, weights.len())?);
+        (Within::new(data, panel, monitor)?, zeros(data.design.n_columns(), weights.len())?);
     let nothing = Target { sums: vec![0.0; panel.cells.len() - 1], square: None, tol: 0.0 };
     if !within.project(&panel.take(weights), PRECISE, nothing, monitor)?.1 {
         return Err(Error::Invalid(

@@ -4,17 +4,17 @@
 
 use std::ops::Range;
 
-use crate::design::table::{ABSENT, Coded};
 use crate::objective::Data;
-use crate::runtime::{Error, Result, filled, reserved};
+use crate::runtime::{Result, filled, reserved};
 
 /// The effect of a level whose rows all gain from moving it for ever. Its means are exactly 0 or 1.
 pub const LIMIT: f64 = 1e3;
 
+/// Each row's level, and the count of levels.
+pub type Factor<'a> = (&'a [u32], usize);
+
 pub struct Panel {
-    /// The number of columns before the effects'. Levels are counted from there.
-    pub first: usize,
-    /// Each factor's levels, the largest first.
+    /// Where each factor's levels stand among those of all, the largest factor first.
     pub factors: Vec<Range<usize>>,
     /// For each level, its effect if that is at a limit, and else 0.
     pub limits: Vec<f64>,
@@ -24,22 +24,6 @@ pub struct Panel {
     pub cells: Vec<u32>,
     /// For each cell, its level of each other factor, counted as if the largest were not there.
     pub others: Vec<u32>,
-}
-
-/// Each row's level.
-fn levels_of(block: &Coded, first: usize) -> Result<Vec<u32>> {
-    let mut levels = filled(0, block.n_rows())?;
-    let lookup: Vec<u32> = block
-        .columns
-        .iter()
-        .chain(&[ABSENT])
-        .map(|&j| j.wrapping_sub(first as u32 * u32::from(j != ABSENT)))
-        .collect();
-    block.zip(0..levels.len(), levels.iter_mut(), |out, code, _| *out = lookup[code]);
-    match levels.iter().position(|&level| level == ABSENT) {
-        Some(row) => Err(Error::Invalid(format!("row {row} has no level of a fixed effect"))),
-        None => Ok(levels),
-    }
 }
 
 /// Drops from `kept` the rows of each level that has no finite effect, and returns the levels' limits.
@@ -73,24 +57,16 @@ fn take_limits(
 }
 
 impl Panel {
-    pub fn new(data: &Data) -> Result<Self> {
-        let span = |block: &Coded| {
-            let columns = block.columns.iter().filter(|&&j| j != ABSENT).map(|&j| j as usize);
-            columns.clone().min().unwrap_or(0)..columns.max().map_or(0, |last| last + 1)
-        };
-        let mut blocks = data.design.absorbed();
-        blocks.sort_by_cached_key(|block| std::cmp::Reverse(span(block).len()));
-        let spans: Vec<Range<usize>> = blocks.iter().map(|block| span(block)).collect();
-        let first = spans.iter().map(|span| span.start).min().unwrap_or(0);
-        if first + spans.iter().map(Range::len).sum::<usize>() != data.design.n_columns() {
-            return Err(Error::Invalid("the fixed effects must be the last columns of X".into()));
+    pub fn new(data: &Data, given: &[Factor]) -> Result<Self> {
+        let (mut len, mut numbered) = (0, Vec::new());
+        for &(codes, count) in given {
+            numbered.push((len..len + count, Vec::from_iter(codes.iter().map(|code| len as u32 + code))));
+            len += count;
         }
-        let factors: Vec<Range<usize>> =
-            spans.iter().map(|span| span.start - first..span.end - first).collect();
-        let levels =
-            blocks.iter().map(|block| levels_of(block, first)).collect::<Result<Vec<_>>>()?;
+        numbered.sort_by_key(|own| std::cmp::Reverse(own.0.len()));
+        let (factors, levels): (Vec<_>, Vec<_>) = numbered.into_iter().unzip();
         let mut kept = data.rows_with_weight();
-        let limits = take_limits(data, &levels, data.design.n_columns() - first, &mut kept)?;
+        let limits = take_limits(data, &levels, len, &mut kept)?;
 
         // A counting sort, which keeps the order within a group.
         let (largest, group_of) =
@@ -118,7 +94,7 @@ impl Panel {
             groups.push(cells.len() as u32);
         }
         cells.push(rows.len() as u32);
-        Ok(Self { first, factors, limits, rows, groups, cells, others })
+        Ok(Self { factors, limits, rows, groups, cells, others })
     }
 
     pub fn n_groups(&self) -> usize {
@@ -189,7 +165,7 @@ impl Panel {
         Effects { groups: vec![0.0; self.n_groups()], others: vec![0.0; self.n_others()] }
     }
 
-    /// In the order of X's columns.
+    /// In the order in which the factors were given.
     pub fn in_order(&self, effects: &Effects) -> Vec<f64> {
         let (before, after) = effects.others.split_at(self.factors[0].start);
         [before, &effects.groups, after].concat()

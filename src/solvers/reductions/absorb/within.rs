@@ -1,4 +1,4 @@
-//! The other columns of X, less their weighted regression on the factors (Frisch, Waugh and Lovell).
+//! The columns of X, less their weighted regression on the factors (Frisch, Waugh and Lovell).
 
 use ndarray::{Array2, ArrayView1, s};
 
@@ -29,7 +29,7 @@ pub struct Within<'a> {
 
 impl<'a> Within<'a> {
     pub fn new(data: &Data, panel: &'a Panel, monitor: &Monitor) -> Result<Self> {
-        let (n, len) = (panel.rows.len(), panel.first);
+        let (n, len) = (panel.rows.len(), data.design.n_columns());
         let (mut values, mut taken) = (filled(0.0, n * len)?, vec![panel.no_effects(); len]);
         let (mut whole, unit) =
             (filled(0.0, data.targets.len())?, Batch::of([&[1.0][..]].into_iter())?);
