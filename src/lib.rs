@@ -19,6 +19,9 @@ pub mod objective;
 // Algorithms that minimise one objective.
 pub mod solvers;
 
+// Covariances and leverages.
+pub mod inference;
+
 // Learners that take one row at a time, and the files that feed them.
 pub mod io;
 pub mod online;

@@ -1,14 +1,17 @@
 //! Paths and cross-validation.
 
 use numpy::{
-    PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
+    IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
 use super::call::Runtime;
+use super::inference::Table;
 use super::matrix::require;
-use super::problem::{Alphas, Dataset, Floats, Penalty, slice_of};
+use super::problem::{Alphas, Array, Dataset, Floats, Penalty, slice_of};
 use crate::objective::Point;
+use crate::runtime::zeros;
 use crate::search::{self, Fold, HeldOut, Metric, Search, Validated};
 use crate::solvers::{self, Job, Solution, Stop};
 
@@ -86,6 +89,21 @@ impl Path {
         let mut solutions = self.0.path.solutions.iter();
         let first = solutions.find(|solution| solution.stop == Stop::NoMinimiser);
         first.map_or(Vec::new(), |solution| solution.recession.clone())
+    }
+
+    /// The mean loss of the intercept alone, if the solver found it.
+    #[getter]
+    fn null_loss(&self) -> Option<f64> {
+        self.0.path.byproducts.null_loss
+    }
+
+    /// The Gram matrix of [1, X - centres] and those centres, if the solver kept it.
+    fn gram<'py>(&self, py: Python<'py>) -> PyResult<Option<(Table<'py>, Array<'py>)>> {
+        let Some((means, matrix)) = &self.0.path.byproducts.gram else { return Ok(None) };
+        let (d, mut gram) = (means.len(), zeros(means.len() + 1, means.len() + 1)?);
+        gram[(0, 0)] = 1.0;
+        matrix.iter().enumerate().for_each(|(k, &entry)| gram[(1 + k / d, 1 + k % d)] = entry);
+        Ok(Some((gram.into_pyarray(py), means.clone().into_pyarray(py))))
     }
 
     /// Writes one solution's non-zero coefficients into `out`, which holds zeros.

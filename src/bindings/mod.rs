@@ -18,6 +18,7 @@ mod call;
 mod columns;
 mod first_order;
 mod fit;
+mod inference;
 mod io;
 mod matrix;
 mod online;
@@ -44,6 +45,11 @@ mod core {
     };
     #[pymodule_export]
     use super::fit::{Path, cross_validate, fit_path, score};
+    #[pymodule_export]
+    use super::inference::{
+        bordered_gram, cluster_gram, factorise, fit_sums, gram_products, row_terms, whitened_gram,
+        whitened_squares,
+    };
     #[pymodule_export]
     use super::matrix::{check_sparse, predict, row_squares};
     #[pymodule_export]

@@ -4,10 +4,12 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::{llt, llt_pivoting};
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_upper_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par, Side};
+use ndarray::{Array2, ArrayView2};
 
-use crate::runtime::{Error, Result, parallel};
+use crate::runtime::{Error, Result, filled, parallel, zeros};
 
 /// Rows of a Gram matrix in one task: enough for the matrix product to run at full speed.
 const PANEL: usize = 128;
@@ -68,6 +70,27 @@ pub fn solve_transposed(lower: &[f64], x: &mut [f64]) {
         MatMut::from_column_major_slice_mut(x, size, 1),
         Par::Seq,
     );
+}
+
+/// The inverse, by rows, of a lower triangle that is stored by columns.
+pub fn inverse_of_lower(lower: &[f64], size: usize) -> Result<Vec<f64>> {
+    let mut inverse = filled(0.0, size * size)?;
+    let out = MatMut::from_row_major_slice_mut(&mut inverse, size, size);
+    invert_lower_triangular(out, MatRef::from_column_major_slice(lower, size, size), Par::Seq);
+    Ok(inverse)
+}
+
+/// A B', for matrices that are stored by rows.
+pub fn times_transposed<'a>(a: ArrayView2<'a, f64>, b: ArrayView2<'a, f64>) -> Result<Array2<f64>> {
+    let mut product = zeros(a.nrows(), b.nrows())?;
+    let [a, b] = [a, b].map(|own| {
+        let entries = own.to_slice().expect("it is stored by rows");
+        MatRef::from_row_major_slice(entries, own.nrows(), own.ncols())
+    });
+    let entries = product.as_slice_mut().expect("it is stored by rows");
+    let out = MatMut::from_row_major_slice_mut(entries, a.nrows(), b.nrows());
+    matmul(out, Accum::Replace, a, b.transpose(), 1.0, Par::Seq);
+    Ok(product)
 }
 
 /// The columns in the order that a pivoted Cholesky factorisation takes them, with their pivots.

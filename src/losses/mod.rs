@@ -194,6 +194,12 @@ trait Pointwise {
     /// l, l' and l'' in z.
     fn derivatives<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> [Vector<S>; 3];
 
+    /// The expected l'' at z, which is Fisher's information. Under a canonical link it is l''.
+    #[inline(always)]
+    fn information<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> Vector<S> {
+        self.derivatives(y, z)[2]
+    }
+
     /// l(z); the point t nearest to `dual` at which the conjugate l* is finite; and the
     /// Fenchel-Young gap l(z) + l*(t) - t z, which is zero at t = l'(z).
     ///
@@ -219,6 +225,9 @@ pub trait Blocks {
 
     /// Turns `z` into l', and writes l and l''.
     fn derivatives(&self, y: &[f64], z: &mut [f64], value: &mut [f64], curvature: &mut [f64]);
+
+    /// Turns `z` into the expected l'', which is Fisher's information for a dispersion of 1.
+    fn information(&self, y: &[f64], z: &mut [f64]);
 
     /// Turns `z` into l, moves `dual` into the conjugate's domain, and writes the Fenchel-Young gap.
     fn fenchel(&self, y: &[f64], z: &mut [f64], dual: &mut [f64], gap: &mut [f64]);
@@ -259,6 +268,13 @@ impl<P: Pointwise> Blocks for P {
             store_partial(found[0], value, at);
             store_partial(found[1], z, at);
             store_partial(found[2], curvature, at);
+        })
+    }
+
+    fn information(&self, y: &[f64], z: &mut [f64]) {
+        vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+            let found = Pointwise::information(self, load_padded(simd, y, at), load_padded(simd, z, at));
+            store_partial(found, z, at);
         })
     }
 

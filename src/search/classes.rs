@@ -37,7 +37,11 @@ pub fn join_classes(paths: &[&Path], n_columns: usize) -> Path {
     let solution =
         |index: usize| joined(paths.iter().filter_map(|path| path.solutions.get(index)), n_columns);
     let alphas = paths.first().map_or(Vec::new(), |path| path.alphas.clone());
-    Path { solutions: (0..alphas.len()).map(solution).collect(), alphas }
+    Path {
+        solutions: (0..alphas.len()).map(solution).collect(),
+        alphas,
+        byproducts: Default::default(),
+    }
 }
 
 /// Each class's own model.

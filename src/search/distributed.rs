@@ -16,8 +16,11 @@ impl Job<'_> {
         (grid, solves): (Grid, bool),
         start: Option<Point>,
     ) -> Result<Path> {
-        let (d, unsolved) =
-            (summary.centres.len(), |alphas| Path { alphas, solutions: Vec::new() });
+        let (d, unsolved) = (summary.centres.len(), |alphas| Path {
+            alphas,
+            solutions: Vec::new(),
+            byproducts: Default::default(),
+        });
         let Some(layout) = sums.origin.clone() else {
             let penalty = spec.build(d, summary.intercept, || sums.moments())?;
             let window = match linear_beyond(sums.loss) {

@@ -5,7 +5,7 @@
 //! a `subproblem` solver, and stop on the `certificate`. Every choice among methods is made in [`plan`].
 
 mod certificate;
-mod curvature;
+pub(crate) mod curvature;
 mod dual_ascent;
 pub mod first_order;
 mod grid;
@@ -25,7 +25,7 @@ mod tests;
 
 pub use grid::Grid;
 pub use path::{PathSolver, Retire};
-pub use solution::{Path, Solution, Stop};
+pub use solution::{Byproducts, Path, Solution, Stop};
 
 use crate::runtime::Monitor;
 

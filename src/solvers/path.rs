@@ -5,7 +5,7 @@ use super::interior_point::InteriorPoint;
 use super::model::{AlphaBlock, Context, Step, WarmStart};
 use super::plan::PLAIN_STEPS;
 use super::prox_newton::{Minimiser, ProxNewton};
-use super::{Grid, Job, Path, Solution, Stop};
+use super::{Byproducts, Grid, Job, Path, Solution, Stop};
 use crate::kernels::{LANES, minus};
 use crate::objective::{Data, Evaluation, Point, Sums};
 use crate::prox::{ElasticNet, Penalty, Term};
@@ -258,7 +258,19 @@ impl<'a> PathSolver<'a> {
         }
         self.narrow_recession(&mut solutions)?;
         (retired..solutions.len()).for_each(|k| retire(k, &mut solutions[k]));
-        Ok(Path { alphas, solutions })
+        Ok(Path { byproducts: self.byproducts(&alphas), alphas, solutions })
+    }
+
+    fn byproducts(self, alphas: &[f64]) -> Byproducts {
+        let ProxNewton { model, sums, .. } = self.newton;
+        let (data, d) = (sums.properties(), model.context.n_coefficients());
+        let is_whole =
+            alphas == [0.0] && data.is_quadratic() && model.set.columns.iter().copied().eq(0..d);
+        Byproducts {
+            // A piecewise loss has only a first guess at its intercept.
+            null_loss: (!data.is_uneven()).then_some(model.context.null.loss),
+            gram: model.cache.into_gram().filter(|gram| is_whole && gram.1.len() == d * d),
+        }
     }
 
     /// `history` has the latest solutions, the last one first.

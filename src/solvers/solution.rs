@@ -36,6 +36,16 @@ pub struct Solution {
 pub struct Path {
     pub alphas: Vec<f64>,
     pub solutions: Vec<Solution>,
+    pub byproducts: Byproducts,
+}
+
+/// What a solver had in hand at its end, which spares the statistics of a fit their own passes.
+#[derive(Default)]
+pub struct Byproducts {
+    /// The mean loss of the intercept alone.
+    pub null_loss: Option<f64>,
+    /// Of unpenalised least squares: the columns' means, and the Gram matrix about them by rows.
+    pub gram: Option<(Vec<f64>, Vec<f64>)>,
 }
 
 impl Solution {

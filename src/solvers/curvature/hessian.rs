@@ -77,6 +77,11 @@ impl Hessian {
         Ok(hessian)
     }
 
+    /// The means and H, if its weights sum to 1: those of least squares do, unless they were damped.
+    pub fn into_gram(self) -> Option<(Vec<f64>, Vec<f64>)> {
+        ((self.total - 1.0).abs() < 1e-10).then_some((self.means, self.matrix))
+    }
+
     /// Keeps the columns at the rising positions `kept`, in place, and appends those of `fresh`.
     pub fn reshape(&mut self, kept: &[usize], fresh: Option<GramRows>) -> Result<()> {
         let (old, known) = (self.len(), kept.len());

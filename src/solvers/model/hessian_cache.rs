@@ -114,6 +114,11 @@ impl HessianCache {
         Ok(())
     }
 
+    /// See [`Hessian::into_gram`].
+    pub fn into_gram(self) -> Option<(Vec<f64>, Vec<f64>)> {
+        if matches!(self.state, State::Partial(_)) { None } else { self.hessian.into_gram() }
+    }
+
     /// See [`Root::condition`]; 0 without a root.
     pub fn condition(&self) -> f64 {
         self.root.as_ref().map_or(0.0, |root| root.condition(&self.hessian))

@@ -144,6 +144,6 @@ impl Job<'_> {
                 self.on_rows(data, penalty, (Grid::Given(left), start), &mut retire)?.solutions,
             );
         }
-        Ok(Path { alphas, solutions })
+        Ok(Path { alphas, solutions, byproducts: Default::default() })
     }
 }
