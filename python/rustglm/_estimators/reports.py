@@ -1,0 +1,190 @@
+"""What a fitted batch estimator reports: its statistics, summary, intervals and residuals."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._backends import predict as _predict
+from .._inference import predictions
+from .._inference.comparison import Comparison, compared
+from .._inference.options import PENALISED
+from .._inference.record import MissingStatistic, Statistics, UnchosenWeights
+from .._inference.summary import Estimates, Summary
+from .._input.checks import Floats, fraction, is_dask, one_of, refuse_dask, refuse_where
+from .._input.matrices import as_matrix
+from .._input.rows import read_rows
+from .._spec.dataset import make_dataset
+from .._spec.options import FitOptions
+from ..losses import _as_loss, _has_probabilities
+from .base import LinearModel
+
+
+class Reporting(LinearModel):
+    fit_intercept: bool
+    #: Or why there are none.
+    _statistics: Statistics | str = PENALISED
+
+    def _measured(self, subject: str) -> Statistics:
+        check_is_fitted(self)
+        if isinstance(self._statistics, str):
+            raise MissingStatistic(f"{subject} is not available: {self._statistics}")
+        return self._statistics
+
+    @property
+    def covariance_(self) -> Floats:
+        """Of the intercept, if one was fitted, and then `coef_`. NaN for a marked coefficient."""
+        return self._measured("covariance_").covariance()
+
+    @property
+    def deviance_(self) -> float:
+        """Twice the log-likelihood of a perfect fit less this one's, at a dispersion of 1."""
+        return self._measured("deviance_").deviance
+
+    @property
+    def null_deviance_(self) -> float:
+        """The deviance of the intercept and the offset alone."""
+        return self._measured("null_deviance_").null_deviance
+
+    @property
+    def dispersion_(self) -> float:
+        """Pearson's estimate; 1 for a family that fixes it, unless ``covariance="quasi"``."""
+        return self._measured("dispersion_").dispersion()
+
+    @property
+    def loglik_(self) -> float:
+        """The log-likelihood, with all its constants."""
+        return self._measured("loglik_").loglik()
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
+        return self._measured("aic_").aic()
+
+    @property
+    def bic_(self) -> float:
+        """Schwarz's criterion."""
+        return self._measured("bic_").bic()
+
+    def _estimates(self) -> Estimates:
+        check_is_fitted(self)
+        names = list(getattr(self, "feature_names_in_", ()))
+        names = names or [f"x{j}" for j in range(self.coef_.shape[-1])]
+        statistics, intercept = self._statistics, np.atleast_1d(self.intercept_)
+        has_intercept = (
+            self.fit_intercept or intercept.any()
+            if isinstance(statistics, str)
+            else statistics.has_intercept
+        )
+        classes = getattr(self, "classes_", np.empty(0)).tolist()
+        title = f"{type(self).__name__}, {self._fitted_loss} loss"
+        if len(classes) == 2:
+            title += f", for class {classes[1]!r}"
+        if hasattr(self, "theta_"):
+            title += f", theta {self.theta_:.6g}"
+        intercepts = intercept if has_intercept else None
+        return Estimates(title, names, names, self.coef_, intercepts, classes)
+
+    def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
+        """The table of coefficients. It prints as text and HTML, and holds pandas frames.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of the intervals.
+        exponentiate : bool
+            Shows estimates and intervals as rate or odds ratios. Errors stay on the link's scale.
+        """
+        return Summary(self._estimates(), self._statistics, level, exponentiate)
+
+    def _means(self, z: Floats) -> Floats:
+        """For a classifier, the probabilities of `classes_[1]`."""
+        if not self._classifies:
+            return _predict.means(z, self._fitted_loss)
+        return _predict.probabilities(z, self.classes_)[..., 1]
+
+    def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Floats:
+        """The lower and upper confidence limits of each row's mean, of shape (n_samples, 2).
+
+        They are formed on the link's scale. A classifier's are for the probability of
+        `classes_[1]`. A row whose mean the data do not determine gets the mean's whole range.
+        """
+        statistics, level = self._measured("predict_interval"), fraction(level, "level")
+        if is_dask(X):
+            from .._backends.dask.predict import lazily
+
+            return lazily(partial(_interval, copy(self), level), X, offset, 0)  # type: ignore[no-any-return]
+        z = self._linear_prediction(X, offset)
+        widths = predictions.half_widths(statistics, as_matrix(X), level, self.n_jobs)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.column_stack([self._means(z - widths), self._means(z + widths)])
+
+    def residuals(
+        self, X: Any, y: Any, kind: str = "deviance", sample_weight: Any = None, offset: Any = None
+    ) -> Floats:
+        """Each row's residual. A classifier's y counts as 1 for `classes_[1]`, and else as 0.
+
+        `kind` is "response" (y less its mean), "pearson" or "deviance". The last two grow with the
+        square root of `sample_weight`, and need a loss that is a likelihood.
+        """
+        one_of(kind, "kind", predictions.RESIDUALS)
+        refuse_dask(X, "X")
+        z, classes = self._linear_prediction(X, offset), getattr(self, "classes_", None)
+        loss = _as_loss(self._fitted_loss, self._classifies)
+        if z.ndim > 1 or (self._classifies and not _has_probabilities(self)):
+            raise ValueError("residuals need one mean a row: a regressor, or two probabilities")
+        rows = read_rows(X, y, sample_weight, offset)
+        if classes is not None:
+            unknown = (rows.y != classes[0]) & (rows.y != classes[1])
+            refuse_where(unknown, rows.y, "y", f"must be one of {classes.tolist()}")
+        data = make_dataset(FitOptions(loss, loss, n_jobs=self.n_jobs), rows, classes)
+        if kind == "response":
+            return (data.targets if classes is None else data.targets > 0) - self._means(z)
+        if not loss._is_likelihood:
+            raise ValueError(
+                f"kind={kind!r} needs a likelihood, which loss={self._fitted_loss!r} is not; use "
+                "kind='response'"
+            )
+        return predictions.scaled_residuals(data, z, kind)
+
+    def _named_coefficients(self) -> str:
+        if not hasattr(self, "coef_"):
+            return ""
+        try:
+            return self.summary()._repr_html_()
+        except UnchosenWeights as error:
+            return Summary(self._estimates(), str(error), 0.95, False)._repr_html_()
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_
+        return lambda: diagram() + self._named_coefficients()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle:
+            bundle["text/html"] += self._named_coefficients()
+        return bundle
+
+
+def _interval(model: Reporting, level: float, X: Any, offset: Any) -> Floats:
+    return model.predict_interval(X, level, offset)
+
+
+def compare(small: Any, large: Any) -> Comparison:
+    """Tests whether `large` fits better than `small`, which must be nested in it.
+
+    Both are unpenalised fits of one loss on the same rows. The test is the likelihood ratio's, or F
+    where the dispersion is estimated, as in R's ``anova``.
+
+    Returns
+    -------
+    A named tuple of `test`, `statistic`, `df`, `df_residual` and `p_value`.
+    """
+    for name, model in ("small", small), ("large", large):
+        if not isinstance(model, Reporting):
+            raise TypeError(f"{name} must be a GLMRegressor or GLMClassifier; got {model!r}")
+    return compared(small._measured("A test of small"), large._measured("A test of large"))

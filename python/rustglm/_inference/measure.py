@@ -1,0 +1,144 @@
+"""Computes the statistics of a fit from sums over its rows, in memory or on Dask."""
+
+import math
+
+import numpy as np
+
+from .. import _core
+from .._input.checks import Floats, Indices
+from .._input.clusters import crossed
+from .._spec.problem import Problem, solve_path
+from .._spec.records import Penalty, Point
+from . import sums
+from .identification import Information, aliased, held_coefficients
+from .options import Request
+from .record import AT_BOUND, SEPARATED, Statistics
+from .sums import At, Sandwich
+
+#: A fit that stalls below this gap is as good as one at the default `tol`.
+_CLOSE_ENOUGH = 1e-6
+#: Under a domain constraint, a mean below this share of y's is at the edge.
+_EDGE = 1e-5
+_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+
+
+def measure(
+    problem: Problem, request: Request | str, penalty: Penalty, path: _core.Path, point: Point
+) -> Statistics | str:
+    """A string says why there are none."""
+    if isinstance(request, str):
+        return request
+    stop = path.stops[0]
+    if stop not in ("converged", "no_minimiser") and not path.gaps[0] <= _CLOSE_ENOUGH:
+        return "the fit did not converge, so it has no statistics; its warning says what to change"
+    try:
+        return _measured(problem, request, penalty, path, point)
+    except (ValueError, MemoryError) as error:
+        if not request.is_automatic:
+            raise
+        return f"the statistics could not be computed: {error}"
+
+
+def _null_loss(problem: Problem, path: _core.Path) -> float:
+    if (known := path.null_loss) is not None:
+        return known
+    if not (problem.options.fit_intercept or problem.needs_offset):
+        # Only a loss with a domain comes here, and a mean of 0 cannot give a count.
+        return np.inf
+    nothing = Penalty(0.0, np.full(problem.shape[1], np.inf))
+    tight = problem.with_tol(1e-10)
+    return solve_path(tight, nothing, np.ones(1), [0], None, 0)[0].objectives[0]
+
+
+def _measured(
+    problem: Problem, request: Request, penalty: Penalty, path: _core.Path, point: Point
+) -> Statistics:
+    options, total = problem.options, problem.total_weight
+    by_rows = request.kind.startswith("HC") and not request.clusters
+    # The solver's Gram matrix is about the means, which a sparse pass cannot subtract.
+    known = None if by_rows else path.gram()
+    found = problem.sum_rows(sums.likelihood, (point, known is None, problem.shared_centres))
+    deviance, pearson, *signature, n_rows, constant, uneven, logs, gram, centres, precision = found
+    if problem.shared_centres is not None:
+        gram, centres, precision = np.array(gram), problem.shared_centres, problem.precision
+    gram, centres = known or (gram, centres)
+
+    at, held = At(point, centres), held_coefficients(penalty, point.coef)
+    members = list(range(not options.fit_intercept, len(gram)))
+    information = Information(problem, sorted({*members} - {*held}) if held else members, precision)
+    if path.stops[0] == "no_minimiser":
+        flat, gram, *_ = information.measure(at._replace(is_flat=True))
+        at, factors, marks = information.without_separated_rows(at)
+        if len(factors.basis) == len(flat.basis):
+            marks |= {j + 1: SEPARATED for j, _ in path.recession}
+        rank, marks = len(flat.basis), marks | aliased(flat.null, gram, point.coef)
+    else:
+        factors = information.factorise(gram, at)
+        rank, marks = len(factors.basis), aliased(factors.null, gram, point.coef)
+
+    basis = factors.basis
+    basis /= math.sqrt(total)
+    statistics = Statistics(
+        loss=options.loss,
+        kind=request.kind,
+        weight_kind=request.weight_kind or (None if uneven else "precision"),
+        has_intercept=options.fit_intercept,
+        n_rows=int(n_rows),
+        total_weight=total,
+        rank=rank,
+        deviance=total * deviance,
+        null_deviance=2 * total * _null_loss(problem, path),
+        pearson=total * pearson,
+        constant=constant,
+        log_weights=logs,
+        # A row's place is known only in memory.
+        signature=signature if problem.is_local else signature[:-1],
+        basis=basis,
+        null=factors.null,
+        marks=marks | dict.fromkeys(held, AT_BOUND),
+    )
+    if options.loss._constrains_domain and _is_at_edge(problem, at, signature[0]):
+        statistics.fault = (
+            "some fitted means are 0, at the edge of the loss's domain, where standard errors do "
+            "not hold; fit with the log link"
+        )
+    elif statistics.is_sandwich:
+        _add_middle(statistics, problem, Sandwich(at, basis, factors.is_weak), request.clusters)
+    return statistics
+
+
+def _is_at_edge(problem: Problem, at: At, mean: float) -> bool:
+    return mean <= 0 or bool(problem.sum_rows(sums.rows_above, (at, 1 / (_EDGE * mean)))[0])
+
+
+def _add_middle(
+    statistics: Statistics, problem: Problem, sandwich: Sandwich, clusters: list[Indices]
+) -> None:
+    if not len(sandwich.basis):
+        statistics.middle = np.zeros((0, 0))
+    elif clusters:
+        statistics.middle, statistics.clusters = clustered(problem, sandwich, clusters)
+    elif statistics.weight_kind is not None:
+        power, copies = _LEVERAGE_POWERS.get(statistics.kind, 0), statistics.weight_kind
+        sandwich = sandwich._replace(power=power, is_copies=copies == "frequency")
+        statistics.middle, alone = problem.sum_rows(sums.score_squares, sandwich)
+        if alone:
+            statistics.fault = (
+                f"covariance={statistics.kind!r} divides by 1 - leverage, which is 0 in {alone:g} "
+                "of the rows, as for a level with one row; merge such levels, or use 'HC1'"
+            )
+
+
+def clustered(
+    problem: Problem, sandwich: Sandwich, clusters: list[Indices]
+) -> tuple[Floats, tuple[int, ...]]:
+    """The middle, and the counts of clusters. Two columns combine as in Cameron, Gelbach and
+    Miller (2011): the sum of their own, less that of their pairs.
+    """
+    columns = clusters if len(clusters) == 1 else [*clusters, crossed(*clusters)]
+    found = problem.sum_rows(sums.cluster_squares, (sandwich, columns))
+    if min(count for _, count in found) < 2:
+        raise ValueError("each column of clusters needs at least two labels that have weight")
+    parts = [middle * (count / (count - 1)) for middle, count in found]
+    middle = parts[0] if len(parts) == 1 else parts[0] + parts[1] - parts[2]
+    return middle, tuple(count for _, count in found[: len(clusters)])
