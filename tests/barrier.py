@@ -11,7 +11,7 @@ its Hessian: a vector for a diagonal one, or else a function that multiplies A b
 import numpy as np
 from rustglm import losses as L
 from scipy import linalg, sparse
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, log_ndtr, softmax, xlogy
 
 #: The relative error that it aims for, one that it settles for, and one that fails the test.
 AIM, ENOUGH, WORST = 1e-12, 1e-9, 2e-8
@@ -23,6 +23,21 @@ def smoothed_norm(size, mu):
     """The least of u - mu log(u^2 - size^2) is at u = mu + q. Returns u and q."""
     q = np.hypot(mu, size)
     return mu + q, q
+
+
+def binomial_logs(link, z):
+    """The logarithms of F, 1 - F and F', and the slope of the last."""
+    if link == "logit":
+        return log_expit(z), log_expit(-z), log_expit(z) + log_expit(-z), -np.tanh(z / 2)
+    if link == "probit":
+        return log_ndtr(z), log_ndtr(-z), -(z**2 + np.log(2 * np.pi)) / 2, -z
+    rate = np.exp(z)
+    return np.log(-np.expm1(-rate)), -rate, z - rate, 1 - rate
+
+
+def binomial_losses(link, y, z):
+    success, failure, _, _ = binomial_logs(link, z)
+    return xlogy(y, y) + xlogy(1 - y, 1 - y) - y * success - (1 - y) * failure
 
 
 def derivatives(loss, y, z):
@@ -48,6 +63,15 @@ def derivatives(loss, y, z):
             return margin(1 / width, width)
         case L.ModifiedHuber():
             return margin(2, 2)
+        case L.Binomial(link=link):
+            success, failure, density, bend = binomial_logs(link, z)
+            down = np.exp(density - success)
+            up = np.exp(z if link == "cloglog" else density - failure)
+            rising = up if link == "cloglog" else up * (up + bend)
+            return (1 - y) * up - y * down, np.abs(y * down * (down - bend) + (1 - y) * rising)
+        case L.NegativeBinomial(theta=theta):
+            p, q = expit(z - np.log(theta)), expit(np.log(theta) - z)
+            return theta * p - y * q, (y + theta) * p * q
         case L.Poisson(link="identity"):
             return 1 - y / z, y / z**2
         case L.Poisson() | L.Gamma() | L.Tweedie():

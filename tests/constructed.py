@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from barrier import derivatives
+from barrier import binomial_losses, derivatives
 from rustglm import losses as L
 from scipy import stats
 from scipy.special import softmax, xlogy
@@ -98,6 +98,11 @@ def row_losses(loss, y, z):
     if isinstance(loss, L.Poisson):
         mean = z if loss.link == "identity" else np.exp(z)
         return mean - y + xlogy(y, y / mean)
+    if isinstance(loss, L.Binomial):
+        return binomial_losses(loss.link, y, z)
+    if isinstance(loss, L.NegativeBinomial):
+        mean, theta = np.exp(z), loss.theta
+        return xlogy(y, y / mean) - (y + theta) * np.log((y + theta) / (mean + theta))
     if isinstance(loss, L.Tweedie):
         a, b = 2 - loss.power, loss.power - 1
         return np.exp(a * z) / a + y * np.exp(-b * z) / b - y**a / (a * b)
@@ -118,7 +123,10 @@ def copies(loss, z, slopes):
         level, slack = getattr(loss, "quantile", 0.5), getattr(loss, "threshold", 0)
         outside = [(z + 3, none, none + 1 - level), (z - 3, none, none + level)]
         return [*outside, (z + slack, none, none + 1), (z - slack, none, none + 1)]
-    if loss.classifies:
+    if isinstance(loss, L.Binomial):
+        targets, offsets = (none + 1, none + 0.2), -z
+        up, down = (derivatives(loss, y, none)[0] for y in targets)
+    elif loss.classifies:
         targets, offsets = (none + 1, none), -z + 0.7 * isinstance(loss, L.SmoothedHinge)
         up, down = (derivatives(loss, 2 * y - 1, z + offsets)[0] for y in targets)
     else:

@@ -3,13 +3,14 @@
 import cvxpy as cp
 import numpy as np
 import rustglm as rg
-from barrier import Program
+from barrier import Program, binomial_losses
 from rustglm import losses as L
 from scipy import sparse, stats
 from scipy.special import expit, xlogy
 from support import relative_excess
 
 MARGINS = ["logistic", "hinge", "quadratic_hinge", L.SmoothedHinge(0.4), "modified_huber"]
+LINKS = [L.Binomial(link) for link in ("logit", "probit", "cloglog")]
 REGRESSIONS = [
     "squared",
     "poisson",
@@ -20,6 +21,8 @@ REGRESSIONS = [
     "absolute",
     L.Quantile(0.8),
     L.EpsilonInsensitive(0.3),
+    L.NegativeBinomial(1.7),
+    *LINKS,
 ]
 PENALTIES = ["none", "l1", "l2", "elasticnet", "group", "sparse_group", "tv", "slope", "binarsity"]
 
@@ -50,6 +53,10 @@ def draw(loss, n=70, d=9, seed=0, classes=2):
             if classes > 2
             else rng.random(n) < expit(z)
         )
+    elif loss.name == "binomial":
+        y = rng.binomial(4, expit(z)) / 4
+    elif loss.name == "negative_binomial":
+        y = rng.poisson(np.exp(0.5 + z / 2) * rng.gamma(2, 1 / 2, n))
     elif loss.name in ("poisson", "tweedie"):
         y = rng.poisson(np.exp(0.5 + z / 2)) * (
             rng.gamma(3, 1 / 3, n) if loss.name == "tweedie" else 1
@@ -86,6 +93,13 @@ def row_losses(loss, y, z):
             return z + cp.rel_entr(y, z) - y
         case L.Poisson():
             return cp.exp(z) - cp.multiply(y, z) - y + xlogy(y, y)
+        case L.NegativeBinomial(theta=theta):
+            saturated = xlogy(y, y / theta) - (y + theta) * np.log1p(y / theta)
+            odds = z - np.log(theta)
+            return cp.multiply(y + theta, cp.logistic(odds)) - cp.multiply(y, odds) + saturated
+        case L.Binomial(link=link):
+            # CVXPY has no exact atom for two of the links.
+            return cp.Constant(binomial_losses(link, y, z.value))
         case L.Gamma():
             return cp.multiply(y, cp.exp(-z)) + z - np.log(y) - 1
         case L.Tweedie(power=p):

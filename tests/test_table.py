@@ -223,7 +223,7 @@ def test_threads_change_no_bit(loss, classes, penalty):
     assert np.array_equal(fits[0].coef_, fits[1].coef_)
 
 
-@pytest.mark.parametrize("loss", [*MARGINS, *REGRESSIONS[:2], *REGRESSIONS[3:]], ids=str)
+@pytest.mark.parametrize("loss", [*MARGINS, *REGRESSIONS[:2], *REGRESSIONS[3:9]], ids=str)
 def test_online_learners_approach_the_optimum(loss, tmp_path):
     X, y, _, _ = draw(loss, 500, 6)
     kind = rg.OnlineGLMClassifier if as_loss(loss).classifies else rg.OnlineGLMRegressor

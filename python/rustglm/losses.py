@@ -8,13 +8,14 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, xlogy
 
 from ._input.checks import Floats, fraction, non_negative, number, one_of, refuse_where
 from ._storage import Stored
 
 __all__ = [
     "Absolute",
+    "Binomial",
     "EpsilonInsensitive",
     "Gamma",
     "Hinge",
@@ -22,6 +23,7 @@ __all__ = [
     "Logistic",
     "Loss",
     "ModifiedHuber",
+    "NegativeBinomial",
     "Poisson",
     "QuadraticHinge",
     "Quantile",
@@ -31,6 +33,8 @@ __all__ = [
 ]
 
 _BY_NAME: dict[str, "Loss"] = {}
+#: Within these the negative binomial's formulas keep their digits.
+_THETA_RANGE = 1e-12, 1e15
 _Kind = TypeVar("_Kind", bound=type["Loss"])
 
 
@@ -53,6 +57,9 @@ class Loss(Stored):
     _is_quadratic: ClassVar[bool] = False
     #: Whether y must not be negative.
     _non_negative: ClassVar[bool] = False
+    #: Whether a classifier with this loss has probabilities, and takes only two classes.
+    _is_binary: ClassVar[bool] = False
+    _learns_online: ClassVar[bool] = True
 
     @property
     def _core(self) -> _CoreLoss:
@@ -67,6 +74,27 @@ class Loss(Stored):
     def _constrains_domain(self) -> bool:
         """Whether the loss is infinite for a negative z."""
         return False
+
+    @property
+    def _theta(self) -> float | None:
+        """What a fitted model reports as `theta_`."""
+        return None
+
+    @property
+    def _estimates_theta(self) -> bool:
+        return False
+
+    @property
+    def _boundary(self) -> float:
+        """The z at which a classifier's two classes tie."""
+        return 0.0
+
+    def _for_labels(self) -> "Loss":
+        """The form that a classifier fits."""
+        return self
+
+    def _log_odds(self, z: Floats) -> Floats:
+        return z
 
     def _saturated(self, y: Floats, weights: Floats) -> float:
         """The least weighted sum of tick's formula. The core's formula has this subtracted."""
@@ -183,6 +211,112 @@ class Poisson(_LogLink):
 
 
 @_named
+@dataclass(frozen=True)
+class Binomial(Loss):
+    """-y log(p) - (1 - y) log(1 - p), for a proportion y. Its trials go in `sample_weight`.
+
+    p is 1 / (1 + exp(-z)) with `link="logit"`, the normal distribution function with "probit", and
+    1 - exp(-exp(z)) with "cloglog". A classifier takes it too, for two classes.
+    """
+
+    name = "binomial"
+    _non_negative = True
+    _is_binary = True
+    _learns_online = False
+    link: str = "logit"
+
+    def __post_init__(self) -> None:
+        one_of(self.link, "link", ["logit", "probit", "cloglog"])
+
+    @property
+    def _core(self) -> _CoreLoss:
+        return _CoreLoss(self.link, {"labels": float(self.classifies)})
+
+    @property
+    def _boundary(self) -> float:
+        return float(np.log(np.log(2))) if self.link == "cloglog" else 0.0
+
+    def _for_labels(self) -> Loss:
+        return _BinomialLabels(self.link)
+
+    def _check_targets(self, y: Floats) -> Floats:
+        fault = "must be a proportion from 0 to 1, with the trials in sample_weight"
+        refuse_where((y < 0) | (y > 1), y, "y", fault)
+        return y
+
+    def _mean(self, z: Floats) -> Floats:
+        if self.link == "cloglog":
+            return np.asarray(-np.expm1(-np.exp(np.minimum(z, 700))))
+        return np.asarray(expit(z) if self.link == "logit" else ndtr(z))
+
+    def _log_odds(self, z: Floats) -> Floats:
+        if self.link == "cloglog":
+            rate = np.exp(np.clip(z, -700, 700))
+            return np.asarray(rate + np.log(-np.expm1(-rate)) + np.minimum(z + 700, 0))
+        return z if self.link == "logit" else np.asarray(log_ndtr(z) - log_ndtr(-z))
+
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        """The log-likelihood is this less the weighted sum of the core's loss."""
+        successes, failures = weights * y, weights * (1 - y)
+        ways = gammaln(weights + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+        return float(np.sum(ways + xlogy(successes, y) + xlogy(failures, 1 - y)))
+
+
+class _BinomialLabels(Binomial):
+    classifies = True
+
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        return 0.0
+
+
+@_named
+@dataclass(frozen=True)
+class NegativeBinomial(_LogLink):
+    """(y + theta) log(mean + theta) - y log(mean), for y >= 0 and the mean exp(z).
+
+    The variance is mean + mean^2 / `theta`, so an infinite theta is Poisson. None estimates it by
+    maximum likelihood. The fitted model has it as `theta_`.
+    """
+
+    name = "negative_binomial"
+    _learns_online = False
+    theta: float | None = None
+
+    def __post_init__(self) -> None:
+        theta, (least, most) = self.theta, _THETA_RANGE
+        real = isinstance(theta, Real) and not isinstance(theta, bool)
+        if theta is not None and not (real and (least <= theta <= most or theta == np.inf)):
+            raise ValueError(
+                f"theta must be None, infinity or a number from {least:g} to {most:g}; "
+                f"got {theta!r}"
+            )
+
+    @property
+    def _core(self) -> _CoreLoss:
+        if self.theta is None:
+            raise ValueError("theta cannot be estimated here; give NegativeBinomial a theta")
+        return Poisson()._core if self.theta == np.inf else super()._core
+
+    @property
+    def _theta(self) -> float | None:
+        return None if self.theta is None else float(self.theta)
+
+    @property
+    def _estimates_theta(self) -> bool:
+        return self.theta is None
+
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        """The log-likelihood is this less the weighted sum of the core's loss."""
+        theta, rows = self.theta, xlogy(y, y) - gammaln(y + 1)
+        if theta is None or theta == np.inf:
+            return float(weights @ (rows - y))
+        # log(gamma(y + theta) / gamma(theta)), in a form that keeps its digits for a large theta.
+        some = np.where(y > 0, y, 1)
+        rising = (gammaln(some) - betaln(some, theta)) * (y > 0)
+        return float(weights @ (rows + rising - xlogy(y, y + theta) - theta * np.log1p(y / theta)))
+
+
+@_named
 class Gamma(_LogLink):
     """y exp(-z) + z, for y > 0."""
 
@@ -269,10 +403,11 @@ class EpsilonInsensitive(_Kinked):
 
 def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
     """The object for a `loss` option. `classifies` says which kind it must be."""
-    found = _lookup(loss)
+    found = _lookup(loss)._for_labels() if classifies else _lookup(loss)
     if hasattr(found, "name") and classifies in (None, found.classifies):
         return found
-    names = [repr(name) for name, each in _BY_NAME.items() if classifies in (None, each.classifies)]
+    forms = [each._for_labels() if classifies else each for each in _BY_NAME.values()]
+    names = [repr(each.name) for each in forms if classifies in (None, each.classifies)]
     raise ValueError(
         f"loss must be one of {', '.join(names)}, or one of those from rustglm.losses; got {loss!r}"
     )
@@ -285,4 +420,5 @@ def _lookup(loss: Any) -> Loss:
 
 
 def _has_probabilities(estimator: Any) -> bool:
-    return _lookup(getattr(estimator, "_fitted_loss", estimator.loss))._is_log_odds
+    loss = _lookup(getattr(estimator, "_fitted_loss", estimator.loss))
+    return loss._is_log_odds or loss._is_binary

@@ -29,6 +29,11 @@ impl Pointwise for Gamma {
         [value, -ratio + 1.0, ratio]
     }
 
+    #[inline(always)]
+    fn information<S: Simd>(&self, _: Vector<S>, z: Vector<S>) -> Vector<S> {
+        splat(z.simd, 1.0)
+    }
+
     /// The gap is the divergence of 1 - t, which must not be negative, from the ratio.
     #[inline(always)]
     fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3] {

@@ -1,12 +1,17 @@
 //! Losses l(y, z) of a target and a linear prediction. Each is written less its infimum over z,
 //! so that it is never negative. None of them sees X.
 
+mod binomial;
+mod cloglog;
 mod gamma;
 mod heavy_tail;
 mod logistic;
+mod logit;
+mod negative_binomial;
 mod piecewise;
 mod poisson;
 mod poisson_identity;
+mod probit;
 mod smoothing;
 pub mod softmax;
 mod squared;
@@ -18,7 +23,9 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
+use binomial::Binomial;
 pub use heavy_tail::HeavyTail;
+use negative_binomial::NegativeBinomial;
 use piecewise::Piecewise;
 pub use smoothing::Smoothing;
 
@@ -31,14 +38,18 @@ type Build = fn(&[f64]) -> Arc<dyn Loss>;
 /// Each loss's name; its parameters' names, with typical values for the shared tests; and how to build it.
 const REGISTRY: &[(&str, &[Parameter], Build)] = &[
     ("absolute", &[], |_| Arc::new(Piecewise::absolute(0.0))),
+    ("cloglog", &[("labels", 0.0)], |p| Arc::new(Binomial::<cloglog::Cloglog>::new(p[0]))),
     ("epsilon_insensitive", &[("threshold", 0.7)], |p| Arc::new(Piecewise::absolute(p[0]))),
     ("gamma", &[], |_| Arc::new(gamma::Gamma)),
     ("hinge", &[], |_| Arc::new(Piecewise::hinge(1.0, 0.0))),
     ("huber", &[("threshold", 1.3)], |p| Arc::new(Piecewise::huber(p[0]))),
     ("logistic", &[], |_| Arc::new(logistic::Logistic)),
+    ("logit", &[("labels", 0.0)], |p| Arc::new(Binomial::<logit::Logit>::new(p[0]))),
     ("modified_huber", &[], |_| Arc::new(Piecewise::hinge(4.0, 0.5))),
+    ("negative_binomial", &[("theta", 1.7)], |p| Arc::new(NegativeBinomial { theta: p[0] })),
     ("poisson", &[], |_| Arc::new(poisson::Poisson)),
     ("poisson_identity", &[], |_| Arc::new(poisson_identity::PoissonIdentity)),
+    ("probit", &[("labels", 0.0)], |p| Arc::new(Binomial::<probit::Probit>::new(p[0]))),
     ("quadratic_hinge", &[], |_| Arc::new(Piecewise::hinge(f64::INFINITY, 1.0))),
     ("quantile", &[("quantile", 0.8)], |p| Arc::new(Piecewise::quantile(p[0]))),
     ("smoothed_hinge", &[("smoothness", 0.6)], |p| Arc::new(Piecewise::smoothed_hinge(p[0]))),
@@ -60,12 +71,16 @@ pub fn by_name(name: &str, parameters: &Parameters) -> Result<Arc<dyn Loss>> {
 }
 
 /// The function that takes the mean of y to the prediction z.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Link {
     Identity,
     Log,
     /// Of the probability (1 + mean) / 2, for y = -1 or +1.
     Logit,
+    Other {
+        apply: fn(f64) -> f64,
+        inverse: fn(f64) -> f64,
+    },
 }
 
 impl Link {
@@ -74,6 +89,7 @@ impl Link {
             Self::Identity => mean,
             Self::Log => mean.ln(),
             Self::Logit => 2.0 * mean.clamp(-1.0, 1.0).atanh(),
+            Self::Other { apply, .. } => apply(mean),
         }
     }
 
@@ -82,6 +98,7 @@ impl Link {
             Self::Identity => z,
             Self::Log => z.exp(),
             Self::Logit => (z / 2.0).tanh(),
+            Self::Other { inverse, .. } => inverse(z),
         }
     }
 }
@@ -194,6 +211,12 @@ trait Pointwise {
     /// l, l' and l'' in z.
     fn derivatives<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> [Vector<S>; 3];
 
+    /// The expected l'' at z, which is Fisher's information. Under a canonical link it is l''.
+    #[inline(always)]
+    fn information<S: Simd>(&self, y: Vector<S>, z: Vector<S>) -> Vector<S> {
+        self.derivatives(y, z)[2]
+    }
+
     /// l(z); the point t nearest to `dual` at which the conjugate l* is finite; and the
     /// Fenchel-Young gap l(z) + l*(t) - t z, which is zero at t = l'(z).
     ///
@@ -219,6 +242,9 @@ pub trait Blocks {
 
     /// Turns `z` into l', and writes l and l''.
     fn derivatives(&self, y: &[f64], z: &mut [f64], value: &mut [f64], curvature: &mut [f64]);
+
+    /// Turns `z` into the expected l'', which is Fisher's information for a dispersion of 1.
+    fn information(&self, y: &[f64], z: &mut [f64]);
 
     /// Turns `z` into l, moves `dual` into the conjugate's domain, and writes the Fenchel-Young gap.
     fn fenchel(&self, y: &[f64], z: &mut [f64], dual: &mut [f64], gap: &mut [f64]);
@@ -259,6 +285,13 @@ impl<P: Pointwise> Blocks for P {
             store_partial(found[0], value, at);
             store_partial(found[1], z, at);
             store_partial(found[2], curvature, at);
+        })
+    }
+
+    fn information(&self, y: &[f64], z: &mut [f64]) {
+        vectorised!(simd => for at in (0..z.len()).step_by(LANES) {
+            let found = Pointwise::information(self, load_padded(simd, y, at), load_padded(simd, z, at));
+            store_partial(found, z, at);
         })
     }
 

@@ -56,6 +56,11 @@ impl Pointwise for PoissonIdentity {
         [outside.select(splat(z.simd, f64::INFINITY), value), -y / mean + 1.0, y / mean / mean]
     }
 
+    #[inline(always)]
+    fn information<S: Simd>(&self, _: Vector<S>, z: Vector<S>) -> Vector<S> {
+        splat(z.simd, 1.0) / z.max(1e-100)
+    }
+
     /// l*(t) = -y ln(1 - t), for t <= 1.
     #[inline(always)]
     fn fenchel<S: Simd>(&self, y: Vector<S>, z: Vector<S>, dual: Vector<S>) -> [Vector<S>; 3] {

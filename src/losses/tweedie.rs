@@ -54,6 +54,11 @@ impl Pointwise for Tweedie {
         [value, rising - falling, rising.mul_add(self.a, falling * self.b)]
     }
 
+    #[inline(always)]
+    fn information<S: Simd>(&self, _: Vector<S>, z: Vector<S>) -> Vector<S> {
+        exp(clamped_log_mean(z) * self.a)
+    }
+
     /// l* has no closed form. Any split of t between the two terms bounds it, and the split by their
     /// curvatures is exact to second order.
     #[inline(always)]

@@ -54,7 +54,7 @@ impl Config {
     ) -> Result<Self> {
         let loss = losses::by_name(&loss_name.0, &loss_name.1)?;
         Ok(Self {
-            starts_at_target: loss.link() == Link::Log && !loss.is_of_counts(),
+            starts_at_target: matches!(loss.link(), Link::Log) && !loss.is_of_counts(),
             loss_name,
             rule,
             step,

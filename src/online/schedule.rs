@@ -60,7 +60,7 @@ impl Schedule {
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
-            let most = if config.link == Link::Log {
+            let most = if matches!(config.link, Link::Log) {
                 100.0 * (1.0 + self.largest_target)
             } else {
                 LARGEST_SLOPE
@@ -75,8 +75,9 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                let robust =
-                    config.link == Link::Identity && !config.classifies && !config.quadratic;
+                let robust = matches!(config.link, Link::Identity)
+                    && !config.classifies
+                    && !config.quadratic;
                 self.slope_squares +=
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
@@ -112,7 +113,7 @@ impl Schedule {
             Some(_) if config.bounded_slope => 1.0,
             Some(_) => (sensitivity * update.curvature).max(1.0),
         };
-        if config.link == Link::Log {
+        if matches!(config.link, Link::Log) {
             // Under a log link, one row changes its own mean by at most a factor e.
             damping = damping.max(sensitivity * update.gradient.abs());
         }

@@ -111,7 +111,10 @@ impl<'a> HeldOut<'a> {
         }
         match self.metric {
             Metric::AbsoluteError => -self.mean(|i| error(i).abs()),
-            Metric::Accuracy => self.mean(|i| f64::from((z[i] > 0.0) == (self.targets[i] > 0.0))),
+            Metric::Accuracy => {
+                let boundary = loss.link().apply(0.0);
+                self.mean(|i| f64::from((z[i] > boundary) == (self.targets[i] > 0.0)))
+            }
             Metric::RocAuc => self.area_under_roc(&z),
             _ => {
                 // A mean that is not positive counts as a tiny one, so that scores stay finite.

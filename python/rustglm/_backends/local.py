@@ -34,6 +34,11 @@ class LocalProblem(Problem):
         """A copy with these fields of its `Dataset` changed."""
         return LocalProblem(self.data._replace(**fields), self.inputs)
 
+    def set_options(self, **fields: Any) -> None:
+        """Changes these options in place, and so for its cross-validation too."""
+        self.options = self.options._replace(**fields)
+        self.data = self.data._replace(options=self.options)
+
     def runtime(self, fits: int, bar: Progress) -> Runtime:
         threads = thread_count(self.options.n_jobs, self.data.work * fits)
         return bar.runtime(threads, fits * self.outputs.n_fits)

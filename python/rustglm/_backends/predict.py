@@ -57,5 +57,15 @@ def probabilities(z: Floats, classes: NDArray[Any], *, log: bool = False) -> Flo
     return out
 
 
+def margins(z: Floats, loss: str | Loss) -> Floats:
+    """Shifted, if need be, so that two classes tie at 0."""
+    boundary = _as_loss(loss)._boundary
+    return z - boundary if boundary else z
+
+
+def log_odds(z: Floats, loss: str | Loss) -> Floats:
+    return _as_loss(loss)._log_odds(z)
+
+
 def means(z: Floats, loss: str | Loss) -> Floats:
     return _as_loss(loss)._mean(z)

@@ -86,6 +86,7 @@ class LinearModel(Estimator):
             "gap_",
             "converged_",
             "n_iter_",
+            "theta_",
             "_fitted_loss",
             "_needs_offset",
             "_bound_offset",
@@ -128,6 +129,9 @@ class LinearModel(Estimator):
         validate_columns(self, X._meta if is_dask(X) else X, reset=True)
         self.n_features_in_ = coef.shape[-1]
         self._fitted_loss = problem.options.given_loss
+        vars(self).pop("theta_", None)
+        if (theta := problem.options.loss._theta) is not None:
+            self.theta_ = theta
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
         self.intercept_: Any = intercept
@@ -159,24 +163,27 @@ class Classifier(ClassifierMixin, LinearModel):
     @lazy_on_dask()
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The score of `classes_[1]`; with more than two classes, a column for each."""
-        return self._linear_prediction(X, offset)
+        return _predict.margins(self._linear_prediction(X, offset), self._fitted_loss)
 
     @lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The class of the highest score; the first in a tie."""
-        return _predict.labels(self._linear_prediction(X, offset), self.classes_)
+        z = _predict.margins(self._linear_prediction(X, offset), self._fitted_loss)
+        return _predict.labels(z, self.classes_)
 
     @available_if(_has_probabilities)
     @lazy_on_dask()
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, in the order of `classes_`."""
-        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_)
+        z = _predict.log_odds(self._linear_prediction(X, offset), self._fitted_loss)
+        return _predict.probabilities(z, self.classes_)
 
     @available_if(_has_probabilities)
     @lazy_on_dask()
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even where that is 0."""
-        return _predict.probabilities(self._linear_prediction(X, offset), self.classes_, log=True)
+        z = _predict.log_odds(self._linear_prediction(X, offset), self._fitted_loss)
+        return _predict.probabilities(z, self.classes_, log=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
@@ -184,7 +191,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self._multi_class
+        tags.classifier_tags.multi_class = self._multi_class and not _lookup(self.loss)._is_binary
         return tags
 
 

@@ -24,6 +24,7 @@ from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
 from .glm import GLMClassifier, GLMRegressor
 from .path import assemble_path
+from .theta import choose_theta
 
 
 def _results(
@@ -92,6 +93,8 @@ class _GLMCV(LinearModel):
             raise ValueError("selection='1se' needs at least two splits from cv")
         settle = isinstance(grids[0], AutoGrid) and self.alpha_min_ratio is None
         search = Search(cv, problem, penalties, grids, settle=settle)
+        if problem.options.loss._estimates_theta:
+            choose_theta(problem, cv, penalties, grids)
         with progress(self.verbose, problem.progress_unit) as bar:
             search.run(self._warm_start(problem), bar)
 
@@ -195,7 +198,8 @@ class GLMClassifierCV(_GLMCV, Classifier):
 class GLMRegressorCV(_GLMCV, Regressor):
     """`GLMRegressor`, with alpha and `l1_ratio` chosen by cross-validation.
 
-    The search's options and results are those of `GLMClassifierCV`.
+    The search's options and results are those of `GLMClassifierCV`. A negative binomial without a
+    theta gets one from a first search. The second holds it, as `theta_`, for every fold and alpha.
     """
 
     _plain = GLMRegressor

@@ -16,6 +16,7 @@ from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
+from .theta import fit_theta, warn_unless_settled
 
 
 def fit_one(
@@ -62,11 +63,19 @@ class _GLM(LinearModel):
         problem = self._problem(Inputs(X, y, sample_weight, offset))
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
+        thetas = []
+        if problem.options.loss._estimates_theta:
+            thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
+            start = thetas[0].point
         path, coef, intercept = fit_one(problem, penalty, alpha, start)
         self._set_model(X, problem, coef, intercept)
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
+        for fit in thetas:
+            self.n_iter_ += fit.n_iter
+            self.gap_ = self.gap_ if fit.is_settled else np.inf
         self.converged_ = self.gap_ <= problem.options.tol
         warn_unless_converged([path], problem)
+        warn_unless_settled(thetas, problem)
         return self
 
 
@@ -80,6 +89,7 @@ class GLMClassifier(_GLM, Classifier):
     loss : str, or an object from `rustglm.losses`
         "logistic", which is multinomial for more than two classes; or "hinge", "quadratic_hinge",
         "smoothed_hinge" or "modified_huber", which fit each class against the rest.
+        `Binomial("probit")` and `Binomial("cloglog")` take two classes.
     penalty : str, or an object from `rustglm.penalties`
         "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
         "slope" or "binarsity". The intercept is never penalised.
@@ -159,8 +169,8 @@ class GLMRegressor(_GLM, Regressor):
     Parameters
     ----------
     loss : str, or an object from `rustglm.losses`
-        "squared" (half the squared residual), "poisson", "gamma", "tweedie", "huber", "absolute",
-        "quantile" or "epsilon_insensitive".
+        "squared" (half the squared residual), "poisson", "negative_binomial", "binomial", "gamma",
+        "tweedie", "huber", "absolute", "quantile" or "epsilon_insensitive".
     alpha : float, optional
         The penalty's strength. It is 0 by default under "l2"; the other penalties need a value.
 
@@ -168,6 +178,8 @@ class GLMRegressor(_GLM, Regressor):
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : float
+    theta_ : float
+        Only for the negative binomial. It is infinite where there is no overdispersion.
     gap_, converged_, n_iter_
         As in `GLMClassifier`.
     """

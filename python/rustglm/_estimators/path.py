@@ -1,7 +1,7 @@
 """Regularisation paths."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,6 +25,7 @@ from .._storage import Saveable
 from ..losses import Loss, _has_probabilities
 from ..penalties import BlockPenalty
 from .convergence import warn_unless_converged
+from .theta import theta_path, warn_unless_settled
 
 
 def _check_names(X: Any, fitted: NDArray[np.object_] | None) -> None:
@@ -47,6 +48,7 @@ class GLMPath(Saveable):
     classes : ndarray, or None for a regression
     feature_names : ndarray of shape (n_features,), or None if X had none
     loss : str or Loss
+    thetas : ndarray of shape (n_alphas,) for the negative binomial, or else None
     """
 
     loss: str | Loss
@@ -60,14 +62,19 @@ class GLMPath(Saveable):
     feature_names: NDArray[np.object_] | None = field(repr=False)
     needs_offset: bool = field(repr=False)
     n_jobs: int | None = field(repr=False)
+    thetas: Floats | None = field(default=None, repr=False)
 
-    @lazy_on_dask(axis=1)
-    def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
+    def _linear_prediction(self, X: Any, offset: Any) -> Floats:
         _check_names(X, self.feature_names)
         check_offset(X, offset, needed=self.needs_offset)
         coefs = self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1])
         return _predict.class_scores(as_matrix(X), coefs, self.intercepts, offset, self.n_jobs)
+
+    @lazy_on_dask(axis=1)
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
+        z = self._linear_prediction(X, offset)
+        return z if self.classes is None else _predict.margins(z, self.loss)
 
     @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
@@ -82,7 +89,8 @@ class GLMPath(Saveable):
         """The classes' probabilities, of shape (n_alphas, n_samples, n_classes)."""
         if self.classes is None or not _has_probabilities(self):
             raise ValueError(f"loss={self.loss!r} gives no probabilities; use predict")
-        return _predict.probabilities(self.decision_function(X, offset), self.classes)
+        z = _predict.log_odds(self._linear_prediction(X, offset), self.loss)
+        return _predict.probabilities(z, self.classes)
 
 
 def assemble_path(
@@ -95,6 +103,7 @@ def assemble_path(
         for name in ("alphas", "intercepts", "gaps", "iterations")
     )
     coefs, intercepts = unflattened(problem, coefs, intercepts)
+    theta = problem.options.loss._theta
     return GLMPath(
         loss=problem.options.given_loss,
         alphas=alphas,
@@ -107,6 +116,7 @@ def assemble_path(
         feature_names=column_names(X),
         needs_offset=problem.needs_offset,
         n_jobs=problem.options.n_jobs,
+        thetas=None if theta is None else np.full(len(alphas), theta),
     )
 
 
@@ -157,6 +167,15 @@ def glm_path(
     (grid,), places = make_grids(
         GridOptions(alphas, alpha_min_ratio), [checked], problem, exact_count=True
     )
+    if problem.options.loss._estimates_theta:
+        pieces, coefs, fits = theta_path(problem, checked, grid, places.tolist())
+        warn_unless_converged(pieces, problem)
+        warn_unless_settled(fits, problem)
+        path = assemble_path(pieces, places, coefs, problem, X)
+        fits = [fits[k] for k in np.argsort(places)]
+        gaps = np.where([fit.is_settled for fit in fits], path.gaps, np.inf)
+        thetas = np.array([fit.theta for fit in fits])
+        return replace(path, thetas=thetas, gaps=gaps, converged=gaps <= tol)
     solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
     warn_unless_converged([solved], problem)
     return assemble_path([solved], places, coefs, problem, X)

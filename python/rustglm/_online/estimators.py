@@ -43,6 +43,9 @@ class _OnlineGLM(_Steps):
 
     def _settings(self) -> Settings:
         loss = self.loss
+        if not _as_loss(loss, self._classifies)._learns_online:
+            batch = "GLMClassifier" if self._classifies else "GLMRegressor"
+            raise ValueError(f"the online estimators do not take loss={loss!r}; use {batch}")
         if _as_loss(loss, self._classifies)._constrains_domain:
             raise ValueError(f"loss={loss!r} has no stable stochastic step; use GLMRegressor")
         name = one_of(self.penalty, "penalty", [*L1_RATIOS, *_BALLS])

@@ -45,7 +45,7 @@ def core_metric(scoring: object, options: FitOptions, n_outputs: int) -> str | N
         return None
     if scoring == "neg_log_loss" and loss.classifies and not loss._is_log_odds:
         return None
-    if scoring == f"neg_mean_{loss._core.name}_deviance":
+    if not loss._estimates_theta and scoring == f"neg_mean_{loss._core.name}_deviance":
         return "deviance"
     if not loss.classifies and scoring in _CLASSIFICATION_METRICS:
         raise ValueError(

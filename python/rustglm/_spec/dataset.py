@@ -50,6 +50,11 @@ class Dataset(NamedTuple):
 def outputs_of(loss: Loss, classes: NDArray[Any] | None) -> Outputs:
     if classes is None or len(classes) <= 2:
         return Outputs()
+    if loss._is_binary:
+        raise ValueError(
+            f"Only binary classification is supported with loss={loss.name!r}, but y has "
+            f"{len(classes)} classes; use loss='logistic'"
+        )
     return Outputs(len(classes), loss._is_log_odds)
 
 

@@ -27,6 +27,11 @@ class DaskProblem(PartitionedData, Problem):
             raise ValueError(f"loss={given!r} has a kink, and Dask input needs a smooth loss")
         if options.loss._constrains_domain and not options.fit_intercept:
             raise ValueError(f"on Dask, loss={given!r} needs fit_intercept=True")
+        if options.loss._estimates_theta:
+            raise ValueError(
+                f"on Dask, loss={given!r} cannot estimate theta; pass NegativeBinomial(theta), "
+                "with the theta_ of a fit on a sample"
+            )
         super().__init__(options, inputs)
 
     def scales(self) -> list[Scales]:
