@@ -8,9 +8,10 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, xlogy
+from scipy.special import betaln, gammaln, xlogy
 
 from ._input.checks import Floats, fraction, non_negative, number, one_of, refuse_where
+from ._links import LINKS
 from ._storage import Stored
 
 __all__ = [
@@ -89,6 +90,11 @@ class Loss(Stored):
         """The z at which a classifier's two classes tie."""
         return 0.0
 
+    @property
+    def _as_binomial(self) -> "Binomial | None":
+        """The same likelihood for proportions, if there is one."""
+        return None
+
     def _for_labels(self) -> "Loss":
         """The form that a classifier fits."""
         return self
@@ -133,6 +139,10 @@ class Logistic(_Margin):
 
     name = "logistic"
     _is_log_odds = True
+
+    @property
+    def _as_binomial(self) -> "Binomial":
+        return Binomial()
 
 
 @_named
@@ -226,7 +236,7 @@ class Binomial(Loss):
     link: str = "logit"
 
     def __post_init__(self) -> None:
-        one_of(self.link, "link", ["logit", "probit", "cloglog"])
+        one_of(self.link, "link", list(LINKS))
 
     @property
     def _core(self) -> _CoreLoss:
@@ -234,7 +244,11 @@ class Binomial(Loss):
 
     @property
     def _boundary(self) -> float:
-        return float(np.log(np.log(2))) if self.link == "cloglog" else 0.0
+        return LINKS[self.link].boundary
+
+    @property
+    def _as_binomial(self) -> "Binomial":
+        return Binomial(self.link)
 
     def _for_labels(self) -> Loss:
         return _BinomialLabels(self.link)
@@ -245,15 +259,13 @@ class Binomial(Loss):
         return y
 
     def _mean(self, z: Floats) -> Floats:
-        if self.link == "cloglog":
-            return np.asarray(-np.expm1(-np.exp(np.minimum(z, 700))))
-        return np.asarray(expit(z) if self.link == "logit" else ndtr(z))
+        return LINKS[self.link].mean(z)
 
     def _log_odds(self, z: Floats) -> Floats:
-        if self.link == "cloglog":
-            rate = np.exp(np.clip(z, -700, 700))
-            return np.asarray(rate + np.log(-np.expm1(-rate)) + np.minimum(z + 700, 0))
-        return z if self.link == "logit" else np.asarray(log_ndtr(z) - log_ndtr(-z))
+        return LINKS[self.link].log_odds(z)
+
+    def _log_information_slope(self, z: Floats) -> Floats:
+        return LINKS[self.link].log_information_slope(z)
 
     def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
         """The log-likelihood is this less the weighted sum of the core's loss."""

@@ -33,14 +33,17 @@ def _separation(recession: list[tuple[int, float]], problem: Problem) -> str:
         moves -= np.sort(moves, axis=0)[outputs // 2]
     sizes = np.abs(moves) * (np.abs(moves) > _LEAST_SHARE * np.abs(moves).max())
     if not sizes.any():
-        return "no minimiser exists, as every target with weight is 0"
+        limit = "0, or every one is 1" if problem.options.loss._is_binary else "0"
+        return f"no minimiser exists, as every target with weight is {limit}"
 
     def largest_first(sizes: np.ndarray) -> list[int]:
         return [int(k) for k in np.argsort(-sizes, kind="stable") if sizes[k] > 0]
 
     keys = problem.columns or range(d)
     columns = _listed("column", "columns", [keys[j] for j in largest_first(sizes.max(axis=0))])
-    if problem.classes is None:
+    if problem.classes is None and problem.options.loss._is_binary:
+        subject = "some or all targets of 0 or 1 are separable"
+    elif problem.classes is None:
         subject = "the zero targets are separable from the rest"
     elif outputs == 1:
         subject = "some or all rows of the two classes are separable"

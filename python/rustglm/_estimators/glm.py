@@ -16,6 +16,7 @@ from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
+from .firth import fit_firth, warn_unless_stationary
 from .theta import fit_theta, warn_unless_settled
 
 
@@ -35,9 +36,13 @@ class _GLM(LinearModel):
     def _alpha(self, problem: Problem) -> float:
         if self.alpha is not None:
             alpha = number(self.alpha, "alpha")
-            if self.penalty == "none" and alpha != 0:
-                raise ValueError("alpha has no effect with penalty='none'; leave it as None")
+            if self.penalty == "firth" or (self.penalty == "none" and alpha != 0):
+                raise ValueError(
+                    f"alpha has no effect with penalty={self.penalty!r}; leave it as None"
+                )
             return alpha
+        if self.penalty == "firth":
+            return 0.0
         if self.penalty != "none" and problem.classes is not None:
             return 1 / problem.total_weight
         if self.penalty not in ("none", "l2"):
@@ -63,6 +68,13 @@ class _GLM(LinearModel):
         problem = self._problem(Inputs(X, y, sample_weight, offset))
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
+        if self.penalty == "firth":
+            firth = fit_firth(problem, start)
+            self._set_model(X, problem, *firth.point)
+            self.n_iter_, self.gap_ = firth.n_iter, firth.gap
+            self.converged_ = self.gap_ <= problem.options.tol
+            warn_unless_stationary(firth, problem)
+            return self
         thetas = []
         if problem.options.loss._estimates_theta:
             thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
@@ -92,7 +104,8 @@ class GLMClassifier(_GLM, Classifier):
         `Binomial("probit")` and `Binomial("cloglog")` take two classes.
     penalty : str, or an object from `rustglm.penalties`
         "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
-        "slope" or "binarsity". The intercept is never penalised.
+        "slope" or "binarsity". The intercept is never penalised. "firth" is Jeffreys' penalty
+        on all of a logistic or binomial model, and takes no alpha.
     alpha : float, optional
         The penalty's strength; by default 1 over the total weight of the rows.
     l1_ratio : float, optional

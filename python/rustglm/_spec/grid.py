@@ -93,7 +93,9 @@ def make_grids(
 ) -> tuple[list[Grid], Places]:
     """Grids of one length for the core, and where each alpha stands in the user's order."""
     if any(penalty.l1_ratio is None and not penalty.blocks for penalty in penalties):
-        raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
+        raise ValueError(
+            "penalty='none' or 'firth' has no alpha to vary; use GLMClassifier or GLMRegressor"
+        )
     if not is_integer(options.alphas):
         alphas, places = _given_alphas(options)
         return [alphas] * len(penalties), places

@@ -138,7 +138,9 @@ def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
 def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
     """The name, the object if it has blocks, and the options that it honours."""
     if not (isinstance(penalty, BlockPenalty) and hasattr(penalty, "name")):
-        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME])
+        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME, "firth"])
+        if name == "firth":
+            return name, None, ()
         if name in L1_RATIOS:
             own = {"none": (), "elasticnet": ("penalty_factor", "l1_ratio")}
             return name, None, ("bounds", "standardize", *own.get(name, ("penalty_factor",)))
