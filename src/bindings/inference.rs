@@ -69,7 +69,7 @@ pub fn row_terms<'py>(
     let (view, (n, d)) = (data.view()?, data.matrix.shape);
     let at = point(&at, d)?;
     let work = |monitor: &Monitor| view.with_data(|data| inference::row_terms(&data, &at, monitor));
-    runtime.run(py, work)?.into_pyarray(py).reshape([n, 3])
+    runtime.run(py, work)?.into_pyarray(py).reshape([n, 4])
 }
 
 #[pyfunction]
