@@ -16,6 +16,7 @@ macro_rules! from_record {
 
 mod call;
 mod columns;
+mod effects;
 mod first_order;
 mod fit;
 mod inference;
@@ -40,6 +41,8 @@ mod core {
     use super::call::available_cores;
     #[pymodule_export]
     use super::columns::{column_densities, column_moments};
+    #[pymodule_export]
+    use super::effects::{demeaned, fit_absorbed};
     #[pymodule_export]
     use super::first_order::{
         Journal, hessian_norm, loss_values, model_gradient, model_loss, solve,

@@ -276,9 +276,16 @@ fn panel_of(data: &Data, factors: &[Factor]) -> Result<Panel> {
 }
 
 /// The solution at `alpha`, and each factor's effects in turn.
-pub fn fit(job: Job, data: Data, factors: &[Factor], spec: &PenaltySpec, alpha: f64) -> Result<(Solution, Vec<f64>)> {
+pub fn fit(
+    job: Job,
+    data: Data,
+    factors: &[Factor],
+    spec: &PenaltySpec,
+    alpha: f64,
+) -> Result<(Solution, Vec<f64>)> {
     let panel = &panel_of(&data, factors)?;
-    let penalty = spec.build(data.design.n_columns(), true, || Data { intercept: true, ..data }.moments())?;
+    let penalty =
+        spec.build(data.design.n_columns(), true, || Data { intercept: true, ..data }.moments())?;
     let within = Within::new(&data, panel, job.monitor)?;
     let (targets, weights) = (&panel.take(data.targets), &panel.take(data.weights));
     let mut z =
@@ -306,9 +313,14 @@ pub fn fit(job: Job, data: Data, factors: &[Factor], spec: &PenaltySpec, alpha: 
     Ok((Solution { intercept, ..solution }, effects))
 }
 
-/// The columns less their regression on the factors under `weights`; a row for each.
+/// The columns less their regression on the factors under `weights`; a row for each. And their rank.
 /// It has zeros in the rows that a level at its limit fits, and in a column that the effects span.
-pub fn demeaned(data: &Data, factors: &[Factor], weights: &[f64], monitor: &Monitor) -> Result<Array2<f64>> {
+pub fn demeaned(
+    data: &Data,
+    factors: &[Factor],
+    weights: &[f64],
+    monitor: &Monitor,
+) -> Result<(Array2<f64>, usize)> {
     let panel = &panel_of(data, factors)?;
     let (mut within, mut out) =
         (Within::new(data, panel, monitor)?, zeros(data.design.n_columns(), weights.len())?);
@@ -321,5 +333,5 @@ pub fn demeaned(data: &Data, factors: &[Factor], weights: &[f64], monitor: &Moni
     for (mut out, column) in out.rows_mut().into_iter().zip(within.columns()) {
         panel.rows.iter().zip(column).for_each(|(&row, &x)| out[row] = x);
     }
-    Ok(out)
+    Ok((out, panel.rank()))
 }

@@ -60,7 +60,10 @@ impl Panel {
     pub fn new(data: &Data, given: &[Factor]) -> Result<Self> {
         let (mut len, mut numbered) = (0, Vec::new());
         for &(codes, count) in given {
-            numbered.push((len..len + count, Vec::from_iter(codes.iter().map(|code| len as u32 + code))));
+            numbered.push((
+                len..len + count,
+                Vec::from_iter(codes.iter().map(|code| len as u32 + code)),
+            ));
             len += count;
         }
         numbered.sort_by_key(|own| std::cmp::Reverse(own.0.len()));
@@ -155,6 +158,47 @@ impl Panel {
                     .for_each(|out| *out += by * sum);
             }
         }
+    }
+
+    /// The levels that have rows, less one for each connected component that a factor forms with an
+    /// earlier one (Abowd, Creecy and Kramarz 2002). It is exact for two factors, and else an upper bound.
+    pub fn rank(&self) -> usize {
+        let (n_groups, count) = (self.n_groups(), self.factors.len());
+        let used = self.by_level(&vec![1.0; self.cells.len() - 1]);
+        let used = [used.groups, used.others].concat();
+        // The edges of a spanning forest between two factors, which count the rank of that pair.
+        let forest = |first: usize, second: usize| {
+            let (mut parents, mut edges) = (Vec::from_iter(0..used.len()), 0);
+            for group in 0..n_groups {
+                for others in self.cells_of(group).map(|cell| self.others_of(cell)) {
+                    let [a, b] = [first, second].map(|factor| {
+                        let mut at = if factor == 0 {
+                            group
+                        } else {
+                            n_groups + others[factor - 1] as usize
+                        };
+                        while parents[at] != at {
+                            (parents[at], at) = (parents[parents[at]], parents[parents[at]]);
+                        }
+                        at
+                    });
+                    edges += usize::from(a != b);
+                    parents[a.min(b)] = a.max(b);
+                }
+            }
+            edges
+        };
+        let size = |factor: usize| {
+            let levels = &self.factors[factor];
+            let start = match factor {
+                0 => 0,
+                _ if levels.start < self.factors[0].start => levels.start + n_groups,
+                _ => levels.start,
+            };
+            used[start..][..levels.len()].iter().filter(|&&cells| cells > 0.0).count()
+        };
+        let added = |second| (0..second).map(|first| forest(first, second) - size(first)).min();
+        (0..count).map(|factor| added(factor).unwrap_or_else(|| size(0))).sum()
     }
 
     pub fn take(&self, values: &[f64]) -> Vec<f64> {
