@@ -8,6 +8,7 @@ from ._core import __version__
 from ._estimators.cv import GLMClassifierCV, GLMRegressorCV
 from ._estimators.glm import GLMClassifier, GLMRegressor
 from ._estimators.path import GLMPath, glm_path
+from ._estimators.reports import compare
 from ._online.curve import LearningCurve, online_learning_curve
 from ._online.estimators import (
     OnlineGLMClassifier,
@@ -32,6 +33,7 @@ __all__ = [
     "OnlineSVMClassifier",
     "OnlineSearchCV",
     "__version__",
+    "compare",
     "glm_path",
     "io",
     "load",

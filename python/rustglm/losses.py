@@ -46,6 +46,13 @@ class _CoreLoss(NamedTuple):
     parameters: dict[str, float]
 
 
+class _Observations(NamedTuple):
+    size: float
+    total_weight: float
+    #: The sum of the logarithms of their precisions.
+    log_precision: float
+
+
 @dataclass(frozen=True)
 class Loss(Stored):
     """What Python knows of a loss. Its formulas are in the core."""
@@ -61,6 +68,13 @@ class Loss(Stored):
     #: Whether a classifier with this loss has probabilities, and takes only two classes.
     _is_binary: ClassVar[bool] = False
     _learns_online: ClassVar[bool] = True
+    #: Whether it is half the deviance of an exponential family, and so has standard errors.
+    _is_likelihood: ClassVar[bool] = False
+    #: Whether that family has a dispersion to estimate.
+    _has_dispersion: ClassVar[bool] = False
+    _weights_are_trials: ClassVar[bool] = False
+    #: Whether y is a count as a rule, and so has few distinct values.
+    _is_of_counts: ClassVar[bool] = False
 
     @property
     def _core(self) -> _CoreLoss:
@@ -106,6 +120,14 @@ class Loss(Stored):
         """The least weighted sum of tick's formula. The core's formula has this subtracted."""
         return 0.0
 
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        """The part of the log-likelihood that depends on neither the fit nor a dispersion."""
+        return 0.0
+
+    def _log_likelihood(self, deviance: float, rows: "_Observations") -> float | None:
+        """The rest of it, with a dispersion as R's `logLik` takes it. None without a formula."""
+        return None if self._has_dispersion else -deviance / 2
+
     def _check_targets(self, y: Floats) -> Floats:
         return non_negative(y, "y") if self._non_negative else y
 
@@ -122,6 +144,7 @@ class _Kinked(Loss):
 
 
 class _LogLink(Loss):
+    _is_likelihood = True
     _non_negative = True
 
     def _mean(self, z: Floats) -> Floats:
@@ -138,6 +161,7 @@ class Logistic(_Margin):
     """log(1 + exp(-m)). With more than two classes, the multinomial loss."""
 
     name = "logistic"
+    _is_likelihood = True
     _is_log_odds = True
 
     @property
@@ -188,6 +212,12 @@ class Squared(Loss):
 
     name = "squared"
     _is_quadratic = True
+    _is_likelihood = True
+    _has_dispersion = True
+
+    def _log_likelihood(self, deviance: float, rows: _Observations) -> float:
+        spread = xlogy(rows.size, 2 * np.pi * np.e * deviance / rows.size)
+        return float(rows.log_precision - spread) / 2
 
 
 @_named
@@ -200,6 +230,7 @@ class Poisson(_LogLink):
     """
 
     name = "poisson"
+    _is_of_counts = True
     link: str = "log"
 
     def __post_init__(self) -> None:
@@ -216,6 +247,9 @@ class Poisson(_LogLink):
     def _saturated(self, y: Floats, weights: Floats) -> float:
         return float(weights @ (y - xlogy(y, y)))
 
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        return float((weights * (xlogy(y, y) - y - gammaln(y + 1))).sum())
+
     def _mean(self, z: Floats) -> Floats:
         return z if self.link == "identity" else np.exp(z)
 
@@ -230,6 +264,8 @@ class Binomial(Loss):
     """
 
     name = "binomial"
+    _is_likelihood = True
+    _weights_are_trials = True
     _non_negative = True
     _is_binary = True
     _learns_online = False
@@ -268,7 +304,6 @@ class Binomial(Loss):
         return LINKS[self.link].log_information_slope(z)
 
     def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
-        """The log-likelihood is this less the weighted sum of the core's loss."""
         successes, failures = weights * y, weights * (1 - y)
         ways = gammaln(weights + 1) - gammaln(successes + 1) - gammaln(failures + 1)
         return float(np.sum(ways + xlogy(successes, y) + xlogy(failures, 1 - y)))
@@ -276,6 +311,7 @@ class Binomial(Loss):
 
 class _BinomialLabels(Binomial):
     classifies = True
+    _weights_are_trials = False
 
     def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
         return 0.0
@@ -291,6 +327,7 @@ class NegativeBinomial(_LogLink):
     """
 
     name = "negative_binomial"
+    _is_of_counts = True
     _learns_online = False
     theta: float | None = None
 
@@ -318,14 +355,14 @@ class NegativeBinomial(_LogLink):
         return self.theta is None
 
     def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
-        """The log-likelihood is this less the weighted sum of the core's loss."""
         theta, rows = self.theta, xlogy(y, y) - gammaln(y + 1)
         if theta is None or theta == np.inf:
-            return float(weights @ (rows - y))
+            return float((weights * (rows - y)).sum())
         # log(gamma(y + theta) / gamma(theta)), in a form that keeps its digits for a large theta.
         some = np.where(y > 0, y, 1)
         rising = (gammaln(some) - betaln(some, theta)) * (y > 0)
-        return float(weights @ (rows + rising - xlogy(y, y + theta) - theta * np.log1p(y / theta)))
+        rows += rising - xlogy(y, y + theta) - theta * np.log1p(y / theta)
+        return float((weights * rows).sum())
 
 
 @_named
@@ -333,6 +370,20 @@ class Gamma(_LogLink):
     """y exp(-z) + z, for y > 0."""
 
     name = "gamma"
+    _has_dispersion = True
+
+    def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        return -float((weights * np.log(y)).sum())
+
+    def _log_likelihood(self, deviance: float, rows: _Observations) -> float:
+        if deviance == 0:
+            return np.inf
+        shape = rows.total_weight / deviance
+        each = shape * (np.log(shape) - 1) - gammaln(shape)
+        if shape > 1e6:
+            # Stirling's series, where those terms cancel.
+            each = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+        return float(rows.total_weight * (each - 0.5))
 
     def _check_targets(self, y: Floats) -> Floats:
         refuse_where(y <= 0, y, "y", "must be positive")
@@ -348,6 +399,7 @@ class Tweedie(_LogLink):
     """
 
     name = "tweedie"
+    _has_dispersion = True
     power: float = 1.5
 
     def __post_init__(self) -> None:

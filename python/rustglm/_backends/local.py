@@ -15,7 +15,7 @@ from .._selection.splits import fold_count, make_splits, repeats
 from .._spec.coefficients import point_at
 from .._spec.dataset import Dataset, make_dataset
 from .._spec.options import CVOptions, FitOptions
-from .._spec.problem import CrossValidation, MakeModel, Problem
+from .._spec.problem import CrossValidation, MakeModel, Problem, RowWork
 from .._spec.records import Candidate, Destination, Grid, Penalty, Point
 from .._spec.runtime import Progress, Runtime, thread_count
 from .._spec.scales import Scales, measure_scales
@@ -55,6 +55,10 @@ class LocalProblem(Problem):
         self, penalty: Penalty, grid: Grid, start: Point | None, out: Destination, bar: Progress
     ) -> _core.Path:
         return _core.fit_path(self.data, penalty, grid, start, out, self.runtime(grid.size, bar))
+
+    def sum_rows(self, work: RowWork, arguments: Any) -> list[Any]:
+        runtime = Runtime(thread_count(self.options.n_jobs, self.data.work))
+        return work(self.data, arguments, runtime)
 
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel

@@ -25,7 +25,7 @@ from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
 from .glm import GLMClassifier, GLMRegressor
 from .path import assemble_path
-from .terms import TermModel
+from .reports import Reporting
 from .theta import choose_theta
 
 
@@ -44,7 +44,7 @@ def _results(
     }
 
 
-class _GLMCV(TermModel):
+class _GLMCV(Reporting):
     _schema = Schema(
         ("alpha_", "alpha_best_", "alpha_1se_", "alphas_", "l1_ratio_", "path_", "cv_results_")
     )
@@ -66,7 +66,8 @@ class _GLMCV(TermModel):
     ) -> LinearModel:
         """The plain estimator that holds one of a fold's solutions, for a scorer."""
         model = self._plain()
-        model._store_parameters({name: getattr(self, name, alpha) for name in vars(model)})
+        shared = vars(model).keys() & vars(self).keys()
+        model._store_parameters({name: getattr(self, name) for name in shared} | {"alpha": alpha})
         model.l1_ratio = None if self.l1_ratio is None else penalty.mix
         model._set_model(X, problem, *unflattened(problem, *point))
         model._bound_offset = offsets

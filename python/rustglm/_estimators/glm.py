@@ -5,6 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
+from .._inference.measure import UNCONVERGED, measure
+from .._inference.options import PENALISED, read_request
 from .._input.checks import Floats, number
 from .._input.rows import Inputs
 from .._input.tables import collected
@@ -13,12 +15,13 @@ from .._spec.options import PenaltyOptions, is_zero, read_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
+from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
 from .base import Classifier, Regressor
 from .convergence import warn_unless_converged
 from .firth import fit_firth, warn_unless_stationary
-from .terms import TermModel
+from .reports import Reporting
 from .theta import fit_theta, warn_unless_settled
 
 
@@ -32,7 +35,11 @@ def fit_one(
     return path, *unflattened(problem, coefs[0], path.intercepts[0])
 
 
-class _GLM(TermModel):
+_OF_AN_OLD_FIT = "the model was fitted by a release that kept no statistics; fit it again"
+
+
+class _GLM(Reporting):
+    _schema = Schema(added={"_statistics": _OF_AN_OLD_FIT})
     alpha: float | None
 
     def _alpha(self, problem: Problem) -> float:
@@ -54,7 +61,14 @@ class _GLM(TermModel):
             )
         return 0.0
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        clusters: Any = None,
+    ) -> Self:
         """Fits the model. After an error, an earlier fit is as it was.
 
         Parameters
@@ -67,6 +81,8 @@ class _GLM(TermModel):
         offset : array of shape (n_samples,), optional
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
+        clusters : one or two columns of labels, optional
+            Rows with one label may be correlated. The covariance is then R's ``sandwich::vcovCL``.
         """
         X, penalised = (
             collected(X),
@@ -75,9 +91,11 @@ class _GLM(TermModel):
         problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=penalised)
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
+        request = read_request(self, problem, (penalty, alpha), X, clusters)
         if self.penalty == "firth":
             firth = fit_firth(problem, start)
             self._set_model(X, problem, *firth.point)
+            self._statistics = PENALISED
             self.n_iter_, self.gap_ = firth.n_iter, firth.gap
             self.converged_ = self.gap_ <= problem.options.tol
             warn_unless_stationary(firth, problem)
@@ -87,7 +105,10 @@ class _GLM(TermModel):
             thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
             start = thetas[0].point
         path, coef, intercept = fit_one(problem, penalty, alpha, start)
+        is_settled = all(fit.is_settled for fit in thetas)
+        statistics = measure(problem, request, penalty, path, Point(coef, intercept))
         self._set_model(X, problem, coef, intercept)
+        self._statistics = statistics if is_settled else UNCONVERGED
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         for fit in thetas:
             self.n_iter_ += fit.n_iter
@@ -139,6 +160,12 @@ class GLMClassifier(_GLM, Classifier):
         without an intercept). X is not copied, and `coef_` is on its scale.
     class_weight : "balanced" or dict, optional
         Multiplies the sample weights. "balanced" gives every class the same total.
+    covariance : {"auto", "classical", "quasi", "HC0", "HC1", "HC2", "HC3"} or None
+        That of `summary`. "auto" is classical for an unpenalised likelihood of up to 2,000
+        coefficients, and else None, which computes no statistics. See docs/inference.md.
+    weight_kind : {"frequency", "precision"}, optional
+        Whether a weight counts copies of its row, or divides its variance as in R. It is needed
+        only for the statistics in which the two differ.
     solver : {"auto"}
     tol : float
         The largest `gap_` that counts as converged.
@@ -167,6 +194,8 @@ class GLMClassifier(_GLM, Classifier):
     converged_ : bool
         Whether ``gap_ <= tol``. If not, `fit` warns and gives the cause.
     n_iter_ : int
+    covariance_, deviance_, null_deviance_, dispersion_, loglik_, aic_, bic_
+        Of an unpenalised fit, as R gives them.
     """
 
     def __init__(
@@ -185,6 +214,8 @@ class GLMClassifier(_GLM, Classifier):
         fit_intercept: bool = True,
         standardize: bool = False,
         class_weight: Any = None,
+        covariance: str | None = "auto",
+        weight_kind: str | None = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int = 200,
@@ -216,7 +247,7 @@ class GLMRegressor(_GLM, Regressor):
     intercept_ : float
     theta_ : float
         Only for the negative binomial. It is infinite where there is no overdispersion.
-    coef_names_, coef_terms_, selected_terms_, gap_, converged_, n_iter_
+    coef_names_, coef_terms_, selected_terms_, gap_, converged_, n_iter_, covariance_ and the rest
         As in `GLMClassifier`.
     """
 
@@ -235,6 +266,8 @@ class GLMRegressor(_GLM, Regressor):
         bounds: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
+        covariance: str | None = "auto",
+        weight_kind: str | None = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int = 200,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -11,19 +11,22 @@ from sklearn.utils.validation import check_is_fitted
 from .._backends import predict as _predict
 from .._inference import predictions
 from .._inference.comparison import Comparison, compared
+from .._inference.levels import levels_of
 from .._inference.options import PENALISED
 from .._inference.record import MissingStatistic, Statistics, UnchosenWeights
 from .._inference.summary import Estimates, Summary
 from .._input.checks import Floats, fraction, is_dask, one_of, refuse_dask, refuse_where
-from .._input.matrices import as_matrix
+from .._input.frames import check_aligned
 from .._input.rows import read_rows
+from .._input.tables import collected
 from .._spec.dataset import make_dataset
 from .._spec.options import FitOptions
-from ..losses import _as_loss, _has_probabilities
-from .base import LinearModel
+from .._terms.predicting import read_design
+from ..losses import NegativeBinomial, _as_loss, _has_probabilities
+from .terms import TermModel
 
 
-class Reporting(LinearModel):
+class Reporting(TermModel):
     fit_intercept: bool
     #: Or why there are none.
     _statistics: Statistics | str = PENALISED
@@ -71,14 +74,13 @@ class Reporting(LinearModel):
 
     def _estimates(self) -> Estimates:
         check_is_fitted(self)
-        names = list(getattr(self, "feature_names_in_", ()))
-        names = names or [f"x{j}" for j in range(self.coef_.shape[-1])]
-        statistics, intercept = self._statistics, np.atleast_1d(self.intercept_)
-        has_intercept = (
-            self.fit_intercept or intercept.any()
-            if isinstance(statistics, str)
-            else statistics.has_intercept
-        )
+        encoding, intercept = self._encoding, np.atleast_1d(self.intercept_)
+        if isinstance(self._statistics, Statistics):
+            has_intercept = self._statistics.has_intercept
+        else:
+            has_intercept = intercept.any() or (
+                encoding.intercept if encoding else self.fit_intercept
+            )
         classes = getattr(self, "classes_", np.empty(0)).tolist()
         title = f"{type(self).__name__}, {self._fitted_loss} loss"
         if len(classes) == 2:
@@ -86,7 +88,9 @@ class Reporting(LinearModel):
         if hasattr(self, "theta_"):
             title += f", theta {self.theta_:.6g}"
         intercepts = intercept if has_intercept else None
-        return Estimates(title, names, names, self.coef_, intercepts, classes)
+        names, terms = self.coef_names_.tolist(), self.coef_terms_.tolist()
+        levels = partial(levels_of, encoding)
+        return Estimates(title, names, terms, self.coef_, intercepts, classes, levels)
 
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The table of coefficients. It prints as text and HTML, and holds pandas frames.
@@ -104,7 +108,9 @@ class Reporting(LinearModel):
         """For a classifier, the probabilities of `classes_[1]`."""
         if not self._classifies:
             return _predict.means(z, self._fitted_loss)
-        return _predict.probabilities(z, self.classes_)[..., 1]
+        return _predict.probabilities(_predict.log_odds(z, self._fitted_loss), self.classes_)[
+            ..., 1
+        ]
 
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Floats:
         """The lower and upper confidence limits of each row's mean, of shape (n_samples, 2).
@@ -116,31 +122,43 @@ class Reporting(LinearModel):
         if is_dask(X):
             from .._backends.dask.predict import lazily
 
-            return lazily(partial(_interval, copy(self), level), X, offset, 0)  # type: ignore[no-any-return]
-        z = self._linear_prediction(X, offset)
-        widths = predictions.half_widths(statistics, as_matrix(X), level, self.n_jobs)
+            return cast(Floats, lazily(partial(_interval, copy(self), level), X, offset, 0))
+        z = self._linear_prediction(X := collected(X), offset)
+        matrix = read_design(self._encoding, X)[0]
+        widths = predictions.half_widths(statistics, matrix, level, self.n_jobs)
         with np.errstate(over="ignore", under="ignore"):
             return np.column_stack([self._means(z - widths), self._means(z + widths)])
 
     def residuals(
-        self, X: Any, y: Any, kind: str = "deviance", sample_weight: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        kind: str = "deviance",
+        sample_weight: Any = None,
+        offset: Any = None,
     ) -> Floats:
         """Each row's residual. A classifier's y counts as 1 for `classes_[1]`, and else as 0.
 
         `kind` is "response" (y less its mean), "pearson" or "deviance". The last two grow with the
-        square root of `sample_weight`, and need a loss that is a likelihood.
+        square root of `sample_weight`, and need a loss that is a likelihood. Without y, the
+        formula's left side gives it.
         """
         one_of(kind, "kind", predictions.RESIDUALS)
         refuse_dask(X, "X")
+        X, y, *_ = self._scored(X, y, sample_weight, offset)
         z, classes = self._linear_prediction(X, offset), getattr(self, "classes_", None)
         loss = _as_loss(self._fitted_loss, self._classifies)
+        loss = NegativeBinomial(self.theta_) if loss._estimates_theta else loss
         if z.ndim > 1 or (self._classifies and not _has_probabilities(self)):
             raise ValueError("residuals need one mean a row: a regressor, or two probabilities")
-        rows = read_rows(X, y, sample_weight, offset)
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        if y is None:
+            raise ValueError("residuals need y, as the model has no formula with a left side")
+        rows = read_rows(predictions.without_columns(len(z)), y, sample_weight)
         if classes is not None:
             unknown = (rows.y != classes[0]) & (rows.y != classes[1])
             refuse_where(unknown, rows.y, "y", f"must be one of {classes.tolist()}")
-        data = make_dataset(FitOptions(loss, loss, n_jobs=self.n_jobs), rows, classes)
+        data = make_dataset(FitOptions(loss, loss, n_jobs=self.n_jobs), rows, classes, z)
         if kind == "response":
             return (data.targets if classes is None else data.targets > 0) - self._means(z)
         if not loss._is_likelihood:
@@ -148,7 +166,7 @@ class Reporting(LinearModel):
                 f"kind={kind!r} needs a likelihood, which loss={self._fitted_loss!r} is not; use "
                 "kind='response'"
             )
-        return predictions.scaled_residuals(data, z, kind)
+        return predictions.scaled_residuals(data, kind)
 
     def _named_coefficients(self) -> str:
         if not hasattr(self, "coef_"):

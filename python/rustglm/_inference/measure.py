@@ -9,6 +9,7 @@ from .._input.checks import Floats, Indices
 from .._input.clusters import crossed
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
+from ..losses import _lookup
 from . import sums
 from .identification import Information, aliased, held_coefficients
 from .options import Request
@@ -20,6 +21,7 @@ _CLOSE_ENOUGH = 1e-6
 #: Under a domain constraint, a mean below this share of y's is at the edge.
 _EDGE = 1e-5
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+UNCONVERGED = "the fit did not converge, so it has no statistics; its warning says what to change"
 
 
 def measure(
@@ -30,7 +32,7 @@ def measure(
         return request
     stop = path.stops[0]
     if stop not in ("converged", "no_minimiser") and not path.gaps[0] <= _CLOSE_ENOUGH:
-        return "the fit did not converge, so it has no statistics; its warning says what to change"
+        return UNCONVERGED
     try:
         return _measured(problem, request, penalty, path, point)
     except (ValueError, MemoryError) as error:
@@ -46,8 +48,7 @@ def _null_loss(problem: Problem, path: _core.Path) -> float:
         # Only a loss with a domain comes here, and a mean of 0 cannot give a count.
         return np.inf
     nothing = Penalty(0.0, np.full(problem.shape[1], np.inf))
-    tight = problem.with_tol(1e-10)
-    return solve_path(tight, nothing, np.ones(1), [0], None, 0)[0].objectives[0]
+    return solve_path(problem, nothing, np.ones(1), [0], None, 0)[0].objectives[0]
 
 
 def _measured(
@@ -57,10 +58,11 @@ def _measured(
     by_rows = request.kind.startswith("HC") and not request.clusters
     # The solver's Gram matrix is about the means, which a sparse pass cannot subtract.
     known = None if by_rows else path.gram()
-    found = problem.sum_rows(sums.likelihood, (point, known is None, problem.shared_centres))
+    shared = problem.partitioning
+    found = problem.sum_rows(sums.likelihood, (point, known is None, shared and shared.centres))
     deviance, pearson, *signature, n_rows, constant, uneven, logs, gram, centres, precision = found
-    if problem.shared_centres is not None:
-        gram, centres, precision = np.array(gram), problem.shared_centres, problem.precision
+    if shared is not None:
+        gram, (centres, precision) = np.array(gram), shared
     gram, centres = known or (gram, centres)
 
     at, held = At(point, centres), held_coefficients(penalty, point.coef)
@@ -79,7 +81,8 @@ def _measured(
     basis = factors.basis
     basis /= math.sqrt(total)
     statistics = Statistics(
-        loss=options.loss,
+        # The form of a loss that a classifier fits has no public name to be stored under.
+        loss=_lookup(options.given_loss) if options.loss.classifies else options.loss,
         kind=request.kind,
         weight_kind=request.weight_kind or (None if uneven else "precision"),
         has_intercept=options.fit_intercept,
@@ -92,10 +95,11 @@ def _measured(
         constant=constant,
         log_weights=logs,
         # A row's place is known only in memory.
-        signature=signature if problem.is_local else signature[:-1],
+        signature=signature if shared is None else signature[:-1],
         basis=basis,
         null=factors.null,
         marks=marks | dict.fromkeys(held, AT_BOUND),
+        family_parameters=request.family_parameters,
     )
     if options.loss._constrains_domain and _is_at_edge(problem, at, signature[0]):
         statistics.fault = (

@@ -1,4 +1,4 @@
-"""Which statistics a fit is to have. It is decided before the fit, so that a fault costs no time."""
+"""Which statistics a fit is to have. It is decided first, so that a fault costs no fit."""
 
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ KINDS = ("auto", "classical", "quasi", "HC0", "HC1", "HC2", "HC3")
 MOST_AUTOMATIC = 2000
 
 PENALISED = (
-    "the fit is penalised, which biases its estimates, so it has no standard errors, tests or "
-    "likelihood; fit with penalty='none' to get them"
+    "the fit is penalised, so the usual standard errors, tests and criteria do not hold; fit with "
+    "penalty='none' to get them"
 )
 
 
@@ -26,6 +26,8 @@ class Request(NamedTuple):
     clusters: list[Indices]
     #: If so, a fault in the statistics must not fail the fit.
     is_automatic: bool
+    #: As in `Statistics`.
+    family_parameters: int
 
 
 def _is_penalised(penalty: Penalty, alpha: float) -> bool:
@@ -71,7 +73,7 @@ def read_request(
         raise ValueError(f"covariance must be None or one of {str(KINDS)[1:-1]}; got {kind!r}")
     if weight_kind is not None:
         one_of(weight_kind, "weight_kind", WEIGHT_KINDS)
-    obstacle = _obstacle(problem, *fit)
+    obstacle = PENALISED if estimator.penalty == "firth" else _obstacle(problem, *fit)
     if kind is None:
         obstacle = obstacle or "covariance=None computes no statistics; fit with covariance='auto'"
     if obstacle is not None:
@@ -85,11 +87,12 @@ def read_request(
         if weight_kind == "frequency":
             raise ValueError("weight_kind must not be 'frequency': binomial weights are trials")
         weight_kind = "precision"
+    extra = int(loss._estimates_theta)
     if clusters is None:
         if kind != "auto":
-            return Request(kind, weight_kind, [], False)
-        return _too_large(problem) or Request("classical", weight_kind, [], True)
-    if not problem.is_local:
+            return Request(kind, weight_kind, [], False, extra)
+        return _too_large(problem) or Request("classical", weight_kind, [], True, extra)
+    if problem.partitioning is not None:
         raise ValueError(
             "clusters cannot be used with Dask input, as a cluster may span partitions; use "
             "covariance='HC0' to 'HC3', or call compute() first"
@@ -99,4 +102,4 @@ def read_request(
     if kind == "auto":
         # As in vcovCL, for lm and for glm.
         kind = "HC1" if loss._is_quadratic else "HC0"
-    return Request(kind, weight_kind, cluster_codes(clusters, X, problem.shape[0]), False)
+    return Request(kind, weight_kind, cluster_codes(clusters, X, problem.shape[0]), False, extra)

@@ -7,7 +7,7 @@ from .._input.checks import Floats
 from .._input.matrices import Matrix
 from .._spec.dataset import Dataset
 from .._spec.records import Point
-from .._spec.runtime import Runtime, thread_count
+from .._spec.runtime import ONE_THREAD, Runtime, thread_count
 from .distributions import quantile
 from .record import Statistics
 
@@ -27,13 +27,14 @@ def half_widths(statistics: Statistics, matrix: Matrix, level: float, n_jobs: in
     return quantile(level, df) * np.sqrt(variances)
 
 
-def scaled_residuals(data: Dataset, point: Point, kind: str) -> Floats:
-    """Pearson's or the deviance's. Their squares add up to that statistic."""
-    runtime = Runtime(thread_count(data.options.n_jobs, data.work // 10))
-    values, slopes, information, _ = _core.row_terms(data, point, runtime).T
-    if not np.isfinite(slopes).all():
-        # This names a NaN in X.
-        _core.predict(data.matrix, point.coef[np.newaxis], np.empty((1, len(slopes))), runtime)
+def without_columns(n_rows: int) -> Matrix:
+    """An X that adds nothing, for rows whose whole linear prediction is given as an offset."""
+    return Matrix(np.zeros((n_rows, 1)), (n_rows, 1))
+
+
+def scaled_residuals(data: Dataset, kind: str) -> Floats:
+    """Pearson's or the deviance's, at the offsets. Their squares add up to that statistic."""
+    values, slopes, information, _ = _core.row_terms(data, Point(np.zeros(1), 0.0), ONE_THREAD).T
     if kind == "pearson":
         unit = -slopes / np.sqrt(np.maximum(information, 1e-300))
     else:

@@ -1,4 +1,4 @@
-"""The statistics of a fit, whatever computed them. What follows from them is worked out on demand."""
+"""The statistics of a fit, whatever computed them. What follows is worked out on demand."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._input.checks import Floats
+from .._input.checks import Counts, Floats
 from .._storage import INTERNAL, Stored
-from ..losses import Loss
+from ..losses import Loss, _Observations
 
 ALIASED, SEPARATED, AT_BOUND, NO_VARIANCE = "aliased", "separated", "at a bound", "no variance"
 WEIGHT_KINDS = ("frequency", "precision")
@@ -23,8 +23,7 @@ class MissingStatistic(ValueError, AttributeError):
 
 
 class UnchosenWeights(MissingStatistic):
-    def __init__(self, subject: str) -> None:
-        super().__init__(subject)
+    """Its argument is the statistic."""
 
     def __str__(self) -> str:
         return (
@@ -55,7 +54,7 @@ class Statistics(Stored):
     null_deviance: float
     #: The sum of the squared Pearson residuals.
     pearson: float
-    #: From `Loss._likelihood_constant`, and the sum of the weights' logarithms.
+    #: From `Loss._saturated_log_likelihood`, and the sum of the weights' logarithms.
     constant: float
     log_weights: float
     #: Sums that tell these rows from others.
@@ -107,9 +106,6 @@ class Statistics(Stored):
             )
         return count - self.rank
 
-    def residual_df(self, subject: str = "The number of degrees of freedom") -> float:
-        return self._by_count(subject, lambda count, _: float(count - self.rank))
-
     def test_df(self) -> float:
         """Those of t and F; infinite for z and chi-squared."""
         if not self.estimates_dispersion:
@@ -126,14 +122,14 @@ class Statistics(Stored):
             raise MissingStatistic(
                 "a fit with covariance='quasi' has no likelihood; fit with covariance='classical'"
             )
-        sums = self.deviance, self.constant, self.total_weight, count
-        found = self.loss._log_likelihood(*sums, self.log_weights if is_precision else 0.0)
+        rows = _Observations(count, self.total_weight, self.log_weights if is_precision else 0.0)
+        found = self.loss._log_likelihood(self.deviance, rows)
         if found is None:
             raise MissingStatistic(
                 f"the likelihood of {self.loss!r} has no closed form; compare fits by deviance_, "
                 "or with rustglm.compare"
             )
-        return found
+        return self.constant + found
 
     def loglik(self, subject: str = "loglik_") -> float:
         return self._by_count(subject, self._loglik)
@@ -186,10 +182,22 @@ class Statistics(Stored):
             marks.pop(0, None)
         return np.sqrt(variances), marks
 
+    def spans(self, places: Counts, share: float) -> bool:
+        """Whether a sandwich leaves every mix of these coefficients this share of its variance.
+
+        It does not if there are too few clusters.
+        """
+        if self.middle is None:
+            return True
+        own = self.basis[:, places]
+        vectors = np.linalg.qr(own / np.linalg.norm(own, axis=0))[0]
+        values = np.linalg.eigvalsh(vectors.T @ self.middle @ vectors)
+        return bool(len(values) == len(places) and values[0] > share * values[-1])
+
     def covariance(self) -> Floats:
         (root, signs), first = self.root(), int(not self.has_intercept)
         matrix = (root.T * signs) @ root
         matrix = (matrix + matrix.T) / 2
-        marked = list(self.marks)
+        marked = [*self.marks, *np.flatnonzero(matrix.diagonal() < 0)]
         matrix[marked] = matrix[:, marked] = np.nan
         return matrix[first:, first:]

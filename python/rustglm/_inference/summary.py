@@ -10,6 +10,7 @@ import numpy as np
 
 from .._input.checks import Floats, flag, fraction
 from . import distributions
+from .levels import Level
 from .record import (
     ALIASED,
     AT_BOUND,
@@ -33,14 +34,6 @@ _MEANINGS = {
 }
 
 
-class Level(NamedTuple):
-    term: str
-    level: Any
-    weight: float
-    #: Its column of X; None for a base level.
-    column: int | None
-
-
 class Estimates(NamedTuple):
     """What a summary shows of any fit."""
 
@@ -52,18 +45,17 @@ class Estimates(NamedTuple):
     #: None if none was fitted.
     intercept: Floats | None
     classes: Sequence[Any] = ()
-    levels: Sequence[Level] = ()
+    #: It is called only for the rating table.
+    levels: Callable[[], list[Level]] = list
     #: Lines for the heading.
     facts: Sequence[str] = ()
 
 
 def _wald_square(root: Floats, signs: Floats, estimates: Floats) -> float:
-    """b' V^-1 b for V = R' diag(signs) R, without squaring R's condition. NaN if V is singular."""
+    """b' V^-1 b for V = R' diag(signs) R, without squaring R's condition."""
     scales = np.linalg.norm(root, axis=0)
     vectors, values, rotation = np.linalg.svd(root / scales, full_matrices=False)
     inner = (vectors.T * signs) @ vectors
-    if len(values) < len(estimates) or np.linalg.eigvalsh(inner)[0] < _SINGULAR:
-        return np.nan
     whitened = rotation @ (estimates / scales) / values
     return float(whitened @ np.linalg.solve(inner, whitened))
 
@@ -176,7 +168,7 @@ class Summary:
         """A rating table: each level of each factor, with its weight and effect."""
         import pandas
 
-        levels, base = self._estimates.levels, float(self.exponentiate)
+        levels, base = self._estimates.levels(), float(self.exponentiate)
         if len(self._estimates.classes) > 2:
             raise MissingStatistic("With several classes a level has no one effect; use coef_")
         places = [None if own.column is None else own.column + 1 - self._first for own in levels]

@@ -21,6 +21,7 @@ _SEPARATED_SHARE = 0.3
 _AT_LIMIT = 1e-12
 #: A leverage this near to 1 is 1.
 _LEVERAGE_ROUNDING = 1e-9
+_MANY_ROWS = 500
 
 
 class At(NamedTuple):
@@ -40,19 +41,29 @@ def _own(point: Point) -> Point:
 
 def _terms(data: Dataset, at: At, runtime: Runtime) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """Each row's slope and information, both 0 unless it counts; and whether it counts."""
-    _, slopes, information = _core.row_terms(data, _own(at.point), runtime).T
+    _, slopes, information, recession = _core.row_terms(data, _own(at.point), runtime).T
     counts = data.weights > 0
     if at.is_flat:
         return np.zeros(len(counts)), counts.astype(float), counts
     if at.steps is not None:
-        counts &= np.maximum(np.abs(slopes), information) > _AT_LIMIT
-        can_recede = data.options.loss._can_recede(data.targets)
+        counts &= (recession == 0) | (np.maximum(np.abs(slopes), information) > _AT_LIMIT)
         for step in at.steps:
             moves = np.empty((1, len(counts)))
             _core.predict(data.matrix, np.array(step[np.newaxis, 1:]), moves, runtime)
-            taken = -np.sign(slopes) * (moves[0] + step[0]) * information
-            counts &= ~(can_recede & (taken > _SEPARATED_SHARE * np.abs(slopes)))
+            taken = recession * (moves[0] + step[0]) * information
+            counts &= taken <= _SEPARATED_SHARE * np.abs(slopes)
     return np.where(counts, slopes, 0.0), np.where(counts, information, 0.0), counts
+
+
+def _distinct_targets(data: Dataset) -> tuple[Floats, Floats]:
+    """The targets and their weights. Many small counts become a table, which spares logarithms."""
+    y = data.targets
+    if data.options.loss._is_of_counts and len(y) >= _MANY_ROWS and y.max() < len(y):
+        counts = y.astype(np.intp)
+        if (counts == y).all():
+            totals = np.bincount(counts, data.sample_weights if data.weighted else None)
+            return np.arange(float(len(totals))), totals.astype(float)
+    return y, data.sample_weights
 
 
 def likelihood(
@@ -70,7 +81,7 @@ def likelihood(
     if data.weighted:
         others = weights[(weights != 1) & (weights != 0)]
         uneven, logs = len(others), float(np.log(others).sum()) if loss._has_dispersion else 0.0
-    constant = loss._likelihood_constant(data.targets, weights if data.weighted else None)
+    constant = loss._saturated_log_likelihood(*_distinct_targets(data))
     gram, centres = found["gram"] or (0.0, 0.0)
     return [*found["sums"], constant, uneven, logs, gram, centres, found["precision"]]
 

@@ -1,7 +1,7 @@
 """What estimators ask of a backend. Data in memory and data on Dask both meet these protocols."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,24 @@ from numpy.typing import NDArray
 from .. import _core
 from .._input.checks import Floats
 from .._terms.encoding import Encoding
+from .dataset import Dataset
 from .options import CVOptions, FitOptions
 from .records import Candidate, Destination, Grid, Outputs, Penalty, Point
-from .runtime import Progress, progress
+from .runtime import Progress, Runtime, progress
 from .scales import Scales
 
 #: Makes the estimator that a scorer gets, from its penalty, alpha, solution, X and offsets.
 MakeModel = Callable[[Penalty, float, Point, Any, Floats | None], object]
+RowWork = Callable[[Dataset, Any, Runtime], list[Any]]
+
+
+class Partitioning(NamedTuple):
+    """What sums over several partitions must agree on."""
+
+    #: To subtract from the columns before they are squared.
+    centres: Floats
+    #: The relative rounding error of X's entries.
+    precision: float
 
 
 class FoldsRedrawn(Exception):
@@ -50,6 +61,8 @@ class Problem(Protocol):
     needs_offset: bool
     #: What a progress bar counts.
     progress_unit: str
+    #: None if the rows are in memory.
+    partitioning: Partitioning | None = None
 
     @property
     def n_coefficients(self) -> int:
@@ -62,6 +75,9 @@ class Problem(Protocol):
         self, penalty: Penalty, grid: Grid, start: Point | None, out: Destination, bar: Progress
     ) -> _core.Path:
         """The path on all rows."""
+
+    def sum_rows(self, work: RowWork, arguments: Any) -> list[Any]:
+        """The sums of ``work(rows, arguments, runtime)`` over parts of the rows, entry by entry."""
 
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel

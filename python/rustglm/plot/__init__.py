@@ -1,9 +1,18 @@
 """Plots. They need matplotlib, which the `plot` extra installs."""
 
+from ._coefficients import plot_coefficients
 from ._curves import plot_learning_curve
 from ._history import plot_history
 from ._losses import plot_losses
 from ._paths import plot_cv, plot_path
 from ._stems import stems
 
-__all__ = ["plot_cv", "plot_history", "plot_learning_curve", "plot_losses", "plot_path", "stems"]
+__all__ = [
+    "plot_coefficients",
+    "plot_cv",
+    "plot_history",
+    "plot_learning_curve",
+    "plot_losses",
+    "plot_path",
+    "stems",
+]

@@ -120,7 +120,9 @@ class RobustLinearRegression(Learner, Regressor):
         if outliers.all():
             raise ValueError("refit found every row to be an outlier; lower C_sample_intercepts")
         factors = np.where(x[:d] == 0, np.inf, 0)
-        plain = GLMRegressor(penalty_factor=factors, fit_intercept=self.fit_intercept)
+        plain = GLMRegressor(
+            penalty_factor=factors, fit_intercept=self.fit_intercept, covariance=None
+        )
         residuals = y - plain.fit(X, y, ~outliers).predict(X)
         intercept = [plain.intercept_] if self.fit_intercept else []
         return np.concatenate([plain.coef_, intercept, residuals * outliers])

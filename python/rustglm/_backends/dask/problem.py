@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from ... import _core
 from ..._input.rows import Inputs
 from ..._spec.options import CVOptions, FitOptions
-from ..._spec.problem import CrossValidation, MakeModel, Problem
+from ..._spec.problem import CrossValidation, MakeModel, Partitioning, Problem, RowWork
 from ..._spec.records import AutoGrid, Destination, Grid, Penalty, Point
 from ..._spec.runtime import Progress
 from ..._spec.scales import Scales
@@ -33,6 +35,7 @@ class DaskProblem(PartitionedData, Problem):
                 "with the theta_ of a fit on a sample"
             )
         super().__init__(options, inputs)
+        self.partitioning = Partitioning(np.array(self._centres), self._precision)
 
     def scales(self) -> list[Scales]:
         return [self._scales]
@@ -55,6 +58,10 @@ class DaskProblem(PartitionedData, Problem):
         for index, place in enumerate(out.places):
             path.scatter(index, out.coefs[place])
         return path
+
+    def sum_rows(self, work: RowWork, arguments: Any) -> list[Any]:
+        fit = self.fits(None, self.totals)[0][0]
+        return self.total(workers.sum_rows, (fit, work, arguments), None)
 
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel

@@ -18,6 +18,7 @@ from ..._input.targets import distinct_labels
 from ..._selection.folds import Folds, count_strata
 from ..._spec.dataset import Dataset, make_dataset
 from ..._spec.options import FitOptions
+from ..._spec.problem import RowWork
 from ..._spec.records import Destination, FoldModels, Outputs, Penalty
 from ..._spec.runtime import ONE_THREAD
 from ..._spec.scales import Scales, measure_scales
@@ -140,6 +141,13 @@ def answer(rows: Partition, requests: list[tuple[Fit, bytes]]) -> list[Any]:
         _core.answer(own, request, ONE_THREAD) if own.weights.any() else 0.0
         for own, request in datasets
     ]
+
+
+def sum_rows(part: Partition, arguments: tuple[Fit, RowWork, Any]) -> list[Any]:
+    """As `Problem.sum_rows`; nothing if no row here has weight."""
+    fit, work, own = arguments
+    data = _data_of(fit, part)
+    return work(data, own, ONE_THREAD) if data.weights.any() else []
 
 
 def local_fit(part: Partition, arguments: tuple[Fit, Penalty, float]) -> list[Any]:
