@@ -1,7 +1,7 @@
 """Penalties that couple coefficients, for the `penalty` option.
 
-Each class's name in snake case stands for it with its defaults. "none", "l1", "l2" and "elasticnet"
-are names alone.
+Each class's name in snake case stands for it with its defaults. "none", "l1", "l2", "elasticnet"
+and "multitype" are names alone.
 """
 
 from dataclasses import dataclass

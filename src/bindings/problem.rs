@@ -143,6 +143,7 @@ struct Blocks<'py> {
     lengths: PyReadonlyArray1<'py, usize>,
     weights: Floats<'py>,
     joins_classes: bool,
+    standardizes: bool,
 }
 
 impl Blocks<'_> {
@@ -160,7 +161,8 @@ impl Blocks<'_> {
             require((1..=columns.len()).contains(&len) && norm.accepts(len), "feature_groups")?;
             blocks.push((columns.split_off(..len).unwrap_or_default(), weight));
         }
-        Ok(BlocksSpec { norm, blocks, joins_classes: self.joins_classes })
+        let Self { joins_classes, standardizes, .. } = *self;
+        Ok(BlocksSpec { norm, blocks, joins_classes, standardizes })
     }
 }
 

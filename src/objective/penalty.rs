@@ -15,6 +15,8 @@ pub struct BlocksSpec<'a> {
     pub blocks: Vec<(&'a [usize], f64)>,
     /// Whether a multinomial's classes share each block, or each have their own.
     pub joins_classes: bool,
+    /// False for a factor's fused levels, whose differences have a meaning only as they stand.
+    pub standardizes: bool,
 }
 
 /// The columns in no block have an elastic net.
@@ -81,6 +83,7 @@ impl PenaltySpec<'_> {
     ) -> Result<Box<dyn Penalty>> {
         let mut blocks = Vec::new();
         for spec in &self.blocks {
+            let scale = |j: usize| if spec.standardizes { scale(j) } else { 1.0 };
             for &(columns, weight) in &spec.blocks {
                 // A constant column has no standardised value to compare with its neighbours'.
                 let in_chain = |j: &usize| scale(*j) > 0.0 || spec.norm.level() == Level::Penalised;

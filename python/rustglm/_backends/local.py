@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import _core
 from .._input.checks import Indices, vector
-from .._input.frames import column_keys
+from .._input.frames import column_keys, naming_columns
+from .._input.matrices import as_matrix
 from .._input.rows import Inputs, read_rows
 from .._input.targets import check_classes, class_numbers, class_weights, distinct_labels
 from .._selection.scoring import Scorer, core_metric
@@ -44,12 +45,17 @@ class LocalProblem(Problem):
 
     def scales(self) -> Iterator[Scales]:
         runtime = Runtime(thread_count(self.options.n_jobs, self.data.work // 10))
-        return (measure_scales(self.data, runtime, densities=each) for each in (False, True))
+        for densities in False, True:
+            with naming_columns(self.columns):
+                found = measure_scales(self.data, runtime, densities=densities)
+            yield found
 
     def solve(
         self, penalty: Penalty, grid: Grid, start: Point | None, out: Destination, bar: Progress
     ) -> _core.Path:
-        return _core.fit_path(self.data, penalty, grid, start, out, self.runtime(grid.size, bar))
+        runtime = self.runtime(grid.size, bar)
+        with naming_columns(self.columns):
+            return _core.fit_path(self.data, penalty, grid, start, out, runtime)
 
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel
@@ -72,6 +78,9 @@ def local_problem(options: FitOptions, inputs: Inputs) -> LocalProblem:
 def frame_problem(options: FitOptions, inputs: Inputs, design: Design) -> LocalProblem:
     encoding, matrix, y, offset = design
     options = options._replace(fit_intercept=encoding.intercept)
+    if not encoding.n_columns:
+        # The core needs a column, so a model of the intercept alone gets one of zeros.
+        matrix = as_matrix(np.zeros((matrix.shape[0], 1)))
     data = local_problem(options, Inputs(matrix, y, inputs.sample_weight, offset)).data
     return LocalProblem(data, inputs._replace(y=y), encoding)
 
@@ -107,7 +116,10 @@ class LocalCrossValidation(CrossValidation):
         data, width = self._problem.data, 1 + self.n_splits
         runtime = self._problem.runtime(len(candidates) * width * candidates[0].grid.size, bar)
         weights = np.ascontiguousarray(data.sample_weights)
-        paths = _core.cross_validate(data, candidates, self._splits, weights, self._metric, runtime)
+        with naming_columns(self._problem.columns):
+            paths = _core.cross_validate(
+                data, candidates, self._splits, weights, self._metric, runtime
+            )
         return paths, [
             self._scores(candidate.penalty, fold, paths[k * width + 1 + fold])
             for k, candidate in enumerate(candidates)

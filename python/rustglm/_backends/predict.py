@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from .. import _core
 from .._input.checks import Floats, vector
-from .._input.matrices import Matrix
+from .._input.matrices import Matrix, as_matrix
 from .._spec.runtime import Runtime, thread_count
 from ..losses import Loss, _as_loss
 
@@ -31,6 +31,8 @@ def class_scores(
     matrix: Matrix, coefs: Floats, intercepts: Any, offset: Any, n_jobs: Any
 ) -> Floats:
     """From coefs of shape (..., classes, d) to (..., n, classes), or (..., n) for one class."""
+    if not matrix.shape[1]:
+        matrix, coefs = as_matrix(np.zeros((matrix.shape[0], 1))), np.zeros((*coefs.shape[:-1], 1))
     z = linear_predictions(matrix, coefs.reshape(-1, coefs.shape[-1]), intercepts, n_jobs)
     if offset is not None:
         z += vector(offset, "offset", matrix.shape[0])

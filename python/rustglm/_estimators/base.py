@@ -13,14 +13,14 @@ from .. import losses, penalties
 from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, score
 from .._input.checks import Floats, flag, is_dask
-from .._input.frames import column_names, validate_columns
+from .._input.frames import column_keys, column_names, validate_columns, with_column_name
 from .._input.rows import Inputs, check_offset
 from .._input.tables import collected
 from .._spec.coefficients import flattened
 from .._spec.problem import Problem
 from .._spec.records import Point
 from .._storage import Saveable, Schema
-from .._terms.encoding import Encoding
+from .._terms.encoding import CoefNames, Encoding
 from .._terms.predicting import read_design, read_table
 from .._terms.reading import read_response
 from ..losses import Loss, _has_probabilities, _lookup
@@ -112,7 +112,7 @@ class LinearModel(Estimator):
     __metadata_request__score: ClassVar = {"offset": True}
 
     def _warm_start(self, problem: Problem) -> Point | None:
-        if not (flag(self.warm_start, "warm_start") and hasattr(self, "coef_")):
+        if not (flag(self.warm_start, "warm_start") and np.size(getattr(self, "coef_", ()))):
             return None
         (outputs, width), n_features = np.atleast_2d(self.coef_).shape, problem.shape[1]
         if width != n_features:
@@ -131,10 +131,12 @@ class LinearModel(Estimator):
             validate_columns(self, X._meta if is_dask(X) else X, reset=True)
         elif (names := column_names(X)) is not None:
             self.feature_names_in_ = names
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.n_features_in_ = coef.shape[-1] if encoding is None else len(encoding.keys)
         self._encoding = encoding
+        if encoding is not None:
+            coef = coef[..., : encoding.n_columns]
         self._fitted_loss = problem.options.given_loss
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
@@ -153,7 +155,11 @@ class LinearModel(Estimator):
             validate_columns(self, X, reset=False)
         check_offset(X, offset, needed=self._needs_offset)
         coefs = np.atleast_2d(self.coef_)
-        return _predict.class_scores(matrix, coefs, self.intercept_, total, self.n_jobs)
+        try:
+            return _predict.class_scores(matrix, coefs, self.intercept_, total, self.n_jobs)
+        except ValueError as error:
+            keys = column_keys(X) if self._encoding is None else CoefNames(self._encoding)
+            raise with_column_name(error, keys) from None
 
     def _scored(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         """Without y, the formula's left side gives it."""

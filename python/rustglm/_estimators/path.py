@@ -13,7 +13,7 @@ from .. import _core
 from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, make_problem
 from .._input.checks import Floats
-from .._input.frames import column_names, validate_columns
+from .._input.frames import column_keys, column_names, naming_columns, validate_columns
 from .._input.rows import Inputs, check_offset
 from .._input.tables import collected
 from .._spec.coefficients import unflattened
@@ -22,7 +22,7 @@ from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_optio
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
 from .._storage import Saveable
-from .._terms.encoding import Encoding
+from .._terms.encoding import CoefNames, Encoding
 from .._terms.predicting import read_design
 from ..losses import Loss, _has_probabilities
 from ..penalties import BlockPenalty
@@ -91,7 +91,10 @@ class GLMPath(Saveable):
         check_offset(X, offset, needed=self.needs_offset)
         matrix, offset = read_design(self._encoding, X, offset)
         coefs = self.coefs.reshape(len(self.alphas), -1, self.coefs.shape[-1])
-        return _predict.class_scores(matrix, coefs, self.intercepts, offset, self.n_jobs)
+        with naming_columns(
+            column_keys(X) if self._encoding is None else CoefNames(self._encoding)
+        ):
+            return _predict.class_scores(matrix, coefs, self.intercepts, offset, self.n_jobs)
 
     @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:

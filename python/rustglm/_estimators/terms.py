@@ -117,4 +117,4 @@ class TermModel(LinearModel):
         if len(coefs) > 1:
             columns = pandas.MultiIndex.from_product([self.classes_, columns])
         index = X.index if _is_instance(X, "pandas", "DataFrame") else None
-        return pandas.DataFrame(parts.reshape(-1, parts.shape[-1]).T, index, columns)
+        return pandas.DataFrame(np.concatenate(parts).T, index, columns)

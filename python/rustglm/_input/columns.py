@@ -91,12 +91,12 @@ def as_levels(column: Column, name: str) -> Labels:
     if len(column):
         low, high = column.min().item(), column.max().item()
         # A short range of whole numbers needs no hashing.
-        if high - low < min(len(column), 2**16) and abs(low) < 2**52:
+        short = high - low < min(len(column), 2**16) and abs(low) < 2**52
+        if short and (column.dtype.kind != "f" or np.array_equal(np.rint(column), column)):
             wide = column.dtype.kind == "f" or column.itemsize < 4
             shifted = np.subtract(column, low, dtype=np.float64 if wide else None)
             codes = shifted.astype(code_type(int(high - low) + 1))
-            if column.dtype.kind != "f" or (low % 1 == 0 and np.array_equal(codes, shifted)):
-                return Labels(codes, list(range(int(low), int(high) + 1)))
+            return Labels(codes, list(range(int(low), int(high) + 1)))
     import pandas
 
     codes, distinct = pandas.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))

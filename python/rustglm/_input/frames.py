@@ -3,8 +3,10 @@
 They are told by their type, never by an attribute: pandas shows each column as an attribute too.
 """
 
+import re
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,22 @@ def validate_columns(estimator: Any, X: Any, *, reset: bool) -> None:
 def column_name(key: Hashable) -> str:
     """For messages."""
     return f"column {key!r} of X"
+
+
+def with_column_name(error: ValueError, keys: Sequence[Hashable] | None) -> ValueError:
+    """The core knows the column of a NaN only by its number."""
+    found = re.search(r"NaN or infinity at row \d+, column (\d+)$", str(error))
+    if found and keys:
+        error.args = (f"{error}, which is {keys[int(found[1])]!r}",)
+    return error
+
+
+@contextmanager
+def naming_columns(keys: Sequence[Hashable] | None) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise with_column_name(error, keys) from None
 
 
 def is_categorical(column: Any) -> bool:

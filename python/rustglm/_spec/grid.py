@@ -94,6 +94,8 @@ def make_grids(
     """Grids of one length for the core, and where each alpha stands in the user's order."""
     if any(penalty.l1_ratio is None and not penalty.blocks for penalty in penalties):
         raise ValueError("penalty='none' has no alpha to vary; use GLMClassifier or GLMRegressor")
+    if problem.encoding is not None and not problem.encoding.n_columns:
+        raise ValueError("the formula has no term to penalise; use GLMClassifier or GLMRegressor")
     if not is_integer(options.alphas):
         alphas, places = _given_alphas(options)
         return [alphas] * len(penalties), places

@@ -1,7 +1,7 @@
 """Penalty options, checked and put in the core's terms."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,9 @@ from .._input.checks import (
 )
 from .._input.frames import by_column, is_keyed
 from .._input.targets import as_labels, refuse_missing_labels
-from ..penalties import _BY_NAME, Binarsity, BlockPenalty
-from .named import by_term
+from .._terms.variables import FactorVariable, NumberVariable
+from ..penalties import _BY_NAME, TV, Binarsity, BlockPenalty, Group
+from .named import by_term, is_pair
 from .options import PenaltyOptions
 from .problem import Problem
 from .records import Blocks, Penalty
@@ -109,10 +110,46 @@ def _blocks(
     return make_blocks(kind, columns, np.bincount(codes)[kept], weights[kept], mix, outputs)
 
 
+def _multitype(factors: Floats | None, problem: Problem) -> tuple[Blocks, ...]:
+    """The blocks of Devriendt et al. (2021). The numbers, which are in none, get L1.
+
+    Fusion sees only differences, so a fused term sums to 0 and the intercept takes its level.
+    Without an intercept, the first such term keeps its own.
+    """
+    if (encoding := problem.encoding) is None:
+        return ()
+    found: dict[BlockPenalty, list[tuple[range, float]]] = {Group(): [], Binarsity(): [], TV(): []}
+    has_level = encoding.intercept
+    for term, layout in zip(encoding.terms, encoding.layouts, strict=True):
+        first = encoding.variables[term.variables[0]]
+        columns = range(layout.span.start, layout.span.stop)
+        alone, kind = len(term.variables) == 1, cast(BlockPenalty, Group())
+        if not columns or (alone and isinstance(first, NumberVariable) and not first.basis):
+            continue
+        # A missing value is no neighbour of the last level.
+        if alone and isinstance(first, FactorVariable) and first.ordered:
+            levels = columns[: len(columns) - (first.levels[-1] is None)]
+            if len(levels) > 1:
+                kind, columns = Binarsity() if has_level else TV(), levels
+        own = np.ones(1) if factors is None else factors[columns]
+        if (own != own[0]).any():
+            raise ValueError(f"penalty_factor must not vary in the term {term.name!r}")
+        if 0 < own[0] < np.inf:
+            found[kind].append((columns, own[0]))
+            has_level |= isinstance(kind, TV)
+    outputs, blocks = problem.outputs.size if problem.outputs.joint else 1, []
+    for kind, terms in found.items():
+        if terms:
+            spans, weights = zip(*terms, strict=True)
+            made = make_blocks(
+                kind, np.concatenate(spans), list(map(len, spans)), weights, 0, outputs
+            )
+            blocks.append(made._replace(standardizes=isinstance(kind, Group)))
+    return tuple(blocks)
+
+
 def _pair(bounds: Any, name: str) -> Any:
-    if not (
-        isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2
-    ):
+    if not is_pair(bounds):
         raise ValueError(f"{name} must be a pair (lower, upper); got {bounds!r}")
     return bounds
 
@@ -139,7 +176,9 @@ def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
 def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
     """The name, the object if it has blocks, and the options that it honours."""
     if not (isinstance(penalty, BlockPenalty) and hasattr(penalty, "name")):
-        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME])
+        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME, "multitype"])
+        if name == "multitype":
+            return name, None, ("penalty_factor", "standardize")
         if name in L1_RATIOS:
             own = {"none": (), "elasticnet": ("penalty_factor", "l1_ratio")}
             return name, None, ("bounds", "standardize", *own.get(name, ("penalty_factor",)))
@@ -155,7 +194,7 @@ def make_penalty(options: PenaltyOptions, problem: Problem) -> Penalty:
     given = options._asdict() | {"penalty": None, "standardize": standardize or None}
     for option, value in given.items():
         if value is not None and option not in honoured:
-            fault = "has no effect" if kind is None else "cannot be honoured"
+            fault = "has no effect" if name in L1_RATIOS else "cannot be honoured"
             default = False if option == "standardize" else None
             raise ValueError(f"{option} {fault} with penalty={name!r}; leave it as {default}")
 
@@ -168,6 +207,8 @@ def make_penalty(options: PenaltyOptions, problem: Problem) -> Penalty:
         if bounds is not None:
             clash = np.isinf(factors) & ((bounds[0] > 0) | (bounds[1] < 0))
             refuse_where(clash, factors, "penalty_factor", "must be finite where bounds exclude 0")
+    if name == "multitype":
+        return Penalty(1.0, factors, None, standardize, _multitype(factors, problem), 1.0)
     ratio = L1_RATIOS.get("elasticnet" if "l1_ratio" in honoured else name)
     ratio = ratio if options.l1_ratio is None else number(options.l1_ratio, "l1_ratio", 1)
     if kind is None:

@@ -39,6 +39,8 @@ class Blocks(NamedTuple):
     lengths: Indices
     weights: Floats
     joins_classes: bool = False
+    #: Whether `standardize` scales these columns.
+    standardizes: bool = True
 
 
 class Penalty(NamedTuple):

@@ -211,6 +211,8 @@ def _apply(tree: Tree, table: Table) -> Any:
         for column, text in operands, operands[::-1]:
             if column[0] == "column" and _is_text(text):
                 return _compare_text(name, column[1], text[1], table)
+    if not (name in FUNCTIONS or name in _ARITHMETIC or name in _TESTS):
+        raise ValueError(f"{name!r} is not a known function")
     values = [_numbers(operand, table) for operand in operands]
     if name in _TESTS:
         result, unknown = _TESTS[name](*values), np.isnan(values[0]) | np.isnan(values[1])

@@ -13,7 +13,7 @@ from .calls import Call
 from .encoding import Encoding, ModelTerm
 from .formula import Formula
 from .reading import Numbers, described
-from .summaries import LevelSummary, NumberSummary, Summary, summarise_levels
+from .summaries import LevelSummary, NumberSummary, Summary, summarise_levels, totals
 from .variables import FactorVariable, NumberVariable, Variable, binned
 
 #: The ranges of a number whose weights are kept.
@@ -80,7 +80,8 @@ def _factor(call: Call, summary: LevelSummary, edges: Any = None) -> FactorVaria
     if len(set(levels)) < len(levels):
         # An Arrow dictionary may list a value twice.
         places = {level: place for place, level in enumerate(dict.fromkeys(levels))}
-        levels, weights = list(places), np.bincount([places[each] for each in levels], weights)
+        codes = np.array([places[level] for level in levels])
+        levels, weights = list(places), totals(codes, weights, len(places))
     if len(kept) < len(used):
         missing = [place for place in used if known[place] is None]
         levels, weights = [*levels, None], np.append(weights, summary.weights[missing].sum())

@@ -1,6 +1,6 @@
 """Rows in partitions: what the first round learns of them, and sums over them in later rounds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -46,7 +46,8 @@ class PartitionedData:
         if inputs.y is None:
             raise missing_y()
         self.options, self.needs_offset = options, inputs.offset is not None
-        self.columns, self._partitions = column_keys(inputs.X), Partitions(inputs)
+        self.columns: Sequence[Hashable] | None = column_keys(inputs.X)
+        self._partitions = Partitions(inputs)
         # Workers get class weights as numbers, so the option need not be picklable.
         self._sent = options._replace(class_weight=None)
         summaries = self._partitions.each(workers.summarise, self._sent)
