@@ -121,7 +121,8 @@ def test_without_overdispersion_the_fit_is_poissons():
     X, _, weights, _ = draw("poisson", 200)
     y = np.random.default_rng(0).binomial(6, 0.5, 200)
     model = rg.GLMRegressor("negative_binomial").fit(X, y, weights)
-    assert model.theta_ == np.inf and model.converged_
+    assert model.theta_ == np.inf
+    assert model.converged_
     poisson = rg.GLMRegressor("poisson", tol=1e-12).fit(X, y, weights)
     assert parameters(model) == pytest.approx(parameters(poisson))
     near = rg.GLMRegressor(L.NegativeBinomial(1e15), tol=1e-12).fit(X, y, weights)
@@ -146,7 +147,8 @@ def test_a_path_has_the_plain_fit_at_each_alpha(penalty):
     X, y, weights, groups = draw("negative_binomial", 150)
     given = dict(loss="negative_binomial", sample_weight=weights, alphas=3)
     path = rg.glm_path(sparse.csr_array(X), y, **given, **options_for(penalty, groups, None))
-    assert path.converged.all() and path.thetas[0] < path.thetas[-1]
+    assert path.converged.all()
+    assert path.thetas[0] < path.thetas[-1]
     for alpha, theta, coef in zip(path.alphas, path.thetas, path.coefs, strict=True):
         model = rg.GLMRegressor("negative_binomial", **options_for(penalty, groups, alpha))
         assert model.fit(X, y, weights).theta_ == pytest.approx(theta, rel=1e-4)

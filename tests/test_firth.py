@@ -46,7 +46,8 @@ def test_no_nearby_point_is_better(loss, name, intercept):
     x = parameters(model)[skip:]
     with np.errstate(all="ignore"):
         best = optimize.minimize(objective, x, given).fun
-    assert model.converged_ and objective(x, *given) <= best + 1e-9
+    assert model.converged_
+    assert objective(x, *given) <= best + 1e-9
 
 
 def test_a_table_gains_half_a_count_in_each_cell(tmp_path):

@@ -305,9 +305,8 @@ class NegativeBinomial(_LogLink):
 
     @property
     def _core(self) -> _CoreLoss:
-        if self.theta is None:
-            raise ValueError("theta cannot be estimated here; give NegativeBinomial a theta")
-        return Poisson()._core if self.theta == np.inf else super()._core
+        """An estimate of theta starts from Poisson's fit."""
+        return Poisson()._core if self.theta in (None, np.inf) else super()._core
 
     @property
     def _theta(self) -> float | None:

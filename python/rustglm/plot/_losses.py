@@ -34,6 +34,8 @@ def plot_losses(
     curves = []
     for each in [losses] if isinstance(losses, str) else losses:
         loss = each._checked_loss() if isinstance(each, Model) else _as_loss(each)
+        if loss._estimates_theta:
+            raise ValueError(f"losses has {each!r}, whose shape needs a theta; give it one")
         if loss.classifies and abs(y) != 1:
             raise ValueError(f"y must be -1 or +1 for {loss!r}; got {y!r}")
         values = _core.loss_values(loss._core, loss._check_targets(target)[0], points.tolist())
