@@ -22,6 +22,7 @@ from ._spec.records import (
     Split,
 )
 from ._spec.runtime import Runtime
+from ._terms.effects import Absorbed
 from ._tick.model import ModelData
 from .losses import _CoreLoss
 from .prox._base import Stage
@@ -159,6 +160,12 @@ def whitened_gram(
 def cluster_gram(
     matrix: Matrix, scores: Floats, codes: Indices, basis: Floats, runtime: Runtime
 ) -> Floats: ...
+def fit_absorbed(
+    data: Dataset, factors: Sequence[Absorbed], penalty: Penalty, alpha: float, runtime: Runtime
+) -> tuple[Path, Floats]: ...
+def demeaned(
+    data: Dataset, factors: Sequence[Absorbed], weights: Floats, runtime: Runtime
+) -> tuple[Floats, int]: ...
 def draw(law: Law, key: int, out: Output, runtime: Runtime) -> None: ...
 def draw_row_lengths(pattern: Pattern, out: Indices, runtime: Runtime) -> None: ...
 def draw_columns(

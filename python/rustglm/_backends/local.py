@@ -20,12 +20,15 @@ from .._spec.problem import CrossValidation, MakeModel, Problem, RowWork
 from .._spec.records import Candidate, Destination, Grid, Penalty, Point
 from .._spec.runtime import Progress, Runtime, thread_count
 from .._spec.scales import Scales, measure_scales
+from .._terms.effects import Absorbed
 from .._terms.encoding import CoefNames, Encoding
 from .._terms.fitting import Design
 
 
 class LocalProblem(Problem):
     progress_unit = "fit"
+    #: The rows' levels of each fixed effect. `solve` leaves them out.
+    absorbed: Sequence[Absorbed] = ()
 
     def __init__(self, data: Dataset, inputs: Inputs, encoding: Encoding | None = None) -> None:
         """`inputs.offset` leaves out the offsets of a formula, which `data` includes."""
@@ -85,13 +88,15 @@ def local_problem(options: FitOptions, inputs: Inputs) -> LocalProblem:
 
 
 def frame_problem(options: FitOptions, inputs: Inputs, design: Design) -> LocalProblem:
-    encoding, matrix, y, offset = design
+    encoding, matrix, y, offset, absorbed = design
     options = options._replace(fit_intercept=encoding.intercept)
     if not encoding.n_columns:
         # The core needs a column, so a model of the intercept alone gets one of zeros.
         matrix = as_matrix(np.zeros((matrix.shape[0], 1)))
     data = local_problem(options, Inputs(matrix, y, inputs.sample_weight, offset)).data
-    return LocalProblem(data, inputs._replace(y=y), encoding)
+    problem = LocalProblem(data, inputs._replace(y=y), encoding)
+    problem.absorbed = absorbed
+    return problem
 
 
 class LocalCrossValidation(CrossValidation):

@@ -1,10 +1,11 @@
 """Estimators for one value of alpha."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .. import _core
+from .._backends.local import LocalProblem
 from .._inference.measure import UNCONVERGED, measure
 from .._inference.options import PENALISED, read_request
 from .._input.checks import Floats, number
@@ -18,6 +19,7 @@ from .._spec.records import Penalty, Point
 from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
+from .absorbing import fit_absorbed
 from .base import Classifier, Regressor
 from .convergence import warn_unless_converged
 from .firth import fit_firth, warn_unless_stationary
@@ -92,7 +94,10 @@ class _GLM(Reporting):
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
         request = read_request(self, problem, (penalty, alpha), X, clusters)
+        is_absorbing = problem.encoding is not None and bool(problem.encoding.effects)
         if self.penalty == "firth":
+            if is_absorbing:
+                raise ValueError("fixed effects after | cannot be fitted with penalty='firth'")
             firth = fit_firth(problem, start)
             self._set_model(X, problem, *firth.point)
             self._statistics = PENALISED
@@ -101,18 +106,22 @@ class _GLM(Reporting):
             warn_unless_stationary(firth, problem)
             return self
         thetas = []
-        if problem.options.loss._estimates_theta:
-            thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
-            start = thetas[0].point
-        path, coef, intercept = fit_one(problem, penalty, alpha, start)
-        is_settled = all(fit.is_settled for fit in thetas)
-        statistics = measure(problem, request, penalty, path, Point(coef, intercept))
+        if is_absorbing:
+            fit = fit_absorbed(cast(LocalProblem, problem), penalty, alpha, request)
+            path, (coef, intercept), statistics = fit
+        else:
+            if problem.options.loss._estimates_theta:
+                thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
+                start = thetas[0].point
+            path, coef, intercept = fit_one(problem, penalty, alpha, start)
+            statistics = measure(problem, request, penalty, path, Point(coef, intercept))
+        is_settled = all(theta.is_settled for theta in thetas)
         self._set_model(X, problem, coef, intercept)
         self._statistics = statistics if is_settled else UNCONVERGED
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
-        for fit in thetas:
-            self.n_iter_ += fit.n_iter
-            self.gap_ = self.gap_ if fit.is_settled else np.inf
+        for theta in thetas:
+            self.n_iter_ += theta.n_iter
+            self.gap_ = self.gap_ if theta.is_settled else np.inf
         self.converged_ = self.gap_ <= problem.options.tol
         warn_unless_converged([path], problem)
         warn_unless_settled(thetas, problem)
@@ -140,7 +149,8 @@ class GLMClassifier(_GLM, Classifier):
         The share of L1 in "elasticnet" and "sparse_group"; by default 0.5.
     formula : str, optional
         The terms of a frame, such as ``"y ~ C(age) * sex + bs(value, df=5) + offset(log(t))"``.
-        By default each column is a term, and text and categories are factors.
+        By default each column is a term, and text and categories are factors. Factors after a
+        bar, as in ``"y ~ x | firm + year"``, are fixed effects.
     missing : {"error", "indicator"}
         "indicator" gives a factor one more level, and a number its mean and an indicator column.
     unseen : {"error", "zero"}
@@ -189,8 +199,11 @@ class GLMClassifier(_GLM, Classifier):
         The name and the term of each column of `coef_`.
     selected_terms_ : list of str
         The terms that are not zero.
+    fixed_effects_ : dict of pandas.Series
+        The effect of each level of each factor after the formula's bar.
     gap_ : float
-        A bound on how far the objective is above its minimum, relative to its value.
+        A bound on how far the objective is above its minimum, relative to its value. With fixed
+        effects it is an estimate.
     converged_ : bool
         Whether ``gap_ <= tol``. If not, `fit` warns and gives the cause.
     n_iter_ : int

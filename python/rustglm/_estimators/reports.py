@@ -90,7 +90,8 @@ class Reporting(TermModel):
         intercepts = intercept if has_intercept else None
         names, terms = self.coef_names_.tolist(), self.coef_terms_.tolist()
         levels = partial(levels_of, encoding)
-        return Estimates(title, names, terms, self.coef_, intercepts, classes, levels)
+        facts = [effect.described() for effect in encoding.effects] if encoding else []
+        return Estimates(title, names, terms, self.coef_, intercepts, classes, levels, facts)
 
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
         """The table of coefficients. It prints as text and HTML, and holds pandas frames.
@@ -119,6 +120,10 @@ class Reporting(TermModel):
         `classes_[1]`. A row whose mean the data do not determine gets the mean's whole range.
         """
         statistics, level = self._measured("predict_interval"), fraction(level, "level")
+        if self._encoding is not None and self._encoding.effects:
+            raise MissingStatistic(
+                "predict_interval needs the errors of the fixed effects; put them before the |"
+            )
         if is_dask(X):
             from .._backends.dask.predict import lazily
 

@@ -43,8 +43,10 @@ def design_matrix(encoding: Encoding | None, X: Any) -> Any:
 
 def _term_parts(encoding: Encoding, X: Any, coefs: Floats) -> Floats:
     """By class, term and row."""
-    rows = encode(encoding, read_table(encoding, X))
-    parts = np.zeros((len(coefs), len(encoding.terms), rows.n_rows))
+    rows, n_terms = encode(encoding, table := read_table(encoding, X)), len(encoding.terms)
+    parts = np.zeros((len(coefs), n_terms + len(encoding.effects), rows.n_rows))
+    for place, effect in enumerate(encoding.effects, n_terms):
+        parts[:, place] = effect.on_rows(table, encoding.missing, encoding.unseen)
     # The column -1 reads this 0.
     padded = np.pad(coefs, ((0, 0), (0, 1)))
     for place, layout in enumerate(encoding.layouts):
@@ -80,6 +82,16 @@ class TermModel(LinearModel):
         """The terms that have a coefficient other than 0."""
         return list(dict.fromkeys(self.coef_terms_[np.atleast_2d(self.coef_).any(axis=0)]))
 
+    @property
+    def fixed_effects_(self) -> dict[str, Any]:
+        """For each term after the formula's bar, a pandas series of its levels' effects.
+
+        A level whose outcomes are all 0, or all 1, has an infinite one.
+        """
+        if (encoding := self._columns()[0]) is None or not encoding.effects:
+            raise AttributeError("fixed_effects_ needs a formula with factors after |")
+        return {effect.name: effect.as_series() for effect in encoding.effects}
+
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         X = collected(X)
@@ -114,6 +126,7 @@ class TermModel(LinearModel):
         else:
             parts = _term_parts(self._encoding, X, coefs)
             columns = [term.name for term in self._encoding.terms]
+            columns += [effect.name for effect in self._encoding.effects]
         if len(coefs) > 1:
             columns = pandas.MultiIndex.from_product([self.classes_, columns])
         index = X.index if _is_instance(X, "pandas", "DataFrame") else None

@@ -25,23 +25,29 @@ UNCONVERGED = "the fit did not converge, so it has no statistics; its warning sa
 
 
 def measure(
-    problem: Problem, request: Request | str, penalty: Penalty, path: _core.Path, point: Point
+    problem: Problem,
+    request: Request | str,
+    penalty: Penalty,
+    path: _core.Path,
+    point: Point,
+    null: float | None = None,
 ) -> Statistics | str:
-    """A string says why there are none."""
+    """A string says why there are none. `null` stands in for the problem's `null_loss`."""
     if isinstance(request, str):
         return request
     stop = path.stops[0]
     if stop not in ("converged", "no_minimiser") and not path.gaps[0] <= _CLOSE_ENOUGH:
         return UNCONVERGED
     try:
-        return _measured(problem, request, penalty, path, point)
+        null = null_loss(problem, path) if null is None else null
+        return _measured(problem, request, penalty, path, point, null)
     except (ValueError, MemoryError) as error:
         if not request.is_automatic:
             raise
         return f"the statistics could not be computed: {error}"
 
 
-def _null_loss(problem: Problem, path: _core.Path) -> float:
+def null_loss(problem: Problem, path: _core.Path) -> float:
     if (known := path.null_loss) is not None:
         return known
     if not (problem.options.fit_intercept or problem.needs_offset):
@@ -52,7 +58,7 @@ def _null_loss(problem: Problem, path: _core.Path) -> float:
 
 
 def _measured(
-    problem: Problem, request: Request, penalty: Penalty, path: _core.Path, point: Point
+    problem: Problem, request: Request, penalty: Penalty, path: _core.Path, point: Point, null: float
 ) -> Statistics:
     options, total = problem.options, problem.total_weight
     by_rows = request.kind.startswith("HC") and not request.clusters
@@ -90,7 +96,7 @@ def _measured(
         total_weight=total,
         rank=rank,
         deviance=total * deviance,
-        null_deviance=2 * total * _null_loss(problem, path),
+        null_deviance=2 * total * null,
         pearson=total * pearson,
         constant=constant,
         log_weights=logs,

@@ -96,6 +96,11 @@ def make_grids(
         raise ValueError(
             "penalty='none' or 'firth' has no alpha to vary; use GLMClassifier or GLMRegressor"
         )
+    if problem.encoding is not None and problem.encoding.effects:
+        raise ValueError(
+            "paths and cross-validation take no fixed effects after |; give GLMClassifier or "
+            "GLMRegressor an alpha, or search it with scikit-learn's GridSearchCV"
+        )
     if problem.encoding is not None and not problem.encoding.n_columns:
         raise ValueError("the formula has no term to penalise; use GLMClassifier or GLMRegressor")
     if not is_integer(options.alphas):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._input.checks import Floats
 from .._storage import INTERNAL, Schema, Stored
 from .calls import MOST_DEGREE, MOST_DF
+from .effects import FixedEffect
 from .expressions import Tree
 from .variables import FactorVariable, NumberVariable, Variable
 
@@ -103,6 +104,7 @@ class Encoding(Stored):
     intercept: bool
     missing: str
     unseen: str
+    effects: list[FixedEffect]
 
     def __post_init__(self) -> None:
         check_size(self.variables, self.terms)

@@ -8,11 +8,13 @@ from .._input.rows import Inputs
 from .._input.tables import Table, is_table
 from .._input.targets import sample_weights
 from .blocks import Encoded, total_offset
+from .effects import Absorbed, FixedEffect, learn_effect
 from .encoding import Encoding
 from .formula import Formula, parse_formula
-from .learning import TermOptions, learn
+from .learning import TermOptions, learn, learn_variable
 from .reading import read_call, read_response
 from .summaries import summarise
+from .variables import FactorVariable
 from .weights import tally, weighed
 
 
@@ -22,6 +24,8 @@ class Design(NamedTuple):
     y: Any
     #: The formula's offsets plus the argument.
     offset: Any
+    #: One for each of the encoding's fixed effects.
+    absorbed: list[Absorbed]
 
 
 def refuse_term_options(options: TermOptions, X: Any) -> None:
@@ -42,6 +46,21 @@ def refuse_two_targets(formula: Formula, y: Any) -> None:
         )
 
 
+def _learn_effects(
+    formula: Formula, table: Table, missing: str
+) -> list[tuple[FixedEffect, Absorbed]]:
+    variables, coded = {}, {}
+    for call in {call: None for term in formula.effects for call in term}:
+        values = read_call(call, table, missing)
+        variable = learn_variable(call, summarise(call, values, None))
+        assert isinstance(variable, FactorVariable)
+        variables[call], coded[call] = variable, variable.coded(values, "error")
+    return [
+        learn_effect([variables[call] for call in term], [coded[call] for call in term])
+        for term in formula.effects
+    ]
+
+
 def learn_design(inputs: Inputs, options: TermOptions) -> Design | None:
     """None if X is a matrix of numbers as it stands."""
     X, y, weights, offset = inputs
@@ -60,6 +79,8 @@ def learn_design(inputs: Inputs, options: TermOptions) -> Design | None:
     weights = None if weights is None else sample_weights(weights, table.n_rows)
     values = [read_call(call, table, options.missing) for call in formula.variables]
     summaries = [summarise(*each, weights) for each in zip(formula.variables, values, strict=True)]
-    encoding = learn(formula, summaries, table.keys, options)
+    effects = _learn_effects(formula, table, options.missing)
+    encoding = learn(formula, summaries, table.keys, options, [each[0] for each in effects])
     rows, offset = Encoded(encoding, values, table.n_rows), total_offset(encoding, table, offset)
-    return Design(weighed(encoding, tally(rows, weights)), rows.matrix(), y, offset)
+    absorbed = [each[1] for each in effects]
+    return Design(weighed(encoding, tally(rows, weights)), rows.matrix(), y, offset, absorbed)

@@ -17,6 +17,7 @@ MOST_TOKENS = 20_000
 #: Beyond one for each column of the frame.
 MOST_TERMS = 10_000
 MOST_IN_A_TERM = 20
+MOST_EFFECTS = 20
 #: The terms that an expansion may form on its way, counting repeats.
 _MOST_STEPS = 1_000_000
 
@@ -31,6 +32,8 @@ class Formula(NamedTuple):
     response: Call | None = None
     offsets: tuple[Call, ...] = ()
     intercept: bool = True
+    #: The terms after the bar.
+    effects: tuple[tuple[Call, ...], ...] = ()
 
 
 def _fault(formula: str, place: int | None, reason: object) -> ValueError:
@@ -63,6 +66,9 @@ def _syntax_tree(formula: str) -> Any:
             if token.token == ".":
                 token.kind = token.Kind.OPERATOR
             depth += (token.token in ("(", "[")) - (token.token in (")", "]"))
+            if depth and token.token == "|":
+                reason = "random effects are not supported; fixed effects follow a last, bare |"
+                raise _fault(formula, token.source_start, reason)
             if depth > MOST_DEPTH:
                 reason = f"brackets are nested deeper than the limit of {MOST_DEPTH}"
                 raise _fault(formula, token.source_start, reason)
@@ -86,6 +92,7 @@ class _Expansion:
         self.variables: list[Call] = []
         self.response: Call | None = None
         self.intercept = True
+        self.absorbed: list[Call] = []
 
     def fault(self, node: Any, reason: object) -> ValueError:
         """Points at the first name in the node."""
@@ -146,7 +153,8 @@ class _Expansion:
 
     def _leaf(self, node: Any, adds: bool, depth: int) -> _Terms:
         if _symbol(node) == ".":
-            used = set(columns_of(self.response.source)) if self.response else set()
+            calls = [*self.absorbed, *filter(None, [self.response])]
+            used = {key for call in calls for key in columns_of(call.source)}
             self._spend(len(self._keys), 0, node)
             return {self._single(column_call(key)): None for key in self._keys if key not in used}
         if symbol := _symbol(node):
@@ -169,7 +177,7 @@ class _Expansion:
         found = self._leaf(node, adds, depth)
         for symbol, operand in reversed(steps):
             if symbol == "|":
-                raise self.fault(operand, "fixed effects after | are not supported")
+                raise self.fault(operand, "a formula has at most one |, on its right side")
             if symbol == "~":
                 raise self.fault(operand, "a formula has at most one ~")
             if symbol in ("**", "^"):
@@ -205,6 +213,11 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
         if left and (_symbol(left[0]) or (response := expansion.call(left[0])).function):
             raise expansion.fault(left[0], "the left side must be one column or expression")
         expansion.response = response if left else None
+    effects: tuple[tuple[Call, ...], ...] = ()
+    if _symbol(node) == "|":
+        node, after = node.args
+        effects = _effects(_Expansion(formula, keys), after)
+        expansion.absorbed = [term[0] for term in effects if len(term) == 1]
     found = sorted((sorted(term) for term in expansion.terms(node) if term), key=len)
     calls, terms, offsets = expansion.variables, [], []
     for term in found:
@@ -223,7 +236,18 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
         expansion.response,
         tuple(offsets),
         expansion.intercept,
+        effects,
     )
+
+
+def _effects(expansion: _Expansion, node: Any) -> tuple[tuple[Call, ...], ...]:
+    """Whatever its type, each variable after the bar is a factor."""
+    terms = [sorted(term) for term in expansion.terms(node) if term]
+    calls = [each._replace(function=each.function or "C") for each in expansion.variables]
+    if not 0 < len(terms) <= MOST_EFFECTS or any(c.function not in ("C", "cut") for c in calls):
+        reason = f"after | come 1 to {MOST_EFFECTS} factors, or combinations such as a:b"
+        raise expansion.fault(node, reason)
+    return tuple(tuple(calls[place] for place in term) for term in terms)
 
 
 def _distinctly_named(calls: list[Call]) -> list[Call]:

@@ -10,6 +10,7 @@ from .._input.checks import naming
 from .._input.columns import Labels
 from .bases import bs_knots, cr_knots, poly_recurrence, quantiles
 from .calls import Call
+from .effects import FixedEffect
 from .encoding import Encoding, ModelTerm
 from .formula import Formula
 from .reading import Numbers, described
@@ -160,14 +161,20 @@ def _terms(
 
 
 def learn(
-    formula: Formula, summaries: Sequence[Summary], keys: list[Hashable], options: TermOptions
+    formula: Formula,
+    summaries: Sequence[Summary],
+    keys: list[Hashable],
+    options: TermOptions,
+    effects: Sequence[FixedEffect] = (),
 ) -> Encoding:
     """The weights of ranges and of cells are left for `weights.weighed`."""
+    if len(effects) < len(formula.effects):
+        raise ValueError("fixed effects after | need a frame in memory; call compute() first")
     variables = list(map(learn_variable, formula.variables, summaries))
     intercept, response = formula.intercept and options.fit_intercept, formula.response
     return Encoding(
         variables,
-        _terms(formula, variables, options, intercept),
+        _terms(formula, variables, options, intercept or bool(effects)),
         keys,
         options.formula is not None,
         None if response is None else (response.source, response.text),
@@ -175,4 +182,5 @@ def learn(
         intercept,
         options.missing,
         options.unseen,
+        list(effects),
     )

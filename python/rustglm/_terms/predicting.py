@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._input.checks import vector
 from .._input.frames import validate_columns
 from .._input.matrices import Matrix, as_matrix, check_shape
 from .._input.tables import Table, collected, is_table
@@ -81,8 +82,12 @@ def table_matrix(encoding: Encoding, table: Table) -> Matrix:
 
 
 def read_design(encoding: Encoding | None, X: Any, offset: Any = None) -> tuple[Matrix, Any]:
-    """The matrix, and the formula's offsets plus the argument."""
+    """The matrix, and the formula's offsets and fixed effects plus the argument."""
     if encoding is None:
         return as_matrix(X), offset
     table = read_table(encoding, X)
-    return table_matrix(encoding, table), total_offset(encoding, table, offset)
+    offset = total_offset(encoding, table, offset)
+    for effect in encoding.effects:
+        own = effect.on_rows(table, encoding.missing, encoding.unseen)
+        offset = own if offset is None else own + vector(offset, "offset", table.n_rows)
+    return table_matrix(encoding, table), offset

@@ -1,0 +1,121 @@
+"""A fit with fixed effects, and its statistics."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._backends.local import LocalProblem
+from .._backends.predict import linear_predictions
+from .._inference.measure import measure, null_loss
+from .._inference.options import Request
+from .._inference.record import Statistics
+from .._input.checks import Floats, Indices
+from .._input.matrices import Matrix
+from .._spec.records import Penalty, Point
+from .._spec.runtime import Runtime, progress, thread_count
+from .._terms.effects import Absorbed, FixedEffect, with_values
+
+#: Most factors that are not nested in the clusters show it within this many rows.
+_FIRST_ROWS = 2**14
+
+
+class AbsorbedFit(NamedTuple):
+    path: _core.Path
+    point: Point
+    statistics: Statistics | str
+
+
+def _refuse_unsupported(problem: LocalProblem, request: Request | str) -> None:
+    reason = None
+    if problem.outputs.size > 1:
+        reason = "more than two classes"
+    elif problem.options.loss._estimates_theta:
+        reason = "an estimated theta; pass loss=NegativeBinomial(theta)"
+    elif problem.options.loss._constrains_domain:
+        reason = f"loss={problem.options.given_loss!r}; use the log link"
+    elif isinstance(request, Request) and request.kind in ("HC2", "HC3"):
+        reason = f"covariance={request.kind!r}, which needs leverages; use 'HC1' or clusters"
+    if reason is not None:
+        raise ValueError(f"fixed effects after | cannot be fitted with {reason}")
+
+
+def _is_nested(factor: Absorbed, clusters: Indices) -> bool:
+    """Whether each level lies within one cluster."""
+    of_level = np.empty(factor.size, clusters.dtype)
+    for rows in slice(_FIRST_ROWS), slice(None):
+        codes, own = factor.codes[rows], clusters[rows]
+        of_level[codes] = own
+        if not np.array_equal(of_level[codes], own):
+            return False
+    return True
+
+
+def _demeaned(
+    problem: LocalProblem, effects: list[FixedEffect], point: Point, runtime: Runtime
+) -> tuple[LocalProblem, int]:
+    """A problem without effects that has the same fit and covariance, and the effects' rank.
+
+    Its columns are X's less their regression on the factors (Frisch, Waugh and Lovell), and its
+    offset makes up the rest of each prediction. A row at its limit has no weight.
+    """
+    data, n_jobs = problem.data, problem.options.n_jobs
+    z = np.full(problem.shape[0], point.intercept) + (0 if data.offsets is None else data.offsets)
+    for effect, (codes, _) in zip(effects, problem.absorbed, strict=True):
+        z += effect.values[codes]
+        if effect.at_limit.any():
+            weights = np.where(effect.at_limit[codes], 0.0, data.sample_weights)
+            data = data._replace(sample_weights=weights, weighted=True)
+    if data is not problem.data:
+        z[data.sample_weights == 0], data = point.intercept, data.normalised()
+    data, point = data._replace(offsets=z), point._replace(intercept=0.0)
+    weights = data.weights
+    if not data.options.loss._is_quadratic:
+        weights = weights * _core.row_terms(data, point, runtime)[:, 2]
+    columns, rank = _core.demeaned(data, problem.absorbed, weights, runtime)
+    matrix = Matrix(columns.T, problem.shape)
+    z += linear_predictions(data.matrix, point.coef, 0.0, n_jobs)[0]
+    z -= linear_predictions(matrix, point.coef, 0.0, n_jobs)[0]
+    options = data.options._replace(fit_intercept=False)
+    return LocalProblem(data._replace(matrix=matrix, options=options), problem.inputs), rank
+
+
+def _nested(problem: LocalProblem, effects: list[FixedEffect], rank: int, request: Request) -> int:
+    """The absorbed parameters, less the intercept and those of factors that cross the clusters."""
+    crossing = [
+        int((~effect.at_limit).sum()) - 1
+        for effect, factor in zip(effects, problem.absorbed, strict=True)
+        if not any(_is_nested(factor, clusters) for clusters in request.clusters)
+    ]
+    return max(rank - 1 - sum(crossing), 0)
+
+
+def fit_absorbed(
+    problem: LocalProblem, penalty: Penalty, alpha: float, request: Request | str
+) -> AbsorbedFit:
+    """The problem's encoding gets the effects."""
+    _refuse_unsupported(problem, request)
+    assert problem.encoding is not None
+    options, (n_rows, width) = problem.options, problem.shape
+    threads = thread_count(options.n_jobs, 4 * n_rows * (width + len(problem.absorbed)))
+    with progress(options.verbose, problem.progress_unit) as bar:
+        path, values = _core.fit_absorbed(
+            problem.data, problem.absorbed, penalty, alpha, bar.runtime(threads, 1)
+        )
+    coef: Floats = np.zeros(width)
+    path.scatter(0, coef)
+    effects = with_values(problem.encoding.effects, values, not options.loss._is_quadratic)
+    problem.encoding = replace(problem.encoding, effects=effects)
+    point = Point(coef, path.intercepts[0])
+    if isinstance(request, str):
+        return AbsorbedFit(path, point, request)
+
+    within, rank = _demeaned(problem, effects, point, Runtime(threads))
+    null = null_loss(problem.replaced(weights=within.data.weights), path)
+    statistics = measure(within, request, penalty, path, Point(coef, 0.0), null)
+    if isinstance(statistics, Statistics):
+        statistics.rank += rank
+        if request.clusters and request.kind == "HC1":
+            statistics.nested = _nested(problem, effects, rank, request)
+    return AbsorbedFit(path, point, statistics)
