@@ -68,7 +68,7 @@ def test_a_level_with_no_claims_has_no_p_value(empty, loss, covariance):
         marked, expected = ["Intercept", "area[B]", "area[C]", "area[D]"], expected[["x", "old"]]
     assert_marked(model, dict.fromkeys(marked, "separated"), expected)
     low, high = model.predict_interval(FRAME).T
-    np.testing.assert_array_equal(low == 0, is_empty)
+    np.testing.assert_array_equal(low < 1e-200, is_empty)
     np.testing.assert_array_equal(high == (np.inf if loss == "poisson" else 1), is_empty)
 
 

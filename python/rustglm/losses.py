@@ -304,6 +304,10 @@ class Binomial(Loss):
         return LINKS[self.link].log_information_slope(z)
 
     def _saturated_log_likelihood(self, y: Floats, weights: Floats) -> float:
+        # A row of all successes or all failures adds nothing.
+        if not (mixed := (y > 0) & (y < 1)).any():
+            return 0.0
+        y, weights = y[mixed], weights[mixed]
         successes, failures = weights * y, weights * (1 - y)
         ways = gammaln(weights + 1) - gammaln(successes + 1) - gammaln(failures + 1)
         return float(np.sum(ways + xlogy(successes, y) + xlogy(failures, 1 - y)))

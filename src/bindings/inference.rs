@@ -11,7 +11,7 @@ use super::call::Runtime;
 use super::fit::{Start, point};
 use super::matrix::{Matrix, require};
 use super::problem::{Array, Dataset, Floats, optional, slice_of};
-use crate::inference::{self, Directions};
+use crate::inference::{self, Directions, Wanted};
 use crate::runtime::{Error, Monitor};
 
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
@@ -32,21 +32,27 @@ pub struct FitSums<'py> {
     gram: Option<(Table<'py>, Array<'py>)>,
 }
 
-/// Without `centres`, it chooses them.
+/// `wanted` asks for the Gram matrix, and for the sums of residuals. Without `centres`, it chooses them.
 #[pyfunction]
 pub fn fit_sums<'py>(
     py: Python<'py>,
     data: Dataset,
     at: Start,
-    with_gram: bool,
+    wanted: (bool, bool),
     centres: Option<Floats>,
     runtime: Runtime,
 ) -> PyResult<FitSums<'py>> {
     let (view, d) = (data.view()?, data.matrix.shape.1);
     let (at, centres) = (point(&at, d)?, optional(&centres, d, "centres")?);
+    let (with_gram, residuals) = wanted;
     let (sums, precision, gram) = runtime.run(py, |monitor| {
         view.with_data(|data| {
-            let found = inference::fit_sums(&data, &at, with_gram, monitor)?;
+            let found = inference::fit_sums(
+                &data,
+                &at,
+                Wanted { information: with_gram, residuals },
+                monitor,
+            )?;
             let gram = with_gram.then(|| {
                 let centres = centres.map_or_else(|| data.centres(), <[f64]>::to_vec);
                 inference::bordered_gram(data.design, &found.information, &centres, monitor)

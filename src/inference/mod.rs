@@ -14,5 +14,5 @@ mod whitened;
 pub use basis::{Factors, factorise};
 pub use clusters::cluster_gram;
 pub use moments::{bordered_gram, gram_products};
-pub use rows::{FitSums, fit_sums, row_terms};
+pub use rows::{FitSums, Wanted, fit_sums, row_terms};
 pub use whitened::{Directions, leverages, row_squares, whitened_gram};

@@ -13,12 +13,20 @@ const ROW_NS: f64 = 5.0;
 /// Its multiples, modulo 1, give each row a number that no near row has.
 const GOLDEN: u32 = 0x9E37_79B9;
 
+/// What a pass is to compute. With neither, it does not read X.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub information: bool,
+    /// Losses and slopes, and so the deviance and Pearson's statistic.
+    pub residuals: bool,
+}
+
 /// Gives `work` each block of these rows with l, l' and the expectation of l''. `batch` has the
-/// coefficients.
+/// coefficients. Terms that are not `wanted` hold any number.
 fn visit(
     data: &Data,
     (batch, intercept): (&Batch, f64),
-    rows: Range<usize>,
+    (rows, wanted): (Range<usize>, Wanted),
     monitor: &Monitor,
     mut work: impl FnMut(Range<usize>, [&mut [f64]; 3]),
 ) -> Result<()> {
@@ -28,11 +36,15 @@ fn visit(
         let mut parts = storage.chunks_exact_mut(capacity).map(|part| &mut part[..rows.len()]);
         let [values, z, information, spare] =
             std::array::from_fn(|_| parts.next().expect("four parts"));
-        data.design.multiply(rows.clone(), 1, batch.values(), z);
-        add_intercepts(z, 1, &[intercept; LANES], data.offsets_of(&rows));
-        information.copy_from_slice(z);
-        data.loss.information(&data.targets[rows.clone()], information);
-        data.loss.derivatives(&data.targets[rows.clone()], z, values, spare);
+        if wanted.information || wanted.residuals {
+            data.design.multiply(rows.clone(), 1, batch.values(), information);
+            add_intercepts(information, 1, &[intercept; LANES], data.offsets_of(&rows));
+            if wanted.residuals {
+                z.copy_from_slice(information);
+                data.loss.derivatives(&data.targets[rows.clone()], z, values, spare);
+            }
+            data.loss.information(&data.targets[rows.clone()], information);
+        }
         work(rows, [values, z, information]);
         if index % 16 == 15 {
             monitor.check()?;
@@ -49,9 +61,10 @@ fn tasks(data: &Data) -> Vec<Range<usize>> {
 /// For each row, without its weight: l, l', the expected l'' and the direction in which l falls for ever.
 pub fn row_terms(data: &Data, point: &Point, monitor: &Monitor) -> Result<Vec<f64>> {
     let batch = Batch::of([&point.coef[..]].into_iter())?;
+    const ALL: Wanted = Wanted { information: true, residuals: true };
     let mut out = filled(0.0, 4 * data.targets.len())?;
     parallel::try_map(parallel::with_outputs(tasks(data), 4, &mut out), |(task, out)| {
-        visit(data, (&batch, point.intercept), task.clone(), monitor, |rows, terms| {
+        visit(data, (&batch, point.intercept), (task.clone(), ALL), monitor, |rows, terms| {
             let out = &mut out.as_chunks_mut().0[rows.start - task.start..][..rows.len()];
             for (i, (out, &y)) in out.iter_mut().zip(&data.targets[rows]).enumerate() {
                 *out = [terms[0][i], terms[1][i], terms[2][i], data.loss.recession_direction(y)];
@@ -70,42 +83,43 @@ pub struct FitSums {
     pub information: Vec<f64>,
 }
 
-pub fn fit_sums(
-    data: &Data,
-    point: &Point,
-    with_information: bool,
-    monitor: &Monitor,
-) -> Result<FitSums> {
-    let (batch, width) = (Batch::of([&point.coef[..]].into_iter())?, usize::from(with_information));
+pub fn fit_sums(data: &Data, point: &Point, wanted: Wanted, monitor: &Monitor) -> Result<FitSums> {
+    let (batch, width) =
+        (Batch::of([&point.coef[..]].into_iter())?, usize::from(wanted.information));
     let mut information = filled(0.0, width * data.targets.len())?;
     let outputs = parallel::with_outputs(tasks(data), width, &mut information);
     let parts = parallel::try_map(outputs, |(task, out)| {
         let mut sums = [0.0; 6];
-        visit(data, (&batch, point.intercept), task.clone(), monitor, |rows, terms| {
+        visit(data, (&batch, point.intercept), (task.clone(), wanted), monitor, |rows, terms| {
             let (weights, y) = (&data.weights[rows.clone()], &data.targets[rows.clone()]);
             let [values, slopes, own] = terms.map(|term| &mut term[..weights.len()]);
-            let mut counted = 0;
             // Selections, since a row without weight may hold an infinity.
-            vectorised!(_ => for i in 0..weights.len() {
-                let (counts, pearson) = (weights[i] > 0.0, slopes[i] * slopes[i] / own[i].max(1e-300));
-                values[i] = if counts { values[i] } else { 0.0 };
-                slopes[i] = if counts { pearson } else { 0.0 };
-                own[i] = if counts { weights[i] * own[i] } else { 0.0 };
-                counted += usize::from(counts);
-            });
-            sums[0] += 2.0 * dot(weights, values);
-            sums[1] += dot(weights, slopes);
-            vectorised!(_ => for (i, (&weight, &y)) in weights.iter().zip(y).enumerate() {
-                values[i] = weight * y;
-                slopes[i] = f64::from(((rows.start + i) as u32).wrapping_mul(GOLDEN) as i32);
+            if wanted.residuals {
+                vectorised!(_ => for i in 0..weights.len() {
+                    let pearson = slopes[i] * slopes[i] / own[i].max(1e-300);
+                    values[i] = if weights[i] > 0.0 { values[i] } else { 0.0 };
+                    slopes[i] = if weights[i] > 0.0 { pearson } else { 0.0 };
+                });
+                sums[0] += 2.0 * dot(weights, values);
+                sums[1] += dot(weights, slopes);
+            }
+            if wanted.information {
+                let out = out[rows.start - task.start..].iter_mut().zip(&*own).zip(weights);
+                vectorised!(_ => for ((out, own), &weight) in out {
+                    *out = if weight > 0.0 { weight * own } else { 0.0 };
+                });
+            }
+            let mut place = (rows.start as u32).wrapping_mul(GOLDEN);
+            let outs = values.iter_mut().zip(slopes.iter_mut());
+            vectorised!(_ => for ((value, number), (weight, y)) in outs.zip(weights.iter().zip(y)) {
+                (*value, *number) = (weight * y, f64::from(place as i32));
+                place = place.wrapping_add(GOLDEN);
             });
             sums[2] += dot(weights, y);
             sums[3] += dot(values, y);
             sums[4] += dot(values, slopes) / f64::from(i32::MAX);
-            sums[5] += counted as f64;
-            if with_information {
-                out[rows.start - task.start..][..rows.len()].copy_from_slice(own);
-            }
+            sums[5] +=
+                vectorised!(_ => weights.iter().filter(|&&weight| weight > 0.0).count()) as f64;
         })?;
         Ok(sums)
     })?;

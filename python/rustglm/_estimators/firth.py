@@ -60,7 +60,7 @@ class _Objective:
         self._weights = self._data.weights * problem.total_weight
         matrix, options, d = self._data.matrix, problem.options, problem.shape[1]
         self._runtime = runtime = Runtime(thread_count(options.n_jobs, self._data.work * d))
-        sums = _core.fit_sums(self._data, Point(np.zeros(d), 0.0), True, None, runtime)
+        sums = _core.fit_sums(self._data, Point(np.zeros(d), 0.0), (True, False), None, runtime)
         assert sums["gram"] is not None
         self._centres = centres = sums["gram"][1] * options.fit_intercept
         self.basis: Floats = _core.factorise(
@@ -77,7 +77,7 @@ class _Objective:
         terms = _core.row_terms(data, Point(x[1:], x[0]), runtime)
         terms[self._weights == 0] = 0
         with np.errstate(over="ignore"):
-            losses, slopes, information = self._weights * np.ascontiguousarray(terms.T)
+            losses, slopes, information = self._weights * np.ascontiguousarray(terms.T[:3])
             loss = float(losses.sum())
         if not (np.isfinite(loss) and np.isfinite(information).all()):
             return None

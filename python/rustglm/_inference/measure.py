@@ -59,8 +59,12 @@ def _measured(
     # The solver's Gram matrix is about the means, which a sparse pass cannot subtract.
     known = None if by_rows else path.gram()
     shared = problem.partitioning
-    found = problem.sum_rows(sums.likelihood, (point, known is None, shared and shared.centres))
-    deviance, pearson, *signature, n_rows, constant, uneven, logs, gram, centres, precision = found
+    # Least squares has its deviance for Pearson's statistic, and the solver has found that.
+    is_free = options.loss._has_dispersion or request.kind == "quasi"
+    wanted = known is None, is_free and not options.loss._is_quadratic
+    found = problem.sum_rows(sums.likelihood, (point, wanted, shared and shared.centres))
+    _, pearson, *signature, n_rows, constant, uneven, logs, gram, centres, precision = found
+    deviance = 2 * path.objectives[0]
     if shared is not None:
         gram, (centres, precision) = np.array(gram), shared
     gram, centres = known or (gram, centres)
@@ -91,7 +95,7 @@ def _measured(
         rank=rank,
         deviance=total * deviance,
         null_deviance=2 * total * _null_loss(problem, path),
-        pearson=total * pearson,
+        pearson=total * (pearson if wanted[1] else deviance) if is_free else None,
         constant=constant,
         log_weights=logs,
         # A row's place is known only in memory.

@@ -34,7 +34,8 @@ def without_columns(n_rows: int) -> Matrix:
 
 def scaled_residuals(data: Dataset, kind: str) -> Floats:
     """Pearson's or the deviance's, at the offsets. Their squares add up to that statistic."""
-    values, slopes, information, _ = _core.row_terms(data, Point(np.zeros(1), 0.0), ONE_THREAD).T
+    zero = Point(np.zeros(1), 0.0)
+    values, slopes, information, _ = _core.row_terms(data.normalised(), zero, ONE_THREAD).T
     if kind == "pearson":
         unit = -slopes / np.sqrt(np.maximum(information, 1e-300))
     else:

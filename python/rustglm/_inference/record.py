@@ -52,8 +52,8 @@ class Statistics(Stored):
     rank: int
     deviance: float
     null_deviance: float
-    #: The sum of the squared Pearson residuals.
-    pearson: float
+    #: The sum of the squared Pearson residuals; None if the dispersion is 1.
+    pearson: float | None
     #: From `Loss._saturated_log_likelihood`, and the sum of the weights' logarithms.
     constant: float
     log_weights: float
@@ -82,7 +82,7 @@ class Statistics(Stored):
 
     @property
     def estimates_dispersion(self) -> bool:
-        return self.loss._has_dispersion or self.kind == "quasi"
+        return self.pearson is not None
 
     def _by_count(self, subject: str, value: Callable[[float, bool], _Value]) -> _Value:
         """`value` of the number of observations, and of whether the weights are precisions."""
@@ -113,9 +113,9 @@ class Statistics(Stored):
         return self._by_count("The t distribution", lambda count, _: float(self._left(count)))
 
     def dispersion(self, subject: str = "dispersion_") -> float:
-        if not self.estimates_dispersion:
+        if (pearson := self.pearson) is None:
             return 1.0
-        return self._by_count(subject, lambda count, _: self.pearson / self._left(count))
+        return self._by_count(subject, lambda count, _: pearson / self._left(count))
 
     def _loglik(self, count: float, is_precision: bool) -> float:
         if self.kind == "quasi" and not self.loss._has_dispersion:

@@ -67,16 +67,16 @@ def _distinct_targets(data: Dataset) -> tuple[Floats, Floats]:
 
 
 def likelihood(
-    data: Dataset, asked: tuple[Point, bool, Floats | None], runtime: Runtime
+    data: Dataset, asked: tuple[Point, tuple[bool, bool], Floats | None], runtime: Runtime
 ) -> list[Any]:
     """The core's `fit_sums`, and then sums of the weights as they were given.
 
-    `asked` has the fit, whether the information is wanted, and its centres if they are fixed.
+    `asked` has the fit, whether the information and the residuals are wanted, and any centres.
     """
-    (point, with_gram, centres), weights = asked, data.sample_weights
+    (point, wanted, centres), weights = asked, data.sample_weights
     if centres is not None:
         point, centres = _own(point), np.array(centres)
-    found = _core.fit_sums(data, point, with_gram, centres, runtime)
+    found = _core.fit_sums(data, point, wanted, centres, runtime)
     loss, uneven, logs = data.options.loss, 0, 0.0
     if data.weighted:
         others = weights[(weights != 1) & (weights != 0)]
