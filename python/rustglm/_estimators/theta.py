@@ -135,7 +135,7 @@ def theta_path(
         for k, place in enumerate(places):
             alpha = grid[k : k + 1]
             fits.append(fit_theta(problem, penalty, alpha, fits[-1].point if fits else None))
-            out = Destination(coefs, [place])
+            out = Destination(coefs[place : place + 1], [0])
             paths.append(problem.solve(penalty, alpha, fits[-1].point, out, bar))
     return paths, coefs, fits
 
