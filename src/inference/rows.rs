@@ -46,14 +46,16 @@ fn tasks(data: &Data) -> Vec<Range<usize>> {
     parallel::split(0..n, data.design.costs().pass / 2.0 + ROW_NS * n as f64, 64)
 }
 
-/// l, l' and the expected l'' of each row, side by side and without its weight.
+/// For each row, without its weight: l, l', the expected l'' and the direction in which l falls for ever.
 pub fn row_terms(data: &Data, point: &Point, monitor: &Monitor) -> Result<Vec<f64>> {
     let batch = Batch::of([&point.coef[..]].into_iter())?;
-    let mut out = filled(0.0, 3 * data.targets.len())?;
-    parallel::try_map(parallel::with_outputs(tasks(data), 3, &mut out), |(task, out)| {
+    let mut out = filled(0.0, 4 * data.targets.len())?;
+    parallel::try_map(parallel::with_outputs(tasks(data), 4, &mut out), |(task, out)| {
         visit(data, (&batch, point.intercept), task.clone(), monitor, |rows, terms| {
             let out = &mut out.as_chunks_mut().0[rows.start - task.start..][..rows.len()];
-            out.iter_mut().enumerate().for_each(|(i, out)| *out = [0, 1, 2].map(|k| terms[k][i]));
+            for (i, (out, &y)) in out.iter_mut().zip(&data.targets[rows]).enumerate() {
+                *out = [terms[0][i], terms[1][i], terms[2][i], data.loss.recession_direction(y)];
+            }
         })
     })?;
     Ok(out)

@@ -5,18 +5,23 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
+from .._inference.measure import UNCONVERGED, measure
+from .._inference.options import PENALISED, read_request
 from .._input.checks import Floats, number
 from .._input.rows import Inputs
+from .._input.tables import collected
 from .._spec.coefficients import unflattened
-from .._spec.options import PenaltyOptions, read_options
+from .._spec.options import PenaltyOptions, is_zero, read_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
+from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
-from .base import Classifier, LinearModel, Regressor
+from .base import Classifier, Regressor
 from .convergence import warn_unless_converged
 from .firth import fit_firth, warn_unless_stationary
+from .reports import Reporting
 from .theta import fit_theta, warn_unless_settled
 
 
@@ -30,7 +35,11 @@ def fit_one(
     return path, *unflattened(problem, coefs[0], path.intercepts[0])
 
 
-class _GLM(LinearModel):
+_OF_AN_OLD_FIT = "the model was fitted by a release that kept no statistics; fit it again"
+
+
+class _GLM(Reporting):
+    _schema = Schema(added={"_statistics": _OF_AN_OLD_FIT})
     alpha: float | None
 
     def _alpha(self, problem: Problem) -> float:
@@ -52,25 +61,41 @@ class _GLM(LinearModel):
             )
         return 0.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        clusters: Any = None,
+    ) -> Self:
         """Fits the model. After an error, an earlier fit is as it was.
 
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         y : array of shape (n_samples,)
+            Left out if the formula has a left side.
         sample_weight : array of shape (n_samples,), optional
             A weight of 3 counts as three copies of the row.
         offset : array of shape (n_samples,), optional
             Added to the linear prediction, such as the log of the exposure. Predictions then
             need one too.
+        clusters : one or two columns of labels, optional
+            Rows with one label may be correlated. The covariance is then R's ``sandwich::vcovCL``.
         """
-        problem = self._problem(Inputs(X, y, sample_weight, offset))
+        X, penalised = (
+            collected(X),
+            self._classifies if self.alpha is None else not is_zero(self.alpha),
+        )
+        problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=penalised)
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)
+        request = read_request(self, problem, (penalty, alpha), X, clusters)
         if self.penalty == "firth":
             firth = fit_firth(problem, start)
             self._set_model(X, problem, *firth.point)
+            self._statistics = PENALISED
             self.n_iter_, self.gap_ = firth.n_iter, firth.gap
             self.converged_ = self.gap_ <= problem.options.tol
             warn_unless_stationary(firth, problem)
@@ -80,7 +105,10 @@ class _GLM(LinearModel):
             thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
             start = thetas[0].point
         path, coef, intercept = fit_one(problem, penalty, alpha, start)
+        is_settled = all(fit.is_settled for fit in thetas)
+        statistics = measure(problem, request, penalty, path, Point(coef, intercept))
         self._set_model(X, problem, coef, intercept)
+        self._statistics = statistics if is_settled else UNCONVERGED
         self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
         for fit in thetas:
             self.n_iter_ += fit.n_iter
@@ -104,17 +132,26 @@ class GLMClassifier(_GLM, Classifier):
         `Binomial("probit")` and `Binomial("cloglog")` take two classes.
     penalty : str, or an object from `rustglm.penalties`
         "l2" (half the squared norm), "l1", "elasticnet", "none", "group", "sparse_group", "tv",
-        "slope" or "binarsity". The intercept is never penalised. "firth" is Jeffreys' penalty
-        on all of a logistic or binomial model, and takes no alpha.
+        "slope", "binarsity" or "multitype". The intercept is never penalised. "firth" is Jeffreys'
+        penalty on all of a logistic or binomial model, and takes no alpha.
     alpha : float, optional
         The penalty's strength; by default 1 over the total weight of the rows.
     l1_ratio : float, optional
         The share of L1 in "elasticnet" and "sparse_group"; by default 0.5.
+    formula : str, optional
+        The terms of a frame, such as ``"y ~ C(age) * sex + bs(value, df=5) + offset(log(t))"``.
+        By default each column is a term, and text and categories are factors.
+    missing : {"error", "indicator"}
+        "indicator" gives a factor one more level, and a number its mean and an indicator column.
+    unseen : {"error", "zero"}
+        "zero" gives no effect to a level that `fit` did not see.
     penalty_factor : array of shape (n_features,), optional
         Multiplies each coefficient's term. 0 leaves it unpenalised; infinity holds it at zero.
+        Like the next two options, it may be a dict or a Series by term or coefficient name.
     feature_groups : array of shape (n_features,), optional
         Each column's group, for "group", "sparse_group" and "binarsity". A multinomial's groups
-        span all classes, and by default each has one column.
+        span all classes, and by default each has one column. With factors or a formula, the
+        groups default to the terms.
     bounds : (lower, upper), optional
         Each is None, a number or an array of shape (n_features,), on the scale of `coef_`.
     fit_intercept : bool
@@ -123,6 +160,12 @@ class GLMClassifier(_GLM, Classifier):
         without an intercept). X is not copied, and `coef_` is on its scale.
     class_weight : "balanced" or dict, optional
         Multiplies the sample weights. "balanced" gives every class the same total.
+    covariance : {"auto", "classical", "quasi", "HC0", "HC1", "HC2", "HC3"} or None
+        That of `summary`. "auto" is classical for an unpenalised likelihood of up to 2,000
+        coefficients, and else None, which computes no statistics. See docs/inference.md.
+    weight_kind : {"frequency", "precision"}, optional
+        Whether a weight counts copies of its row, or divides its variance as in R. It is needed
+        only for the statistics in which the two differ.
     solver : {"auto"}
     tol : float
         The largest `gap_` that counts as converged.
@@ -142,11 +185,17 @@ class GLMClassifier(_GLM, Classifier):
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray
+    coef_names_, coef_terms_ : ndarray of str
+        The name and the term of each column of `coef_`.
+    selected_terms_ : list of str
+        The terms that are not zero.
     gap_ : float
         A bound on how far the objective is above its minimum, relative to its value.
     converged_ : bool
         Whether ``gap_ <= tol``. If not, `fit` warns and gives the cause.
     n_iter_ : int
+    covariance_, deviance_, null_deviance_, dispersion_, loglik_, aic_, bic_
+        Of an unpenalised fit, as R gives them.
     """
 
     def __init__(
@@ -156,12 +205,17 @@ class GLMClassifier(_GLM, Classifier):
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         class_weight: Any = None,
+        covariance: str | None = "auto",
+        weight_kind: str | None = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int = 200,
@@ -193,7 +247,7 @@ class GLMRegressor(_GLM, Regressor):
     intercept_ : float
     theta_ : float
         Only for the negative binomial. It is infinite where there is no overdispersion.
-    gap_, converged_, n_iter_
+    coef_names_, coef_terms_, selected_terms_, gap_, converged_, n_iter_, covariance_ and the rest
         As in `GLMClassifier`.
     """
 
@@ -204,11 +258,16 @@ class GLMRegressor(_GLM, Regressor):
         alpha: float | None = None,
         *,
         l1_ratio: float | None = None,
+        formula: str | None = None,
+        missing: str = "error",
+        unseen: str = "error",
         penalty_factor: Any = None,
         feature_groups: Any = None,
         bounds: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
+        covariance: str | None = "auto",
+        weight_kind: str | None = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int = 200,
