@@ -168,6 +168,14 @@ def test_a_search_holds_one_theta(tmp_path):
     assert np.array_equal(scores, search.cv_results_["mean_test_score"])
 
 
+def test_theta_is_estimated_from_a_formula():
+    frame = cases.load("cancer")
+    formula = "cancer ~ population + offset(log(population))"
+    model = rg.GLMRegressor("negative_binomial", formula=formula).fit(frame)
+    assert model.theta_ == pytest.approx(R["counts"]["cancer"]["theta"])
+    assert model.loglik_ == pytest.approx(R["counts"]["cancer"]["loglik"])
+
+
 def test_a_theta_that_has_not_settled_is_reported():
     with pytest.warns(ConvergenceWarning) as caught:
         model = rg.GLMRegressor("negative_binomial", max_iter=2).fit(*COUNTS["committee"])

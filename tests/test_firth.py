@@ -4,6 +4,7 @@ import json
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import rustglm as rg
 from barrier import binomial_logs, binomial_losses
@@ -74,6 +75,18 @@ def test_one_wild_row_does_not_trap_the_fit():
     clean = rg.GLMClassifier(penalty="firth").fit(x[:, None], y)
     wild = rg.GLMClassifier(penalty="firth").fit(np.r_[x, 1e6][:, None], np.r_[y, True])
     assert parameters(wild) == pytest.approx(parameters(clean), abs=1e-5)
+
+
+@pytest.mark.parametrize("loss", LINKS, ids=str)
+def test_many_separated_trials_converge(loss):
+    X = np.random.default_rng(0).standard_normal((300, 4))
+    assert rg.GLMClassifier(loss, "firth").fit(X, X[:, 0] > 0, np.full(300, 1e6)).converged_
+
+
+def test_a_factor_drops_its_base_level():
+    frame = pd.DataFrame({"arm": list("aaaabbb")})
+    model = rg.GLMClassifier(penalty="firth").fit(frame, [0, 0, 0, 0, 1, 1, 1])
+    assert parameters(model) == pytest.approx(np.log([1 / 9, 63]))
 
 
 def test_too_few_steps_are_reported():

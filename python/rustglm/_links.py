@@ -39,7 +39,8 @@ LINKS = {
     "cloglog": Link(
         lambda z: -np.expm1(-_rate(z)),
         lambda z: _rate(z) + np.log(-np.expm1(-_rate(z))) + np.minimum(z + 700, 0),
-        lambda z: 2 - 1 / exprel(-_rate(z)),
+        # Beyond z = 6 the core's information is a tiny stand-in, which a true slope would inflate.
+        lambda z: 2 - 1 / exprel(-_rate(np.minimum(z, 6))),
         math.log(math.log(2)),
     ),
 }
