@@ -4,6 +4,7 @@ import json
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import rustglm as rg
 from barrier import binomial_logs, binomial_losses
@@ -46,7 +47,8 @@ def test_no_nearby_point_is_better(loss, name, intercept):
     x = parameters(model)[skip:]
     with np.errstate(all="ignore"):
         best = optimize.minimize(objective, x, given).fun
-    assert model.converged_ and objective(x, *given) <= best + 1e-9
+    assert model.converged_
+    assert objective(x, *given) <= best + 1e-9
 
 
 def test_a_table_gains_half_a_count_in_each_cell(tmp_path):
@@ -73,6 +75,18 @@ def test_one_wild_row_does_not_trap_the_fit():
     clean = rg.GLMClassifier(penalty="firth").fit(x[:, None], y)
     wild = rg.GLMClassifier(penalty="firth").fit(np.r_[x, 1e6][:, None], np.r_[y, True])
     assert parameters(wild) == pytest.approx(parameters(clean), abs=1e-5)
+
+
+@pytest.mark.parametrize("loss", LINKS, ids=str)
+def test_many_separated_trials_converge(loss):
+    X = np.random.default_rng(0).standard_normal((300, 4))
+    assert rg.GLMClassifier(loss, "firth").fit(X, X[:, 0] > 0, np.full(300, 1e6)).converged_
+
+
+def test_a_factor_drops_its_base_level():
+    frame = pd.DataFrame({"arm": list("aaaabbb")})
+    model = rg.GLMClassifier(penalty="firth").fit(frame, [0, 0, 0, 0, 1, 1, 1])
+    assert parameters(model) == pytest.approx(np.log([1 / 9, 63]))
 
 
 def test_too_few_steps_are_reported():
