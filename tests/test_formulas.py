@@ -169,6 +169,8 @@ HUGE = {
     "calls": "log(" * 150 + "v0" + ")" * 150,
     "more calls": "log(" * 1500 + "v0" + ")" * 1500,
     "signs": "I(" + "~" * 9000 + "v0)",
+    "operators": "v0" + "+-" * 50_000 + "v1",
+    "escapes": "\\'\\a" * 40_000,
     "long sum": "I(" + "+".join(["v0"] * 3000) + ")",
     "many names": "+".join(["v0"] * 30_000),
     "long text": "v0" + " " * 10**6,

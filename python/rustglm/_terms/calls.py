@@ -10,6 +10,8 @@ from .expressions import Code, Tree
 
 MOST_DF = 1000
 MOST_DEGREE = {"bs": 10, "poly": 20}
+#: The columns of numbers that splines and products add, each of which is held in memory.
+MOST_COMPUTED = 20_000
 
 #: The parameters of each function, and how many of them must be given.
 _SIGNATURES = {

@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 
 from .._input.checks import Floats
 from .._storage import INTERNAL, Schema, Stored
-from .calls import MOST_DEGREE, MOST_DF
+from .calls import MOST_COMPUTED, MOST_DEGREE, MOST_DF
 from .expressions import Tree
 from .variables import FactorVariable, NumberVariable, Variable
 
 #: The combinations of levels and basis functions in all interactions together.
 MOST_CELLS = 10_000_000
-#: The columns of numbers that splines and products add, each of which is held in memory.
-MOST_COMPUTED = 20_000
 
 
 @dataclass(frozen=True, eq=False)

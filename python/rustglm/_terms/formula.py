@@ -7,9 +7,10 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
-from .calls import Call, column_call, parse_call
+from .calls import MOST_COMPUTED, Call, column_call, parse_call
 from .expressions import MOST_DEPTH, QUOTED, columns_of
 
 MOST_CHARACTERS = 200_000
@@ -19,6 +20,8 @@ MOST_TERMS = 10_000
 MOST_IN_A_TERM = 20
 #: The terms that an expansion may form on its way, counting repeats.
 _MOST_STEPS = 1_000_000
+#: Each could make the search for strings read the rest of the formula again.
+_MOST_ESCAPES = 100
 
 #: An ordered set of terms, each a set of places in the list of variables.
 _Terms = dict[frozenset[int], None]
@@ -51,8 +54,8 @@ def _syntax_tree(formula: str) -> Any:
 
     if len(formula) > MOST_CHARACTERS:
         raise ValueError(f"formula is longer than the limit of {MOST_CHARACTERS} characters")
-    if run := re.search(r"(?:[-+]\s*){20}|\\['\"](?:[^\\]*\\['\"]){1000}", formula):
-        raise _fault(formula, run.start(), "too many signs or escapes follow each other")
+    if formula.count("\\") > _MOST_ESCAPES:
+        raise ValueError(f"formula has more than the limit of {_MOST_ESCAPES} backslashes")
     # The tokeniser would count the brackets inside a string, such as the level '(0,5]'.
     masked = QUOTED.sub(lambda m: m[0][0] + "x" * (len(m[0]) - 2) + m[0][0], formula)
     try:
@@ -62,6 +65,8 @@ def _syntax_tree(formula: str) -> Any:
         for token in tokens:
             if token.token == ".":
                 token.kind = token.Kind.OPERATOR
+            if token.kind is token.Kind.OPERATOR and len(token.token) > 8:
+                raise _fault(formula, token.source_start, "a run of signs is past the limit of 8")
             depth += (token.token in ("(", "[")) - (token.token in (")", "]"))
             if depth > MOST_DEPTH:
                 reason = f"brackets are nested deeper than the limit of {MOST_DEPTH}"
@@ -216,6 +221,9 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
             raise _fault(formula, formula.find("offset"), "an offset cannot be in an interaction")
         else:
             offsets.append(calls[term[0]])
+    bases = [[calls[p].size for p in term if calls[p].function != "cut"] for term in terms]
+    if sum(prod(filter(None, sizes)) for sizes in bases if any(sizes)) > MOST_COMPUTED:
+        raise ValueError(f"formula expands past the limit of {MOST_COMPUTED:,} columns of splines")
     used = {old: new for new, old in enumerate(sorted({p for term in terms for p in term}))}
     return Formula(
         _distinctly_named([calls[place] for place in used]),
