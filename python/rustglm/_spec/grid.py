@@ -96,6 +96,8 @@ def make_grids(
         raise ValueError(
             "penalty='none' or 'firth' has no alpha to vary; use GLMClassifier or GLMRegressor"
         )
+    if problem.encoding is not None and not problem.encoding.n_columns:
+        raise ValueError("the formula has no term to penalise; use GLMClassifier or GLMRegressor")
     if not is_integer(options.alphas):
         alphas, places = _given_alphas(options)
         return [alphas] * len(penalties), places
