@@ -18,9 +18,14 @@ pub fn dot(first: f64, pairs: impl Iterator<Item = (f64, f64)>) -> f64 {
     sum + error
 }
 
-#[test]
-fn terms_that_cancel_leave_their_digits() {
-    // (2^30 + 1)(2^30 - 1) - 2^60 = -1, which a plain sum rounds to 0.
-    let large = 2f64.powi(30);
-    assert_eq!(dot(0.25, [(large + 1.0, large - 1.0), (-large, large)].into_iter()), -0.75);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_that_cancel_leave_their_digits() {
+        // (2^30 + 1)(2^30 - 1) - 2^60 = -1, which a plain sum rounds to 0.
+        let large = 2f64.powi(30);
+        assert_eq!(dot(0.25, [(large + 1.0, large - 1.0), (-large, large)].into_iter()), -0.75);
+    }
 }

@@ -11,7 +11,7 @@ const WIDEST: usize = 256;
 const DEPTH: usize = 64;
 
 /// As [`super::matrix::add_gram`] for the first `height` rows of `tile`, after which `LANES` more
-/// entries must be readable. Does nothing, and says so, where that is the faster.
+/// entries must be readable. Returns false, having done nothing, where `add_gram` is faster.
 pub fn try_add_gram(
     tile: &[f64],
     height: usize,

@@ -31,20 +31,14 @@ pub fn add_gram(tile: &[f64], width: usize, row_major: bool, from: usize, out: &
         let (above, square) = out.subrows_mut(0, rows.end).split_at_row_mut(rows.start);
         let own = tile.subcols(rows.start, rows.len());
         matmul(above, Accum::Add, tile.subcols(0, rows.start).transpose(), own, 1.0, Par::Seq);
-        let full = BlockStructure::Rectangular;
-        let upper = BlockStructure::TriangularUpper;
-        triangular::matmul(
-            square,
-            upper,
-            Accum::Add,
-            own.transpose(),
-            full,
-            own,
-            full,
-            1.0,
-            Par::Seq,
-        );
+        add_outer_square(square, BlockStructure::TriangularUpper, own.transpose());
     });
+}
+
+/// Adds one triangle of A A' to `out`.
+fn add_outer_square(out: MatMut<f64>, triangle: BlockStructure, a: MatRef<f64>) {
+    let full = BlockStructure::Rectangular;
+    triangular::matmul(out, triangle, Accum::Add, a, full, a.transpose(), full, 1.0, Par::Seq);
 }
 
 /// Overwrites the lower triangle of a matrix with its Cholesky factor, and tells
@@ -63,11 +57,8 @@ pub fn cholesky(matrix: &mut [f64], size: usize, row_major: bool) -> bool {
 pub fn solve_transposed(lower: &[f64], x: &mut [f64]) {
     let size = x.len();
     let upper = MatRef::from_column_major_slice(lower, size, size);
-    solve_upper_triangular_in_place(
-        upper,
-        MatMut::from_column_major_slice_mut(x, size, 1),
-        Par::Seq,
-    );
+    let x = MatMut::from_column_major_slice_mut(x, size, 1);
+    solve_upper_triangular_in_place(upper, x, Par::Seq);
 }
 
 /// The columns in the order that a pivoted Cholesky factorisation takes them, with their pivots.
@@ -82,15 +73,10 @@ pub fn pivots(matrix: &mut [f64], size: usize) -> Result<Vec<(usize, f64)>> {
     let need = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Default::default());
     let mut scratch = MemBuffer::new(need);
     let stack = MemStack::new(&mut scratch);
-    let (info, _) = cholesky_in_place(
-        matrix.as_mut(),
-        &mut order,
-        &mut inverse,
-        Par::Seq,
-        stack,
-        Default::default(),
-    )
-    .map_err(|_| not_finite())?;
+    let options = Default::default();
+    let result =
+        cholesky_in_place(matrix.as_mut(), &mut order, &mut inverse, Par::Seq, stack, options);
+    let (info, _) = result.map_err(|_| not_finite())?;
     let pivot = |k: usize| if k < info.rank { matrix[(k, k)].powi(2) } else { 0.0 };
     Ok((0..size).map(|k| (order[k], pivot(k))).collect())
 }
@@ -137,10 +123,9 @@ pub fn shrink_singular_values(matrix: &mut [f64], n_rows: usize, cut: f64) {
 
 /// A A', at half the cost of a general product.
 fn outer_square(matrix: MatRef<f64>) -> faer::Mat<f64> {
-    let (size, full) = (matrix.nrows(), BlockStructure::Rectangular);
-    let (lower, other) = (BlockStructure::TriangularLower, matrix.transpose());
+    let size = matrix.nrows();
     let mut out = faer::Mat::zeros(size, size);
-    triangular::matmul(&mut out, lower, Accum::Replace, matrix, full, other, full, 1.0, Par::Seq);
+    add_outer_square(out.as_mut(), BlockStructure::TriangularLower, matrix);
     for j in 0..size {
         (0..j).for_each(|i| out[(i, j)] = out[(j, i)]);
     }
@@ -153,10 +138,8 @@ fn left_singular_pairs(wide: MatRef<f64>, cut: f64) -> Option<(faer::Mat<f64>, V
     let size = wide.nrows();
     if (1e-140..1e140).contains(&cut) && wide.norm_l2() <= 1e4 * cut {
         let eigen = outer_square(wide).self_adjoint_eigen(Side::Lower).ok()?;
-        return Some((
-            eigen.U().to_owned(),
-            (0..size).map(|k| eigen.S()[k].max(0.0).sqrt()).collect(),
-        ));
+        let values = (0..size).map(|k| eigen.S()[k].max(0.0).sqrt());
+        return Some((eigen.U().to_owned(), values.collect()));
     }
     let (unit, largest) = in_range(wide);
     let svd = unit.thin_svd().ok()?;

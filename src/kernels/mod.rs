@@ -7,6 +7,7 @@
 mod buffer;
 pub mod cholesky;
 pub mod compensated;
+pub mod directions;
 pub mod gram;
 pub mod lines;
 pub mod math;

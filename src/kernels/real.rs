@@ -14,7 +14,7 @@ pub trait Real: Copy + Default + Send + Sync + Into<f64> + 'static {
 }
 
 impl Real for f64 {
-    /// That of a pass over them, which is more.
+    /// The rounding of a pass over the values, which exceeds their own.
     const PRECISION: f64 = 16.0 * f64::EPSILON;
 
     fn as_wide(values: &[f64]) -> Option<&[f64]> {

@@ -50,9 +50,7 @@ impl Threshold {
         for at in (0..w.len()).step_by(LANES) {
             let entries = load_padded(simd, w, at);
             if (entries.abs() - self.base).simd_gt(self.rest).any_true() {
-                kept.extend(
-                    entries.to_array().into_iter().filter(|&entry| self.apply(entry) != 0.0),
-                );
+                kept.extend(entries.to_array().into_iter().filter(|&x| self.apply(x) != 0.0));
             }
         }
         kept
@@ -73,15 +71,14 @@ pub fn l1_threshold<S: Simd>(simd: S, w: &[f64], radius: f64) -> Option<Threshol
         true => Threshold { base: largest, rest: -radius },
         false => Threshold { base: 0.0, rest: (largest - radius).max((sum - radius) / count) },
     };
+    let mut kept = None;
     if w.len() > SHORT * SHORT {
         // Leaving entries out can only lower t, so a part of them gives a cheap, close start.
         let part = l1_threshold_of_part(&w[..w.len() / 16], radius);
-        threshold.rest = threshold.rest.max(
-            part.map_or(f64::MIN, |part| (part.base - threshold.base) + part.rest)
-                - 1e-12 * largest,
-        );
+        let start = part.map_or(f64::MIN, |part| (part.base - threshold.base) + part.rest);
+        threshold.rest = threshold.rest.max(start - 1e-12 * largest);
+        kept = Some(threshold.survivors(simd, w));
     }
-    let mut kept = (w.len() > SHORT * SHORT).then(|| threshold.survivors(simd, w));
     let mut count = f64::INFINITY;
     loop {
         let candidates = kept.as_deref().unwrap_or(w);
@@ -163,8 +160,8 @@ impl Ball {
                     // Dividing by the largest entry keeps the squares in range.
                     let largest = NO_THRESHOLD.above(simd, w).2.max(f64::MIN_POSITIVE);
                     out.iter_mut().zip(w).for_each(|(out, w)| *out = w / largest);
-                    let reach = radius / crate::kernels::dot(out, out).sqrt();
-                    out.iter_mut().zip(w).for_each(|(out, &w)| *out = if reach < largest { *out * reach } else { w });
+                    let factor = radius / crate::kernels::dot(out, out).sqrt();
+                    out.iter_mut().zip(w).for_each(|(out, &w)| *out = if factor < largest { *out * factor } else { w });
                 }
             }
             finite

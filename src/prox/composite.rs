@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::norms::{Level, Norm, centre, scaled};
-use super::{ElasticNet, Penalty, Term};
+use super::{ElasticNet, Penalty, PrimalDual, Term};
 use crate::kernels::dot;
 
 /// weight * norm(scales * w[members]). A member of scale 0 stays at 0.
@@ -90,17 +90,11 @@ impl Penalty for Composite {
             let kept = block.members.iter().zip(&block.scales);
             let (members, scales): (Vec<_>, Vec<_>) =
                 kept.filter_map(|(&j, &scale)| Some((places[j]?, scale))).unzip();
-            (!members.is_empty()).then(|| Block {
-                norm: block.norm.clone(),
-                members,
-                scales,
-                weight: block.weight,
-            })
+            let Block { ref norm, weight, .. } = *block;
+            (!members.is_empty()).then(|| Block { norm: norm.clone(), members, scales, weight })
         };
-        Self::boxed(
-            columns.iter().map(|&j| self.terms[j]).collect(),
-            self.blocks.iter().filter_map(part).collect(),
-        )
+        let terms = columns.iter().map(|&j| self.terms[j]).collect();
+        Self::boxed(terms, self.blocks.iter().filter_map(part).collect())
     }
 
     fn at_infinity(&self) -> Box<dyn Penalty> {
@@ -125,14 +119,8 @@ impl Penalty for Composite {
         members.map(|&j| strengths[j]).fold(self.rest.grid_start(gradient), f64::max)
     }
 
-    fn gap(
-        &self,
-        alpha: f64,
-        w: &[f64],
-        gradient: &[f64],
-        strong_convexity: Option<&[f64]>,
-        loss: f64,
-    ) -> f64 {
+    fn gap(&self, at: PrimalDual) -> f64 {
+        let PrimalDual { alpha, w, gradient, strong_convexity, .. } = at;
         let (mut v, mut g, mut others) = (Vec::new(), Vec::new(), w.to_vec());
         let mut shrink = self.rest.feasible_share(alpha, gradient);
         // The blocks' value and their product with the gradient; what moving their free levels
@@ -157,19 +145,14 @@ impl Penalty for Composite {
                 let shared = block.norm.level() != Level::Penalised;
                 let least =
                     if shared { curvatures.clone().sum::<f64>() / g.len() as f64 } else { 0.0 };
-                unpenalised += g
-                    .iter()
-                    .zip(curvatures)
-                    .map(|(&g, c)| gain(g, if c > 0.0 { c } else { least }))
-                    .sum::<f64>();
+                let curvatures = curvatures.map(|c| if c > 0.0 { c } else { least });
+                unpenalised += g.iter().zip(curvatures).map(|(&g, c)| gain(g, c)).sum::<f64>();
                 block.norm.dual_norms(&mut g);
                 let dual_norm = g.iter().copied().fold(0.0, f64::max);
                 shrink = shrink.min(block.strength(alpha) / dual_norm);
             }
         }
-        let rest = |shrink: f64| {
-            self.rest.gap_at(shrink, alpha, &others, gradient, strong_convexity, loss)
-        };
+        let rest = |shrink: f64| self.rest.gap_at(shrink, PrimalDual { w: &others, ..at });
         let gap = rest(shrink) + (value + shrink * product).abs();
         levels
             + if value + unpenalised < gap { gap.min(rest(1.0) + value + unpenalised) } else { gap }

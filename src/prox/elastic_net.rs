@@ -3,7 +3,7 @@
 //! r is the L1 ratio, f the penalty factors and s the columns' scales. Zou and Hastie (2005),
 //! "Regularization and variable selection via the elastic net".
 
-use super::{Penalty, Term};
+use super::{Penalty, PrimalDual, Term};
 
 /// No alpha makes a ridge fit zero, so its grid starts this far above the lasso's.
 const RIDGE_GRID_FACTOR: f64 = 1000.0;
@@ -45,41 +45,30 @@ impl ElasticNet {
         let mut shrink = 1.0;
         for (term, &gradient) in self.terms.iter().zip(gradient) {
             let unbounded = if gradient < 0.0 { term.upper } else { term.lower }.is_infinite();
-            if shrink * gradient.abs() > alpha * term.l1
-                && alpha * term.l1 > 0.0
-                && term.l2 == 0.0
-                && unbounded
-            {
-                shrink = alpha * term.l1 / gradient.abs();
+            let l1 = alpha * term.l1;
+            if l1 > 0.0 && term.l2 == 0.0 && unbounded && shrink * gradient.abs() > l1 {
+                shrink = l1 / gradient.abs();
             }
         }
         shrink
     }
 
     /// [`Penalty::gap`], for the dual point times `shrink`.
-    pub(super) fn gap_at(
-        &self,
-        shrink: f64,
-        alpha: f64,
-        w: &[f64],
-        gradient: &[f64],
-        strong_convexity: Option<&[f64]>,
-        loss: f64,
-    ) -> f64 {
-        let coefficients = self.terms.iter().zip(w).zip(gradient).enumerate();
-        let decrements = coefficients.map(|(j, ((term, &w), &gradient))| {
-            let (term, strong_convexity) =
-                (term.scaled(alpha), strong_convexity.map_or(0.0, |all| all[j]));
-            term.decrement(w, shrink * gradient, (strong_convexity - term.l2).max(0.0))
+    pub(super) fn gap_at(&self, shrink: f64, at: PrimalDual) -> f64 {
+        let coefficients = self.terms.iter().zip(at.w).zip(at.gradient).enumerate();
+        let decrements = coefficients.map(|(j, ((term, &w), gradient))| {
+            let term = term.scaled(at.alpha);
+            let curvature = at.strong_convexity.map_or(0.0, |all| all[j]);
+            term.decrement(w, shrink * gradient, (curvature - term.l2).max(0.0))
         });
-        (1.0 - shrink) * loss + decrements.sum::<f64>()
+        (1.0 - shrink) * at.loss + decrements.sum::<f64>()
     }
 }
 
 #[inline]
 fn dual_norm(term: Term, gradient: f64) -> f64 {
-    let pressure = term.projected_gradient(gradient);
-    if pressure == 0.0 { 0.0 } else { pressure / (term.l1 + term.l2 * term.null_value().abs()) }
+    let slope = term.projected_gradient(gradient);
+    if slope == 0.0 { 0.0 } else { slope / (term.l1 + term.l2 * term.null_value().abs()) }
 }
 
 impl Penalty for ElasticNet {
@@ -101,11 +90,7 @@ impl Penalty for ElasticNet {
     }
 
     fn dual_norms(&self, gradient: &[f64]) -> Vec<f64> {
-        self.terms
-            .iter()
-            .zip(gradient)
-            .map(|(&term, &gradient)| dual_norm(term, gradient))
-            .collect()
+        self.terms.iter().zip(gradient).map(|(&term, &slope)| dual_norm(term, slope)).collect()
     }
 
     fn grid_start(&self, gradient: &[f64]) -> f64 {
@@ -113,27 +98,14 @@ impl Penalty for ElasticNet {
             Some(&l1) => RIDGE_GRID_FACTOR * dual_norm(Term { l1, l2: 0.0, ..term }, gradient[j]),
             None => dual_norm(term, gradient[j]),
         };
-        self.terms
-            .iter()
-            .enumerate()
-            .filter(|(_, term)| term.is_penalised())
-            .map(strength)
-            .fold(0.0, f64::max)
+        let penalised = self.terms.iter().enumerate().filter(|(_, term)| term.is_penalised());
+        penalised.map(strength).fold(0.0, f64::max)
     }
 
-    fn gap(
-        &self,
-        alpha: f64,
-        w: &[f64],
-        gradient: &[f64],
-        strong_convexity: Option<&[f64]>,
-        loss: f64,
-    ) -> f64 {
-        let shrunk_by =
-            |shrink: f64| self.gap_at(shrink, alpha, w, gradient, strong_convexity, loss);
-        let shrink = self.feasible_share(alpha, gradient);
+    fn gap(&self, at: PrimalDual) -> f64 {
+        let shrink = self.feasible_share(at.alpha, at.gradient);
         // Where alpha is below the gradient's rounding, no shrinking is the better bound.
-        let gap = shrunk_by(shrink);
-        if shrink < 1.0 && gap > 1e-13 * loss { gap.min(shrunk_by(1.0)) } else { gap }
+        let gap = self.gap_at(shrink, at);
+        if shrink < 1.0 && gap > 1e-13 * at.loss { gap.min(self.gap_at(1.0, at)) } else { gap }
     }
 }

@@ -18,6 +18,16 @@ pub use whitened::{Piece, Whitened};
 
 use norms::Level;
 
+/// Where [`Penalty::gap`] is taken: at the coefficients `w`, and a dual point t with X' t = `gradient`.
+#[derive(Clone, Copy)]
+pub struct PrimalDual<'a> {
+    pub alpha: f64,
+    pub w: &'a [f64],
+    pub gradient: &'a [f64],
+    pub strong_convexity: Option<&'a [f64]>,
+    pub loss: f64,
+}
+
 /// A convex penalty P at unit strength, with its constraints. The objective has alpha P.
 pub trait Penalty: Send + Sync {
     fn value(&self, w: &[f64]) -> f64;
@@ -26,7 +36,7 @@ pub trait Penalty: Send + Sync {
     /// an L1 term stands in: it is penalised, is least at 0, and has no bounds.
     fn terms(&self) -> &[Term];
 
-    /// The coefficients that are coupled; none for a separable penalty.
+    /// The non-separable blocks; none for a separable penalty.
     fn blocks(&self) -> &[Block] {
         &[]
     }
@@ -68,14 +78,11 @@ pub trait Penalty: Send + Sync {
         for block in self.blocks() {
             let members = block.members.iter().zip(&block.scales);
             let sum: f64 = members.clone().map(|(&j, scale)| w[j] * scale).sum();
-            let excess = if block.norm.level() == Level::Zero {
-                sum / block.members.len() as f64
-            } else {
-                0.0
-            };
-            members.for_each(|(&j, &scale)| {
-                w[j] = if scale > 0.0 { w[j] - excess / scale } else { 0.0 }
-            });
+            let sums_to_zero = block.norm.level() == Level::Zero;
+            let excess = if sums_to_zero { sum / block.members.len() as f64 } else { 0.0 };
+            for (&j, &scale) in members {
+                w[j] = if scale > 0.0 { w[j] - excess / scale } else { 0.0 };
+            }
         }
     }
 
@@ -93,19 +100,12 @@ pub trait Penalty: Send + Sync {
     /// alpha: the dual norm, if there is one.
     fn grid_start(&self, gradient: &[f64]) -> f64;
 
-    /// The penalty's part of the duality gap at `w`, for a dual point t with X' t = `gradient`.
+    /// The penalty's part of the duality gap.
     ///
     /// Shrinking t by c to make it feasible costs at most (1 - c) `loss`, since the loss's
     /// conjugate is convex and 0 at 0. Where P* is infinite off a point, as for an unpenalised
     /// coefficient, no rounded t is feasible. Given `strong_convexity`, the result is an estimate that takes
     /// the objective to have that curvature. Without it, the result is a bound, for a gradient that
     /// has been made 0 along each free level.
-    fn gap(
-        &self,
-        alpha: f64,
-        w: &[f64],
-        gradient: &[f64],
-        strong_convexity: Option<&[f64]>,
-        loss: f64,
-    ) -> f64;
+    fn gap(&self, at: PrimalDual) -> f64;
 }

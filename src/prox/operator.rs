@@ -133,12 +133,8 @@ impl Operator<'_> {
                     Shape::Each(terms) => terms[k],
                     Shape::Blocks(..) => return None,
                 };
-                *sum = Term {
-                    l1: sum.l1 + own.l1,
-                    l2: sum.l2 + own.l2,
-                    lower: sum.lower.max(own.lower),
-                    ..*sum
-                };
+                (sum.l1, sum.l2) = (sum.l1 + own.l1, sum.l2 + own.l2);
+                sum.lower = sum.lower.max(own.lower);
             }
         }
         Some(terms)

@@ -111,9 +111,8 @@ impl Term {
     pub fn minimiser(self, w: f64, gradient: f64, curvature: f64) -> f64 {
         let argument = curvature * w - gradient;
         if argument.abs() > self.l1 {
-            self.clamp(
-                w - (gradient + self.l1.copysign(argument) + self.l2 * w) / (curvature + self.l2),
-            )
+            let slope = gradient + self.l1.copysign(argument) + self.l2 * w;
+            self.clamp(w - slope / (curvature + self.l2))
         } else {
             self.null_value()
         }

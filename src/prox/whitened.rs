@@ -34,25 +34,16 @@ impl<'a> Whitened<'a> {
         let mut blocks = Vec::new();
         for block in penalty.blocks() {
             let members = block.members.iter().zip(&block.scales);
-            let curvatures = members
-                .clone()
-                .filter(|member| *member.1 > 0.0)
-                .map(|(&j, scale)| diagonal[j] / scale / scale);
+            let moving = members.clone().filter(|member| *member.1 > 0.0);
+            let curvatures = moving.map(|(&j, scale)| diagonal[j] / scale / scale);
             let shared = root(curvatures.fold(0.0, f64::max));
             members.for_each(|(&j, scale)| (roots[j], single[j]) = (shared * scale, false));
             blocks.push((block, shared));
         }
         let whitened = |j: usize| {
             let (Term { l1, l2, lower, upper }, root) = (penalty.terms()[j], roots[j]);
-            (
-                j,
-                Term {
-                    l1: l1 / root,
-                    l2: l2 / root / root,
-                    lower: lower * root,
-                    upper: upper * root,
-                },
-            )
+            let (l1, l2) = (l1 / root, l2 / root / root);
+            (j, Term { l1, l2, lower: lower * root, upper: upper * root })
         };
         let singles = (0..roots.len()).filter(|&j| single[j]).map(whitened).collect();
         let inverse_roots =

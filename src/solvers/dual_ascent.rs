@@ -17,13 +17,13 @@ use crate::runtime::{Monitor, Result, filled};
 
 /// The intercept moves as a column of this share of a typical row's squared length would.
 const INTERCEPT_SHARE: f64 = 0.05;
-/// Between two certificates, the gap should fall by about this.
+/// The gap should shrink by about this factor between two certificates.
 const FALL: f64 = 0.05;
 
 /// Sweeps between extrapolations.
 const CYCLE: usize = 10;
 
-/// A row, and the sweeps for which it has stayed as it is.
+/// A row, and the number of sweeps since its slope last moved.
 type Active = (u32, u8);
 
 pub struct DualAscent<'a> {
@@ -39,6 +39,8 @@ pub struct DualAscent<'a> {
     alpha: f64,
     /// sum(s t).
     imbalance: f64,
+    /// The weight of the squared imbalance in the augmented Lagrangian.
+    augmentation: f64,
     generator: Xoshiro256PlusPlus,
 }
 
@@ -61,8 +63,7 @@ impl<'a> DualAscent<'a> {
             };
         });
         data.design.check_predictions(&lengths)?;
-        let point = Point { coef: filled(0.0, d)?, intercept: 0.0 };
-        let generator = Xoshiro256PlusPlus::seed_from_u64(0);
+
         Ok(Self {
             data,
             rows,
@@ -70,44 +71,44 @@ impl<'a> DualAscent<'a> {
             inverse_weights,
             lengths,
             duals: filled(0.0, n)?,
-            point,
+            point: Point { coef: filled(0.0, d)?, intercept: 0.0 },
             alpha: 1.0,
             imbalance: 0.0,
-            generator,
+            augmentation: 0.0,
+            generator: Xoshiro256PlusPlus::seed_from_u64(0),
         })
     }
 
-    /// What a row's prediction has beside X w.
+    /// Row i's prediction, with the augmented Lagrangian's estimate of the intercept.
     #[inline(always)]
-    fn level(&self, i: usize, augmentation: f64) -> f64 {
-        self.point.intercept - augmentation * self.imbalance
-            + self.data.offsets.map_or(0.0, |offsets| offsets[i])
+    fn prediction<S: Simd>(&mut self, simd: S, i: usize) -> f64 {
+        let offset = self.data.offsets.map_or(0.0, |offsets| offsets[i]);
+        let level = self.point.intercept - self.augmentation * self.imbalance + offset;
+        self.rows.get(i).dot(simd, &self.point.coef) + level
     }
 
     #[inline(always)]
     fn set_dual<S: Simd>(&mut self, simd: S, i: usize, to: f64) {
         let (row, change) = (self.rows.get(i), self.data.weights[i] * (to - self.duals[i]));
-        let by = -change / self.alpha;
+        let (by, w) = (-change / self.alpha, &mut self.point.coef);
         match &self.inverse_weights {
-            None => row.add_to(simd, by, &mut self.point.coef),
-            Some(weights) => {
-                row.entries().for_each(|(j, x)| self.point.coef[j] += by * x * weights[j])
-            }
+            None => row.add_to(simd, by, w),
+            Some(weights) => row.entries().for_each(|(j, x)| w[j] += by * x * weights[j]),
         }
         (self.duals[i], self.imbalance) = (to, self.imbalance + change);
     }
 
-    /// One step on each of the `active` rows; any that stays twice as it is, is dropped. Returns how
+    /// One step on each of the `active` rows; a row that twice fails to move is dropped. Returns how
     /// far the predictions moved.
-    fn sweep(&mut self, active: &mut Vec<Active>, augmentation: f64) -> f64 {
+    fn sweep(&mut self, active: &mut Vec<Active>) -> f64 {
         let (data, mut kept, mut moved) = (self.data, 0, 0.0);
         vectorised!(simd => for k in 0..active.len() {
             if let Some(&(ahead, _)) = active.get(k + 3) {
                 self.rows.prefetch(ahead as usize);
             }
             let (i, idle) = (active[k].0 as usize, active[k].1);
-            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, augmentation);
-            let (from, step_size) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + augmentation));
+            let z = self.prediction(simd, i);
+            let (from, step_size) = (self.duals[i], data.weights[i] * (self.lengths[i] / self.alpha + self.augmentation));
             let to = data.loss.dual_step(data.targets[i], z, from, step_size);
             if to != from {
                 moved += data.weights[i] * step_size * (to - from).abs();
@@ -117,45 +118,39 @@ impl<'a> DualAscent<'a> {
             kept += usize::from(to != from || idle == 0);
         });
         active.truncate(kept);
-        self.point.intercept -= augmentation * self.imbalance;
+        self.point.intercept -= self.augmentation * self.imbalance;
         moved
     }
 
     /// The dual's slope as these rows' t move by `steps`; negative is good.
-    fn slope_along(&mut self, steps: &[(usize, f64)], augmentation: f64) -> f64 {
+    fn slope_along(&mut self, steps: &[(usize, f64)]) -> f64 {
         let data = self.data;
         let side = data.loss.pieces().expect("the loss is piecewise").sides()[0];
         let mut slope = 0.0;
         vectorised!(simd => for &(i, step) in steps {
-            let z = self.rows.get(i).dot(simd, &self.point.coef) + self.level(i, augmentation);
+            let z = self.prediction(simd, i);
             let kink = side.shift.copysign(if self.duals[i] == 0.0 { step } else { self.duals[i] });
             slope += data.weights[i] * step * (data.targets[i] - z + side.smoothing * self.duals[i] + kink);
         });
         slope
     }
 
-    /// Rows that nearly repeat each other trade their slopes very slowly. This goes on along the
-    /// moves since `earlier`, by at most `extrapolation` times them, and returns the next such factor.
-    fn extrapolate(
-        &mut self,
-        earlier: &[(usize, f64)],
-        extrapolation: f64,
-        augmentation: f64,
-    ) -> f64 {
+    /// Coordinate ascent is slow on rows that nearly repeat each other. This extrapolates the moves
+    /// since `earlier`, by at most `factor` times them, and returns the next such factor.
+    fn extrapolate(&mut self, earlier: &[(usize, f64)], factor: f64) -> f64 {
         let targets: Vec<f64> = earlier.iter().map(|&(i, _)| self.data.targets[i]).collect();
         // A slope stops at a bound, and at 0, where it may have a kink.
         let far = |&(i, then): &(usize, f64)| {
-            Some(self.duals[i] + extrapolation * (self.duals[i] - then))
-                .filter(|far| far * self.duals[i] > 0.0)
-                .unwrap_or(0.0)
+            let far = self.duals[i] + factor * (self.duals[i] - then);
+            if far * self.duals[i] > 0.0 { far } else { 0.0 }
         };
         let mut ends: Vec<f64> = earlier.iter().map(far).collect();
         self.data.loss.fenchel(&targets, &mut targets.clone(), &mut ends, &mut targets.clone());
         let steps: Vec<(usize, f64)> =
             earlier.iter().zip(ends).map(|(&(i, _), end)| (i, end - self.duals[i])).collect();
-        let first = self.slope_along(&steps, augmentation);
+        let first = self.slope_along(&steps);
         if first >= 0.0 {
-            return (extrapolation / 4.0).max(1.0);
+            return (factor / 4.0).max(1.0);
         }
         let shift = |ascent: &mut Self, share: f64| {
             vectorised!(simd => for &(i, step) in &steps {
@@ -163,11 +158,11 @@ impl<'a> DualAscent<'a> {
             })
         };
         shift(self, 1.0);
-        let best = first / (first - self.slope_along(&steps, augmentation)).min(0.25 * first);
+        let best = first / (first - self.slope_along(&steps)).min(0.25 * first);
         if best < 1.0 {
             shift(self, best - 1.0);
         }
-        (extrapolation * best.max(0.25) * 1.5).clamp(1.0, 1e6)
+        (factor * best.max(0.25) * 1.5).clamp(1.0, 1e6)
     }
 
     /// Makes sum(s t) zero, by shrinking the slopes that have its sign.
@@ -196,15 +191,11 @@ impl<'a> DualAscent<'a> {
         let rounding = if data.loss.is_kinked() { rounding } else { rounding * rounding };
         let (loss, gap) = data.loss_and_gap(z, &self.duals)?;
         let w = &self.point.coef;
-        let size = self.inverse_weights.as_ref().map_or_else(
-            || dot(w, w),
-            |weights| {
-                weighted_square(
-                    w,
-                    &weights.iter().map(|weight| weight.max(1e-300).recip()).collect::<Vec<_>>(),
-                )
-            },
-        );
+        let inverse = |weight: &f64| weight.max(1e-300).recip();
+        let size = match &self.inverse_weights {
+            None => dot(w, w),
+            Some(weights) => weighted_square(w, &Vec::from_iter(weights.iter().map(inverse))),
+        };
         Ok((loss + 0.5 * self.alpha * size, gap + rounding, active))
     }
 
@@ -218,9 +209,8 @@ impl<'a> DualAscent<'a> {
     ) -> Result<Option<Solution>> {
         self.point.coef.iter_mut().for_each(|w| *w *= self.alpha / alpha);
         self.alpha = alpha;
-        let augmentation =
-            f64::from(self.data.intercept) * INTERCEPT_SHARE * self.data.mean_of(&self.lengths)
-                / alpha;
+        let share = if self.data.intercept { INTERCEPT_SHARE } else { 0.0 };
+        self.augmentation = share * self.data.mean_of(&self.lengths) / alpha;
         let (mut budget, kinked) = (passes * self.duals.len() as f64, self.data.loss.is_kinked());
         let mut extrapolation = 2.0;
         for round in 1..=max_iter {
@@ -230,14 +220,10 @@ impl<'a> DualAscent<'a> {
                 (objective, gap, active) = self.examine()?;
             }
             if gap <= tol * objective && objective.is_normal() {
-                let report = Solution {
-                    gap: gap / objective,
-                    iterations: round,
-                    ..Solution::at_intercept(0.0, objective)
-                };
-                return Ok(Some(
-                    report.moved_to(&self.point, &(0..self.point.coef.len()).collect::<Vec<_>>()),
-                ));
+                let mut report = Solution::at_intercept(0.0, objective);
+                (report.gap, report.iterations) = (gap / objective, round);
+                let columns = Vec::from_iter(0..self.point.coef.len());
+                return Ok(Some(report.moved_to(&self.point, &columns)));
             }
             // At a kink the gap is of first order in the moves, and otherwise of second.
             let fall =
@@ -250,17 +236,17 @@ impl<'a> DualAscent<'a> {
                 if budget < 0.0 {
                     return Ok(None);
                 }
-                // In one order, the slowest moves stand out from the noise.
+                // Later sweeps keep one order, so that extrapolation sees the trend and not the noise.
                 if sweeps < 3 * CYCLE {
                     active.shuffle(&mut self.generator);
                 }
-                let moved = self.sweep(&mut active, augmentation);
+                let moved = self.sweep(&mut active);
                 if moved <= fall * *first.get_or_insert(moved) || moved.is_nan() {
                     break;
                 }
                 if sweeps.is_multiple_of(CYCLE) {
                     if moved > 0.5 * std::mem::replace(&mut last, moved) && !earlier.is_empty() {
-                        extrapolation = self.extrapolate(&earlier, extrapolation, augmentation);
+                        extrapolation = self.extrapolate(&earlier, extrapolation);
                     }
                     earlier =
                         active.iter().map(|&(i, _)| (i as usize, self.duals[i as usize])).collect();

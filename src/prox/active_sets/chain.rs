@@ -41,7 +41,7 @@ impl Chain {
         self.dual_before(run.start) - self.dual_before(run.end)
     }
 
-    /// The run that keeps the sum at 0 as the others move: the one that the loss feels least.
+    /// The run that keeps the sum at 0 as the others move: the one with the least curvature.
     fn balance(&self, sizes: &[f64]) -> Option<Range<usize>> {
         let size = |run: &Range<usize>| sizes[run.clone()].iter().sum::<f64>();
         self.runs().filter(|_| self.sums_to_zero).min_by(|a, b| size(a).total_cmp(&size(b)))
@@ -75,9 +75,8 @@ impl ActiveSet for Chain {
 
     fn first_kink(&self, v: &[f64], step: &[f64]) -> Option<Kink> {
         let signs = self.jumps.iter().map(|&sign| f64::from(sign)).enumerate();
-        first_to_close(
-            signs.map(|(j, sign)| (j, sign * (v[j + 1] - v[j]), sign * (step[j + 1] - step[j]))),
-        )
+        let gap = |j: usize, v: &[f64]| v[j + 1] - v[j];
+        first_to_close(signs.map(|(j, sign)| (j, sign * gap(j, v), sign * gap(j, step))))
     }
 
     fn bind(&mut self, kink: usize, v: &mut [f64], sizes: &[f64]) {

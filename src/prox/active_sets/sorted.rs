@@ -54,12 +54,8 @@ impl ActiveSet for Sorted {
     fn project(&self, _: &[f64], sizes: &[f64], subgradient: &mut [f64]) {
         let mut weights = self.weights.iter();
         for cluster in &self.clusters {
-            spread(
-                cluster.iter().copied(),
-                weights.by_ref().take(cluster.len()).sum(),
-                sizes,
-                subgradient,
-            );
+            let total = weights.by_ref().take(cluster.len()).sum();
+            spread(cluster.iter().copied(), total, sizes, subgradient);
         }
     }
 

@@ -52,13 +52,11 @@ impl ActiveSet for Terms {
 
     fn release(&mut self, subgradient: &[f64]) -> bool {
         let mut released = false;
-        for ((term, piece), &subgradient) in
-            self.terms.iter().zip(&mut self.pieces).zip(subgradient)
-        {
+        for (j, (term, piece)) in self.terms.iter().zip(&mut self.pieces).enumerate() {
             let w = piece.0;
             for (sign, beside) in [(1.0, w.next_up()), (-1.0, w.next_down())] {
                 let holds = sign * term.slope(beside);
-                let violated = sign * subgradient > holds + (RELEASE - 1.0) * holds.abs();
+                let violated = sign * subgradient[j] > holds + (RELEASE - 1.0) * holds.abs();
                 if piece.0 == piece.1 && term.clamp(beside) == beside && violated {
                     (*piece, released) = (term.smooth_piece(beside), true);
                 }
@@ -68,10 +66,9 @@ impl ActiveSet for Terms {
     }
 
     fn add_hessian_product(&self, _: &[f64], step: &[f64], out: &mut [f64]) {
-        out.iter_mut()
-            .zip(&self.terms)
-            .zip(step)
-            .for_each(|((out, term), by)| *out += term.l2 * by);
+        for ((out, term), by) in out.iter_mut().zip(&self.terms).zip(step) {
+            *out += term.l2 * by;
+        }
     }
 
     fn excess(&self, _: &[f64], step: &[f64], share: f64) -> f64 {

@@ -22,11 +22,8 @@ fn length(v: &[f64]) -> f64 {
         return plain.sqrt();
     }
     let largest = v.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
-    if largest == 0.0 {
-        0.0
-    } else {
-        largest * v.iter().map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
-    }
+    let scaled = v.iter().map(|x| (x / largest).powi(2));
+    if largest == 0.0 { 0.0 } else { largest * scaled.sum::<f64>().sqrt() }
 }
 
 /// The prox of l1 |v|_1 + l2 |v|_2, for entries that are numbers, or vectors with a problem in each lane.
@@ -92,10 +89,8 @@ impl Norm for Group {
     }
 
     fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
-        Some(Box::new(GroupSupport::new(
-            v,
-            self.as_group(v.len())?.map(|weight| strength * weight),
-        )))
+        let weights = self.as_group(v.len())?.map(|weight| strength * weight);
+        Some(Box::new(GroupSupport::new(v, weights)))
     }
 
     fn as_group(&self, len: usize) -> Option<[f64; 2]> {

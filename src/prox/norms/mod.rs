@@ -1,4 +1,4 @@
-//! Penalties that couple the entries of a block. Each is positively homogeneous.
+//! Penalties that are not separable over the entries of a block. Each is positively homogeneous.
 
 mod binarsity;
 mod group;
@@ -35,12 +35,11 @@ const REGISTRY: &[(&str, &[f64], Build)] = &[
 pub fn by_name(name: &str, parameters: &[f64]) -> Result<Arc<dyn Norm>> {
     let fits = |typical: &[f64]| typical.len() == parameters.len() || name == "slope";
     let found = REGISTRY.iter().find(|entry| entry.0 == name && fits(entry.1));
-    found
-        .map(|entry| entry.2(parameters))
-        .ok_or_else(|| Error::Invalid(format!("unknown penalty {name:?}")))
+    let (_, _, build) = found.ok_or_else(|| Error::Invalid(format!("unknown penalty {name:?}")))?;
+    Ok(build(parameters))
 }
 
-/// What a norm makes of adding a constant to every entry.
+/// How a norm treats adding a constant to every entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
     Penalised,

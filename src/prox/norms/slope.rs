@@ -40,10 +40,8 @@ impl Norm for Slope {
         let floor = strength * self.weights[v.len() - 1];
         let ranked = ranked(v, floor);
         v.iter_mut().for_each(|x| *x = if x.abs() > floor { *x } else { 0.0 });
-        let shrunk = ranked
-            .iter()
-            .zip(&self.weights)
-            .map(|(entry, weight)| (entry.0 - strength * weight, 1.0));
+        let weighted = ranked.iter().zip(&self.weights);
+        let shrunk = weighted.map(|(entry, weight)| (entry.0 - strength * weight, 1.0));
         for (&(_, j), size) in ranked.iter().zip(pooled(shrunk)) {
             v[j] = if size > 0.0 { size.copysign(v[j]) } else { 0.0 };
         }
@@ -66,10 +64,8 @@ impl Norm for Slope {
     }
 
     fn active_set(&self, v: &mut [f64], strength: f64) -> Option<Box<dyn ActiveSet>> {
-        Some(Box::new(Sorted::new(
-            v,
-            self.weights[..v.len()].iter().map(|w| strength * w).collect(),
-        )))
+        let weights = self.weights[..v.len()].iter().map(|w| strength * w).collect();
+        Some(Box::new(Sorted::new(v, weights)))
     }
 
     fn is_divisible(&self) -> bool {

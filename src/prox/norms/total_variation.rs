@@ -44,16 +44,16 @@ fn unbounded<S: Simd>(simd: S) -> Bounds<S> {
 /// The solution is u[j] = clamp(u[j - 1], low[j], high[j]), where the two bounds depend on the
 /// entries from j on. A run of k of them with sum s has the level (s -+ strength -+ strength) / k, so
 /// each k narrows an interval around each bound, until the interval closes. The first entry has no
-/// `pull` from before it, and a run to the last has no `slack`.
+/// `carry` from before it, and a run to the last has no `slack`.
 #[inline(always)]
 fn narrow<S: Simd>(
     bounds: &mut Bounds<S>,
     sum: Vector<S>,
-    pull: Vector<S>,
+    carry: Vector<S>,
     slack: Vector<S>,
     inverse: f64,
 ) {
-    for (k, centre) in [sum - pull, sum + pull].into_iter().enumerate() {
+    for (k, centre) in [sum - carry, sum + carry].into_iter().enumerate() {
         let ([least, most], centre) = (bounds[k], centre * inverse);
         bounds[k] = [
             slack.mul_add(-inverse, centre).max(least).min(most),
@@ -68,12 +68,12 @@ pub(super) fn prox_of_lanes<S: Simd>(simd: S, v: &mut [[f64; LANES]], strength: 
     let (zero, strength) = (splat(simd, 0.0), splat(simd, strength));
     let mut level = zero;
     for j in 0..v.len() {
-        let (mut bounds, mut sum, pull) =
+        let (mut bounds, mut sum, carry) =
             (unbounded(simd), zero, if j > 0 { strength } else { zero });
         for at in j..v.len() {
             sum += load(simd, &v[at], 0);
             let slack = if at + 1 < v.len() { strength } else { zero };
-            narrow(&mut bounds, sum, pull, slack, INVERSES[at - j]);
+            narrow(&mut bounds, sum, carry, slack, INVERSES[at - j]);
         }
         level = level.max(bounds[0][0]).min(bounds[1][0]);
         store(level, &mut v[j], 0);
@@ -93,7 +93,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
         let (mut solved, mut level) = (0, 0.0);
         'window: while solved < readable {
             let zero = splat(simd, 0.0);
-            let pull = (lanes + solved as f64).simd_gt(0.0).select(splat(simd, strength), zero);
+            let carry = (lanes + solved as f64).simd_gt(0.0).select(splat(simd, strength), zero);
             let mut bounds = unbounded(simd);
             let (mut sum, mut left) = (zero, -lanes + (v.len() - solved - 1) as f64);
             for (at, inverse) in (solved..).zip(INVERSES) {
@@ -102,7 +102,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
                 }
                 let slack = left.simd_gt(0.0).select(splat(simd, strength), zero);
                 (sum, left, budget) = (sum + load(simd, &given, at), left - 1.0, budget - 1);
-                narrow(&mut bounds, sum, pull, slack, inverse);
+                narrow(&mut bounds, sum, carry, slack, inverse);
                 let [low, high] = bounds;
                 if !(low[0].simd_lt(low[1]) | high[0].simd_lt(high[1])).any_true() {
                     break;
@@ -121,7 +121,7 @@ fn look_ahead<S: Simd, const SIZE: usize>(simd: S, mut v: &mut [f64], strength: 
             v.copy_from_slice(&levels[..len]);
             return &mut [];
         }
-        // Only what ends in a jump is final. One of rounding's size does not tell its direction.
+        // Only what ends in a jump is final. A jump as small as the rounding has no reliable sign.
         let jumps =
             |&j: &usize| (levels[j] - levels[j - 1]).abs() > 1e-12 * (levels[j].abs() + strength);
         let Some(next) = (1..solved).rev().find(jumps) else { return v };
@@ -225,7 +225,7 @@ fn variation(v: &[f64]) -> f64 {
 }
 
 /// The largest magnitude of a running sum.
-pub(super) fn largest_partial_sum(terms: impl Iterator<Item = f64>) -> f64 {
+fn largest_partial_sum(terms: impl Iterator<Item = f64>) -> f64 {
     terms.fold((0.0, 0.0f64), |(sum, largest), x| (sum + x, largest.max(f64::abs(sum + x)))).1
 }
 

@@ -16,10 +16,11 @@ use super::curvature::basis::{Basis, Gram, Measurement, Product, TRUSTED_CURVATU
 use super::curvature::{Hessian, Root, products_on_data};
 use super::plan::LARGEST_FACTOR;
 use crate::kernels::cholesky::NOISE_CURVATURE;
+use crate::kernels::directions::{Direction, along, combination};
 use crate::kernels::{LANES, add_scaled, dot};
 use crate::objective::{DualSums, Sums};
-use crate::prox::Penalty;
 use crate::prox::norms::Level;
+use crate::prox::{Penalty, PrimalDual};
 use crate::runtime::{Result, zeros};
 
 /// How many times its quadratic model a correction is taken to cost.
@@ -48,12 +49,9 @@ pub struct DualPoint<'a> {
     pub rounding: f64,
 }
 
-/// A direction, as coefficients and their entries.
-type Sparse = Vec<(usize, f64)>;
-
 /// The directions on which a residual is corrected, and their part of the Hessian plus the ridge.
 struct Subspace {
-    directions: Vec<Sparse>,
+    directions: Vec<Direction>,
     ridges: Vec<f64>,
     /// `None` if they are too many.
     basis: Option<Basis>,
@@ -73,19 +71,22 @@ impl DualPoint<'_> {
         let mut strong_convexity = hessian.strong_convexity.clone();
         strong_convexity.resize(self.coef.len(), 0.0);
         let intercept = hessian.intercept_step(self.sums.intercept_gradient).1;
-        self.sums.loss_gap
-            + intercept / NOISE_CURVATURE
-            + self.penalty.gap(
-                self.alpha,
-                self.coef,
-                self.gradient,
-                Some(&strong_convexity),
-                self.sums.loss,
-            )
+        let penalty = self.penalty_gap(self.gradient, Some(&strong_convexity));
+        self.sums.loss_gap + intercept / NOISE_CURVATURE + penalty
     }
 
-    fn penalty_gap(&self, gradient: &[f64]) -> f64 {
-        self.penalty.gap(self.alpha, self.coef, gradient, None, self.sums.loss)
+    fn penalty_gap(&self, gradient: &[f64], strong_convexity: Option<&[f64]>) -> f64 {
+        let (alpha, w, loss) = (self.alpha, self.coef, self.sums.loss);
+        self.penalty.gap(PrimalDual { alpha, w, gradient, strong_convexity, loss })
+    }
+
+    /// The penalty's part of the bound, for a gradient that has been corrected to 0 on unpenalised blocks.
+    fn corrected_gap(&self, mut gradient: Vec<f64>) -> f64 {
+        for block in self.penalty.blocks().iter().filter(|block| block.strength(self.alpha) == 0.0)
+        {
+            block.members.iter().for_each(|&j| gradient[j] = 0.0);
+        }
+        self.penalty_gap(&gradient, None)
     }
 
     fn slope(&self, j: usize) -> f64 {
@@ -102,7 +103,7 @@ impl DualPoint<'_> {
 
     /// Among the first `len` coefficients, the directions that cost no penalty; with `on_active_set`, those
     /// of all the separate terms that are smooth here.
-    fn directions(&self, len: usize, on_active_set: bool) -> Vec<Sparse> {
+    fn directions(&self, len: usize, on_active_set: bool) -> Vec<Direction> {
         let (terms, separate) = (self.penalty.terms(), self.separate());
         let moves = |&j: &usize| {
             let term = terms[j].scaled(self.alpha);
@@ -113,7 +114,8 @@ impl DualPoint<'_> {
                 false => separate[j] && !is_held,
             }
         };
-        let mut directions: Vec<Sparse> = (0..len).filter(moves).map(|j| vec![(j, 1.0)]).collect();
+        let mut directions: Vec<Direction> =
+            (0..len).filter(moves).map(|j| vec![(j, 1.0)]).collect();
         for block in self.penalty.blocks().iter().filter(|block| block.members[0] < len) {
             let members = block.members.iter().zip(&block.scales).filter(|own| *own.1 > 0.0);
             let mut members = members.map(|(&j, scale)| (j, scale.recip()));
@@ -131,8 +133,9 @@ impl DualPoint<'_> {
     }
 }
 
-fn along(direction: &Sparse, vector: &[f64]) -> f64 {
-    direction.iter().map(|&(j, entry)| entry * vector[j]).sum()
+fn sizes_along(directions: &[Direction], sizes: &[f64]) -> Vec<f64> {
+    let size = |own: &Direction| own.iter().map(|&(j, entry)| entry * entry * sizes[j]).sum();
+    directions.iter().map(size).collect()
 }
 
 impl<'a> Certifier<'a> {
@@ -159,31 +162,22 @@ impl<'a> Certifier<'a> {
     /// H times combinations of the directions.
     fn products(
         &self,
-        directions: &[Sparse],
+        directions: &[Direction],
         shares: &[&[f64]],
         on_data: bool,
     ) -> Result<Vec<Product>> {
-        let expand = |shares: &&[f64]| {
-            let mut vector = vec![0.0; self.hessian.len()];
-            for (direction, share) in directions.iter().zip(*shares) {
-                direction.iter().for_each(|&(j, entry)| vector[j] += share * entry);
-            }
-            vector
-        };
+        let expand = |shares: &&[f64]| combination(directions, shares, self.hessian.len());
         let vectors: Vec<Vec<f64>> = shares.iter().map(expand).collect();
-        match on_data || self.hessian.matrix().is_empty() {
-            true => products_on_data(
-                self.hessian,
-                self.sums,
-                &Vec::from_iter(vectors.iter().map(|v| &v[..])),
-            ),
-            false => Ok(vectors.iter().map(|vector| self.hessian.product(vector)).collect()),
+        if on_data || self.hessian.matrix().is_empty() {
+            let vectors = Vec::from_iter(vectors.iter().map(Vec::as_slice));
+            return products_on_data(self.hessian, self.sums, &vectors);
         }
+        Ok(vectors.iter().map(|vector| self.hessian.product(vector)).collect())
     }
 
     fn factorise(
         &self,
-        directions: &[Sparse],
+        directions: &[Direction],
         ridges: &[f64],
         on_active_set: bool,
     ) -> Result<Option<Basis>> {
@@ -191,37 +185,32 @@ impl<'a> Certifier<'a> {
         if count > LARGEST_FACTOR {
             return Ok(None);
         }
-        let reduced =
-            |product: &[f64]| Vec::from_iter(directions.iter().map(|own| along(own, product)));
+        let properties = self.sums.properties();
         let mut matrix = zeros(count, count)?;
         for group in all.chunks(LANES) {
             let unit = |&a: &usize| Vec::from_iter(all.iter().map(|&b| f64::from(a == b)));
             let units: Vec<Vec<f64>> = group.iter().map(unit).collect();
             let units: Vec<&[f64]> = units.iter().map(|unit| &unit[..]).collect();
             for (&a, (product, _)) in group.iter().zip(self.products(directions, &units, false)?) {
-                matrix.row_mut(a).assign(&ndarray::aview1(&reduced(&product)));
+                matrix.row_mut(a).assign(&ndarray::aview1(&along(directions, &product)));
             }
         }
-        let (squares, mut sizes) = (
-            self.sizes_of(directions, &self.hessian.squares),
-            self.sizes_of(directions, &self.hessian.sizes()),
-        );
+        let squares = sizes_along(directions, &self.hessian.squares);
+        let mut sizes = sizes_along(directions, &self.hessian.sizes());
         add_scaled(&mut sizes, 1.0, ridges);
         let gram = Gram { matrix: matrix.view(), ridge: &|a| ridges[a], sizes: &sizes };
         // Only rows can show that a direction is null, and the uneven D of a piecewise loss could hide a
         // real one. A root does better, where there can be one.
-        let is_uneven = self.sums.properties().is_uneven() && self.hessian.len() <= LARGEST_FACTOR;
-        if !self.sums.properties().has_rows() || is_uneven || on_active_set {
+        let is_uneven = properties.is_uneven() && self.hessian.len() <= LARGEST_FACTOR;
+        if !properties.has_rows() || is_uneven || on_active_set {
             return Basis::trusted(gram, &all, TRUSTED_CURVATURE);
         }
         let measurement = Measurement {
             products: &|shares| {
                 let products = self.products(directions, shares, true)?.into_iter();
-                Ok(products.map(|(product, curvature)| (reduced(&product), curvature)).collect())
+                Ok(products.map(|(own, curvature)| (along(directions, &own), curvature)).collect())
             },
-            noise: &|shares| {
-                (self.sums.properties().precision * total_length(shares, &squares)).powi(2)
-            },
+            noise: &|shares| (properties.precision * total_length(shares, &squares)).powi(2),
             finds_null: true,
         };
         // The matrix lacks the digits to follow a correction along a weak direction.
@@ -229,66 +218,52 @@ impl<'a> Certifier<'a> {
             .filter(|basis| basis.weak.is_empty()))
     }
 
-    fn sizes_of(&self, directions: &[Sparse], sizes: &[f64]) -> Vec<f64> {
-        let size = |own: &Sparse| own.iter().map(|&(j, entry)| entry * entry * sizes[j]).sum();
-        directions.iter().map(size).collect()
+    /// The length of the dual point t, which scales the rounding of X' t.
+    fn dual_length(&self, point: &DualPoint) -> f64 {
+        (point.sums.slope_square / self.hessian.weight()).sqrt()
     }
 
     /// The bound after correcting the residual along these directions.
     fn corrected(
         &mut self,
         point: &DualPoint,
-        mut directions: Vec<Sparse>,
+        mut directions: Vec<Direction>,
         on_active_set: bool,
     ) -> Result<f64> {
         let (hessian, separate, mut gradient) =
             (self.hessian, point.separate(), point.gradient.to_vec());
-        let slope = |own: &Sparse| if separate[own[0].0] { point.slope(own[0].0) } else { 0.0 };
-        let ridge = |own: &Sparse| point.alpha * point.penalty.terms()[own[0].0].l2;
+        let slope = |own: &Direction| if separate[own[0].0] { point.slope(own[0].0) } else { 0.0 };
+        let ridge = |own: &Direction| point.alpha * point.penalty.terms()[own[0].0].l2;
         // The rounding of X' t, for each unit of a column's length under D.
-        let rounding = 8.0
-            * self.sums.properties().precision
-            * (point.sums.slope_square / hessian.weight()).sqrt();
+        let rounding = 8.0 * self.sums.properties().precision * self.dual_length(point);
         // The intercept has taken a constant column's residual.
-        for own in
-            directions.extract_if(.., |own| own.len() == 1 && hessian.spreads[own[0].0] == 0.0)
-        {
+        let is_constant = |own: &mut Direction| own.len() == 1 && hessian.spreads[own[0].0] == 0.0;
+        for own in directions.extract_if(.., is_constant) {
             let j = own[0].0;
             if gradient[j].abs() <= rounding * hessian.squares[j].sqrt() {
                 gradient[j] = 0.0;
             }
         }
         if directions.is_empty() {
-            return Ok(self.loss_gap(point, 0.0) + point.penalty_gap(&gradient));
+            return Ok(self.loss_gap(point, 0.0) + point.penalty_gap(&gradient, None));
         }
         let ridges: Vec<f64> = directions.iter().map(ridge).collect();
-        if !self
-            .subspace
-            .as_ref()
-            .is_some_and(|last| last.directions == directions && last.ridges == ridges)
-        {
-            self.subspace = Some(Subspace {
-                basis: self.factorise(&directions, &ridges, on_active_set)?,
-                directions,
-                ridges,
-            });
+        let is_same = |last: &Subspace| last.directions == directions && last.ridges == ridges;
+        if !self.subspace.as_ref().is_some_and(is_same) {
+            let basis = self.factorise(&directions, &ridges, on_active_set)?;
+            self.subspace = Some(Subspace { directions, ridges, basis });
         }
         let Subspace { directions, ridges, basis } = self.subspace.as_ref().expect("set above");
-        let residual: Vec<f64> =
-            directions.iter().map(|own| along(own, &gradient) + slope(own)).collect();
-        let squares = self.sizes_of(directions, &hessian.squares);
+        let mut residual = along(directions, &gradient);
+        residual.iter_mut().zip(directions).for_each(|(entry, own)| *entry += slope(own));
+        let squares = sizes_along(directions, &hessian.squares);
         let is_rounding = match basis {
             Some(basis) => basis.null.iter().all(|null| {
                 dot(&null.direction, &residual).abs()
                     <= rounding * total_length(&null.direction, &squares)
             }),
-            None => {
-                directions.len() > LARGEST_FACTOR
-                    && residual
-                        .iter()
-                        .zip(&squares)
-                        .all(|(r, square)| r.abs() <= rounding * square.sqrt())
-            }
+            None if directions.len() <= LARGEST_FACTOR => false,
+            None => residual.iter().zip(&squares).all(|(r, s)| r.abs() <= rounding * s.sqrt()),
         };
         if !is_rounding {
             return Ok(f64::INFINITY);
@@ -305,10 +280,7 @@ impl<'a> Certifier<'a> {
                 gradient[j] = ridge * share - slope(own);
             }
         }
-        let unpenalised =
-            point.penalty.blocks().iter().filter(|block| block.strength(point.alpha) == 0.0);
-        unpenalised.flat_map(|block| &block.members).for_each(|&j| gradient[j] = 0.0);
-        Ok(self.loss_gap(point, 0.5 * square) + point.penalty_gap(&gradient))
+        Ok(self.loss_gap(point, 0.5 * square) + point.corrected_gap(gradient))
     }
 
     /// A bound that corrects only as many directions as it must to be `enough`.
@@ -340,9 +312,8 @@ impl<'a> Certifier<'a> {
         add_scaled(&mut residual, 1.0, &slopes);
         let mut whitened = root.basis.whiten(&residual);
         // Along a direction that has next to no curvature, even the gradient's rounding would count.
-        let rounding = f64::from(!self.sums.properties().is_compensated)
-            * f64::EPSILON
-            * (point.sums.slope_square / hessian.weight()).sqrt();
+        let precision = if self.sums.properties().is_compensated { 0.0 } else { f64::EPSILON };
+        let rounding = precision * self.dual_length(point);
         for (entry, weak) in whitened.iter_mut().rev().zip(root.basis.weak.iter().rev()) {
             *entry =
                 (entry.abs() - rounding * total_length(&weak.direction, &hessian.spreads)).max(0.0);
@@ -360,19 +331,14 @@ impl<'a> Certifier<'a> {
                 let ridge: f64 =
                     terms.clone().zip(direction).map(|(term, x)| term.l2 * x * x).sum();
                 let norm = (point.alpha * point.penalty.value(direction) - 0.5 * ridge).max(0.0);
-                flat += if norm + ridge > 0.0 {
-                    (2.0 * value * slope / norm).min(0.5 * slope * slope / ridge)
-                } else {
-                    0.0
-                };
+                if norm + ridge > 0.0 {
+                    flat += (2.0 * value * slope / norm).min(0.5 * slope * slope / ridge);
+                }
             }
         }
         slopes.iter_mut().for_each(|slope| *slope = -*slope);
-        let unpenalised =
-            point.penalty.blocks().iter().filter(|block| block.strength(point.alpha) == 0.0);
-        unpenalised.flat_map(|block| &block.members).for_each(|&j| slopes[j] = 0.0);
         let gap =
-            self.loss_gap(point, 0.5 * dot(&whitened, &whitened)) + point.penalty_gap(&slopes);
+            self.loss_gap(point, 0.5 * dot(&whitened, &whitened)) + point.corrected_gap(slopes);
         f64::INFINITY.min(gap + flat.min(value))
     }
 }

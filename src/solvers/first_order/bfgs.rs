@@ -41,11 +41,10 @@ impl<'a> Bfgs<'a> {
             shares.push(dot(step, &direction) / product);
             add_scaled(&mut direction, -shares[shares.len() - 1], change);
         }
-        let scale =
-            self.pairs.back().map_or(
-                dot(&direction, &direction).sqrt().recip().min(1.0),
-                |(_, change, product)| product / dot(change, change),
-            );
+        let scale = match self.pairs.back() {
+            Some((_, change, product)) => product / dot(change, change),
+            None => dot(&direction, &direction).sqrt().recip().min(1.0),
+        };
         direction.iter_mut().for_each(|entry| *entry *= scale);
         for ((step, change, product), share) in self.pairs.iter().zip(shares.into_iter().rev()) {
             let back = dot(change, &direction) / product;
@@ -61,8 +60,8 @@ fn with_ridges(mut found: Derivatives, ridges: &[f64], x: &[f64]) -> Derivatives
 }
 
 impl Algorithm for Bfgs<'_> {
-    /// The search brackets a point that meets Wolfe's conditions. Once the objective's fall is
-    /// rounding, its slope alone decides, as in Hager and Zhang (2005).
+    /// The search brackets a point that meets Wolfe's conditions. Once the objective's decrease is
+    /// lost in rounding, the slope alone decides, as in Hager and Zhang (2005).
     fn iterate(&mut self) -> Result<bool> {
         let (task, direction) = (self.task, self.direction());
         let (start, fall) =
@@ -90,12 +89,10 @@ impl Algorithm for Bfgs<'_> {
                 self.pairs.push_back((step, change, product));
                 return Ok(product > 0.0);
             }
-            share = if high.is_infinite() {
-                4.0 * share
-            } else if low == 0.0 {
-                0.25 * high
-            } else {
-                (low + high) / 2.0
+            share = match (low, high) {
+                (_, f64::INFINITY) => 4.0 * share,
+                (0.0, _) => 0.25 * high,
+                _ => (low + high) / 2.0,
             };
         }
         Ok(false)

@@ -55,15 +55,13 @@ fn backtrack(
             false => Derivatives { loss: task.model.loss(&next)?, ..Derivatives::default() },
         };
         let rounding = 4.0 * f64::EPSILON * (from.loss.abs() + task.model.constant.abs());
-        let (excess, allowed) = (
-            derivatives.loss - from.loss - dot(&from.gradient, &moved),
-            dot(&moved, &moved) / (2.0 * step),
-        );
+        let excess = derivatives.loss - from.loss - dot(&from.gradient, &moved);
+        let allowed = dot(&moved, &moved) / (2.0 * step);
         if (excess <= allowed + rounding && excess.is_finite()) || step < 1e-300 {
             return Ok(Accepted { x: next, derivatives, step, blocked });
         }
         blocked |= excess == f64::INFINITY;
-        // The curvature that it met skips factors that would fail too.
+        // Use the measured curvature to skip step sizes that would fail too.
         step *= factor.powf(((allowed / excess).max(1e-3).ln() / factor.ln()).floor().max(1.0));
     }
 }
@@ -94,10 +92,8 @@ impl<'a> Gradient<'a> {
 impl Algorithm for Gradient<'_> {
     fn iterate(&mut self) -> Result<bool> {
         let (task, plain) = (self.task, self.momentum.is_none());
-        let mut from = self
-            .derivatives
-            .take()
-            .map_or_else(|| task.model.derivatives(&self.ahead, false), Ok)?;
+        let known = self.derivatives.take();
+        let mut from = known.map_or_else(|| task.model.derivatives(&self.ahead, false), Ok)?;
         if !from.loss.is_finite() {
             // Momentum has left the loss's domain.
             self.ahead.clone_from(&self.x);
@@ -105,13 +101,8 @@ impl Algorithm for Gradient<'_> {
         }
         let (next, found) = match task.options.search {
             Some((raise, lower)) => {
-                let found = backtrack(
-                    task,
-                    &self.ahead,
-                    &from,
-                    ((self.step * raise).min(LONGEST_STEP), lower),
-                    plain,
-                )?;
+                let step = (self.step * raise).min(LONGEST_STEP);
+                let found = backtrack(task, &self.ahead, &from, (step, lower), plain)?;
                 (self.step, self.blocked) = (found.step, found.blocked);
                 (found.x, Some(found.derivatives))
             }

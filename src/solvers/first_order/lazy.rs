@@ -22,20 +22,14 @@ impl<'a> FullRow<'a> {
     #[inline(always)]
     pub fn new(model: &Model, d: usize, index: usize, own: Row<'a>) -> Self {
         let shared = d + usize::from(model.data.intercept);
-        Self {
-            own,
-            ones: [
-                model.data.intercept.then_some(d),
-                model.row_intercepts.then_some(shared + index),
-            ],
-        }
+        let intercept = model.data.intercept.then_some(d);
+        Self { own, ones: [intercept, model.row_intercepts.then_some(shared + index)] }
     }
 
     #[inline(always)]
     pub fn dot<S: Simd>(self, simd: S, w: &[f64]) -> f64 {
-        self.own.dot(simd, w)
-            + self.ones[0].map_or(0.0, |j| w[j])
-            + self.ones[1].map_or(0.0, |j| w[j])
+        let of_one = |k: usize| self.ones[k].map_or(0.0, |j| w[j]);
+        self.own.dot(simd, w) + of_one(0) + of_one(1)
     }
 
     #[inline(always)]
@@ -126,7 +120,7 @@ pub fn prox([l1, l2, lower]: [f64; 3], step: f64, v: f64) -> f64 {
 }
 
 /// 1 / p for each coefficient; 0 for one that no row has.
-pub fn rarities(model: &Model) -> Result<Vec<f64>> {
+pub fn inverse_frequencies(model: &Model) -> Result<Vec<f64>> {
     let (design, mut store) = (model.data.design, TileStore::default());
     let (n, d) = (design.n_rows(), design.n_columns());
     let mut counts = filled(0.0, model.n_coefficients())?;

@@ -1,4 +1,4 @@
-//! tick's first-order solvers, which users compose with a model and a proximal operator, all under one driver.
+//! tick's first-order solvers. Each takes a model and a proximal operator, and one loop runs them all.
 
 mod bfgs;
 mod draws;
@@ -86,12 +86,12 @@ impl Task<'_> {
 }
 
 trait Algorithm {
-    /// One step, or one epoch. Tells whether it can take another.
+    /// One step, or one epoch. Returns false if it cannot take another.
     fn iterate(&mut self) -> Result<bool>;
 
     fn point(&self) -> &[f64];
 
-    /// That at the point, if it is known without a pass.
+    /// The loss at the point, if it is known without a pass.
     fn loss(&self) -> Option<f64> {
         None
     }
@@ -102,7 +102,7 @@ trait Algorithm {
         Ok(true)
     }
 
-    /// The algorithm's own verdict, in place of that on the objective.
+    /// The algorithm's own convergence test, which replaces the test on the objective's change.
     fn verdict(&self) -> Option<bool> {
         None
     }

@@ -80,10 +80,8 @@ impl Model<'_> {
                 }
                 visit(block, totals.get_or_insert([[0.0; LANES]; N]));
             })?;
-        Ok((
-            product.values().to_vec(),
-            totals_of(&totals.into_iter().flatten().collect::<Vec<_>>(), 1, 0),
-        ))
+        let totals: Vec<_> = totals.into_iter().flatten().collect();
+        Ok((product.values().to_vec(), totals_of(&totals, 1, 0)))
     }
 
     pub fn loss(&self, x: &[f64]) -> Result<f64> {

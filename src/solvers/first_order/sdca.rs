@@ -42,23 +42,19 @@ impl<'a> Sdca<'a> {
         let (model, data, ridge) = (task.model, task.model.data, task.options.ridge);
         let (mut feasible, zeros) = (duals.clone(), vec![0.0; duals.len()]);
         data.loss.fenchel(data.targets, &mut zeros.clone(), &mut feasible, &mut zeros.clone());
-        if let Some(row) = (0..duals.len())
-            .find(|&i| (feasible[i] - duals[i]).abs() > 1e-6 * (1.0 + duals[i].abs()))
-        {
+        let is_outside =
+            |&i: &usize| (feasible[i] - duals[i]).abs() > 1e-6 * (1.0 + duals[i].abs());
+        if let Some(row) = (0..duals.len()).find(is_outside) {
             return Err(Error::Invalid(format!("x0 is outside the dual's domain at row {row}")));
         }
         let origin = vec![0.0; model.n_coefficients()];
         let mut weighted = if model.row_intercepts { zeros } else { Vec::new() };
-        let (mut v, [sum]) = model.pass(
-            &[&origin],
-            true,
-            &mut weighted,
-            |Block { rows, buffers: [r, ..], output }, totals| {
-                r.copy_from_slice(&feasible[rows.clone()]);
-                weigh(&data.weights[rows], 1, [r], totals);
-                output.copy_from_slice(&r[..output.len()]);
-            },
-        )?;
+        let (mut v, [sum]) = model.pass(&[&origin], true, &mut weighted, |block, totals| {
+            let Block { rows, buffers: [r, ..], output } = block;
+            r.copy_from_slice(&feasible[rows.clone()]);
+            weigh(&data.weights[rows], 1, [r], totals);
+            output.copy_from_slice(&r[..output.len()]);
+        })?;
         v.extend(data.intercept.then_some(sum).into_iter().chain(weighted));
         v.iter_mut().for_each(|v| *v /= -ridge);
         let mut x = v.clone();

@@ -20,13 +20,8 @@ pub struct Splitting<'a> {
 
 impl<'a> Splitting<'a> {
     pub fn new(task: Task<'a>, x: Vec<f64>) -> Result<Self> {
-        Ok(Self {
-            task,
-            copies: vec![x.clone(); task.operators.len()],
-            at: at_start(task, &x, false)?,
-            x,
-            residual: f64::INFINITY,
-        })
+        let (at, copies) = (at_start(task, &x, false)?, vec![x.clone(); task.operators.len()]);
+        Ok(Self { task, copies, x, at, residual: f64::INFINITY })
     }
 }
 

@@ -8,7 +8,7 @@ use fearless_simd::Simd;
 
 use super::draws::Draws;
 use super::gradient::{at_start, is_stationary};
-use super::lazy::{FullRow, Terms, prox, rarities};
+use super::lazy::{FullRow, Terms, inverse_frequencies, prox};
 use super::model::Derivatives;
 use super::{Algorithm, Task};
 use crate::kernels::{add_scaled, dot, minus, vectorised};
@@ -27,13 +27,15 @@ struct Iterate<'a> {
     task: Task<'a>,
     kind: Kind,
     x: Vec<f64>,
-    /// Each times its rarity. They are free if the operator is not separable; it then follows each step.
+    /// The penalty's terms times `weights`. A non-separable operator has none, and is applied whole
+    /// after each step.
     terms: Terms,
     separable: bool,
     /// [`Terms::factors`] at the epoch's step.
     factors: Vec<f64>,
-    rarities: Vec<f64>,
-    /// The remembered slopes, and their mean gradient times the rarities.
+    /// Each coefficient's inverse frequency.
+    weights: Vec<f64>,
+    /// The remembered slopes, and their mean gradient times the weights.
     slopes: Vec<f64>,
     drift: Vec<f64>,
     /// AdaGrad's squared gradients; or, for an averaging SVRG, the mean of the epoch's iterates.
@@ -55,24 +57,26 @@ pub struct Stochastic<'a> {
 impl Iterate<'_> {
     fn remember(&mut self, at: &Derivatives) {
         self.slopes.clone_from(&at.slopes);
-        self.drift = at.gradient.iter().zip(&self.rarities).map(|(g, rarity)| g * rarity).collect();
+        self.drift = at.gradient.iter().zip(&self.weights).map(|(g, weight)| g * weight).collect();
     }
 
     #[inline(always)]
     fn step<S: Simd>(&mut self, simd: S, index: usize, row: FullRow) {
-        let Self { task, x, slopes, drift, sums, rarities, factors, .. } = self;
+        let Self { task, x, slopes, drift, sums, weights, factors, .. } = self;
         let (data, n, [l1, l2, lower]) =
             (&task.model.data, task.model.n_rows() as f64, self.terms.arrays());
         let slope =
             data.weights[index] * data.loss.slopes(data.targets[index], row.dot(simd, x))[0];
         let change = slope - slopes.get(index).unwrap_or(&0.0);
         self.updates += 1.0;
-        let (g, step) = (
-            n * change,
-            if self.kind == Kind::Sgd { self.step / (self.updates + 1.0) } else { self.step },
-        );
+        let g = n * change;
+        let step =
+            if self.kind == Kind::Sgd { self.step / (self.updates + 1.0) } else { self.step };
         let share = self.left / task.options.epoch_size as f64;
         self.left -= 1.0;
+        if self.kind == Kind::Saga {
+            slopes[index] = slope;
+        }
         if !self.separable {
             let before = if sums.is_empty() { Vec::new() } else { x.clone() };
             if !drift.is_empty() {
@@ -84,55 +88,46 @@ impl Iterate<'_> {
             if self.kind == Kind::Saga {
                 row.update([drift], [], |entry, [drift], []| [drift + change * entry]);
             }
-        } else {
-            match self.kind {
-                Kind::Sgd => row.update([x], [l1, l2, lower], |entry, [w], term| {
-                    [prox(term, step, w - step * g * entry)]
-                }),
-                Kind::AdaGrad => row.update([x, sums], [l1, l2, lower], |entry, [w, sum], term| {
-                    let sum = sum + (g * entry) * (g * entry);
-                    let step = step / (1e-6 + sum).sqrt();
-                    [prox(term, step, w - step * g * entry), sum]
-                }),
-                Kind::Svrg if sums.is_empty() && !factors.is_empty() => {
-                    row.update([x], [factors, drift], |entry, [w], [factor, drift]| {
-                        [factor * (w - step * (g * entry + drift))]
-                    })
-                }
-                Kind::Saga if !factors.is_empty() => row.update(
-                    [x, drift],
-                    [factors, rarities],
-                    |entry, [w, drift], [factor, rarity]| {
-                        [factor * (w - step * (g * entry + drift)), drift + change * entry * rarity]
-                    },
-                ),
-                Kind::Svrg if sums.is_empty() => {
-                    row.update([x], [l1, l2, lower, drift], |entry, [w], [l1, l2, lower, drift]| {
-                        [prox([l1, l2, lower], step, w - step * (g * entry + drift))]
-                    })
-                }
-                Kind::Svrg => row.update(
-                    [x, sums],
-                    [l1, l2, lower, drift],
-                    |entry, [w, mean], [l1, l2, lower, drift]| {
-                        let next = prox([l1, l2, lower], step, w - step * (g * entry + drift));
-                        [next, mean + share * (next - w)]
-                    },
-                ),
-                Kind::Saga => row.update(
-                    [x, drift],
-                    [l1, l2, lower, rarities],
-                    |entry, [w, drift], [l1, l2, lower, rarity]| {
-                        [
-                            prox([l1, l2, lower], step, w - step * (g * entry + drift)),
-                            drift + change * entry * rarity,
-                        ]
-                    },
-                ),
-            }
+            return;
         }
-        if self.kind == Kind::Saga {
-            slopes[index] = slope;
+        let descend = |w: f64, entry: f64, drift: f64| w - step * (g * entry + drift);
+        match self.kind {
+            Kind::Sgd => row.update([x], [l1, l2, lower], |entry, [w], term| {
+                [prox(term, step, w - step * g * entry)]
+            }),
+            Kind::AdaGrad => row.update([x, sums], [l1, l2, lower], |entry, [w, sum], term| {
+                let sum = sum + (g * entry) * (g * entry);
+                let step = step / (1e-6 + sum).sqrt();
+                [prox(term, step, w - step * g * entry), sum]
+            }),
+            Kind::Svrg if !sums.is_empty() => row.update(
+                [x, sums],
+                [l1, l2, lower, drift],
+                |entry, [w, mean], [term @ .., drift]| {
+                    let next = prox(term, step, descend(w, entry, drift));
+                    [next, mean + share * (next - w)]
+                },
+            ),
+            Kind::Svrg if factors.is_empty() => {
+                row.update([x], [l1, l2, lower, drift], |entry, [w], [term @ .., drift]| {
+                    [prox(term, step, descend(w, entry, drift))]
+                })
+            }
+            Kind::Svrg => row.update([x], [factors, drift], |entry, [w], [factor, drift]| {
+                [factor * descend(w, entry, drift)]
+            }),
+            Kind::Saga if factors.is_empty() => row.update(
+                [x, drift],
+                [l1, l2, lower, weights],
+                |entry, [w, drift], [term @ .., weight]| {
+                    [prox(term, step, descend(w, entry, drift)), drift + change * entry * weight]
+                },
+            ),
+            Kind::Saga => {
+                row.update([x, drift], [factors, weights], |entry, [w, drift], [factor, weight]| {
+                    [factor * descend(w, entry, drift), drift + change * entry * weight]
+                })
+            }
         }
     }
 }
@@ -148,25 +143,22 @@ impl<'a> Stochastic<'a> {
             _ => return Err(Error::Invalid(format!("no solver {name:?} takes this operator"))),
         };
         let separable = terms.is_some();
-        let rarities = if separable { rarities(task.model)? } else { vec![1.0; len] };
+        let weights = if separable { inverse_frequencies(task.model)? } else { vec![1.0; len] };
         let terms = terms.unwrap_or_else(|| vec![Term::FREE; len]);
         // No step would ever move a coefficient that no row has.
-        for ((x, term), _) in
-            x.iter_mut().zip(&terms).zip(&rarities).filter(|(_, rarity)| **rarity == 0.0)
-        {
-            *x = if term.is_penalised() { term.null_value() } else { term.clamp(*x) };
+        for j in (0..len).filter(|&j| weights[j] == 0.0) {
+            let term = terms[j];
+            x[j] = if term.is_penalised() { term.null_value() } else { term.clamp(x[j]) };
         }
         let at = at_start(task, &x, true)?;
         let mut iterate = Iterate {
             task,
             kind,
             x,
-            terms: Terms::new(
-                terms.iter().zip(&rarities).map(|(term, &rarity)| term.scaled(rarity)),
-            ),
+            terms: Terms::new(terms.iter().zip(&weights).map(|(term, &by)| term.scaled(by))),
             separable,
             factors: Vec::new(),
-            rarities,
+            weights,
             slopes: Vec::new(),
             drift: Vec::new(),
             sums: vec![0.0; if kind == Kind::AdaGrad { len } else { 0 }],
@@ -224,7 +216,7 @@ impl<'a> Stochastic<'a> {
                 }
                 self.longest_step *= 1.1;
             } else {
-                // The rule knows nothing of single rows, so a step that overshoots is taken back.
+                // The Barzilai-Borwein step can be too long for single rows. Undo the epoch.
                 (iterate.x, at, iterate.step) = (start, before, iterate.step / 2.0);
                 self.longest_step = iterate.step;
             }

@@ -1,13 +1,14 @@
 //! The quadratic model under any penalty, by Newton steps on one active set after another. This is
 //! the primal active-set method (Nocedal and Wright, "Numerical Optimization", 16.5).
 //!
-//! Each step factorises its face anew, so no scale or correlation of the columns slows it. Given a
+//! Each step factorises its Hessian anew, so no scale or correlation of the columns slows it. Given a
 //! [`Root`], it also resolves the directions that the Gram matrix has lost.
 
 use std::ops::Range;
 
 use super::coordinate::FORCING;
 use super::{Subproblem, SubproblemSolution};
+use crate::kernels::directions::{Direction, along, combination};
 use crate::kernels::{add_scaled, dot, minus};
 use crate::prox::active_sets::{ActiveSet, Kink, Terms};
 use crate::runtime::{Monitor, Result, zeros};
@@ -28,9 +29,6 @@ struct Part {
     active: Box<dyn ActiveSet>,
     span: Range<usize>,
 }
-
-/// A move that keeps the active set: its part, and its entries.
-type Direction = (usize, Vec<(usize, f64)>);
 
 /// Vectors hold the entries part after part, each as the argument of its norm: scale times w.
 struct Solver<'a> {
@@ -119,11 +117,8 @@ impl<'a> Solver<'a> {
     /// The point of the active sets' subgradients that is nearest to `subgradient`.
     fn projected(&self, mut subgradient: Vec<f64>) -> Vec<f64> {
         for Part { active, span } in &self.parts {
-            active.project(
-                &self.v[span.clone()],
-                &self.sizes[span.clone()],
-                &mut subgradient[span.clone()],
-            );
+            let (v, sizes) = (&self.v[span.clone()], &self.sizes[span.clone()]);
+            active.project(v, sizes, &mut subgradient[span.clone()]);
         }
         subgradient
     }
@@ -132,32 +127,24 @@ impl<'a> Solver<'a> {
         self.projected(self.gradient.iter().map(|slope| -slope).collect())
     }
 
+    /// A basis of the moves that keep the active sets. Each lies within one part.
     fn directions(&self) -> Vec<Direction> {
         let mut directions = Vec::new();
-        for (part, Part { active, span }) in self.parts.iter().enumerate() {
+        for Part { active, span } in &self.parts {
             active.directions(&self.sizes[span.clone()], &mut |entries| {
-                directions
-                    .push((part, entries.iter().map(|&(k, x)| (span.start + k, x)).collect()));
+                directions.push(entries.iter().map(|&(k, x)| (span.start + k, x)).collect());
             });
         }
         directions
     }
 
     fn expand(&self, directions: &[Direction], shares: &[f64]) -> Vec<f64> {
-        let mut step = vec![0.0; self.v.len()];
-        for ((_, entries), share) in directions.iter().zip(shares) {
-            entries.iter().for_each(|&(k, x)| step[k] += share * x);
-        }
-        step
+        combination(directions, shares, self.v.len())
     }
 
-    fn add_penalty_product(&self, part: usize, step: &[f64], out: &mut [f64]) {
-        let Part { active, span } = &self.parts[part];
-        active.add_hessian_product(
-            &self.v[span.clone()],
-            &step[span.clone()],
-            &mut out[span.clone()],
-        );
+    fn add_penalty_product(&self, Part { active, span }: &Part, step: &[f64], out: &mut [f64]) {
+        let (v, step) = (&self.v[span.clone()], &step[span.clone()]);
+        active.add_hessian_product(v, step, &mut out[span.clone()]);
     }
 
     /// The curvature that rounding alone could give a combination of directions of these sizes.
@@ -171,30 +158,27 @@ impl<'a> Solver<'a> {
         let (count, len) = (directions.len(), self.v.len());
         let (mut matrix, mut sizes) = (zeros(count, count)?, Vec::new());
         let (mut step, mut own, mut column) = (vec![0.0; len], vec![0.0; len], vec![0.0; len]);
-        for (a, (part, entries)) in directions.iter().enumerate() {
+        for (a, entries) in directions.iter().enumerate() {
+            let first = entries.first().map_or(0, |entry| entry.0);
+            let part = &self.parts[self.parts.partition_point(|part| part.span.end <= first)];
             column.fill(0.0);
             entries.iter().for_each(|&(k, x)| step[k] = x);
             let scaled = entries.iter().map(|&(k, x)| (self.places[k].0, x * self.places[k].1));
             self.problem.hessian.add_product(scaled, &mut column);
-            self.add_penalty_product(*part, &step, &mut own);
+            self.add_penalty_product(part, &step, &mut own);
             let entry =
                 |&(k, x): &(usize, f64)| x * (column[self.places[k].0] * self.places[k].1 + own[k]);
-            for (b, (_, other)) in directions.iter().enumerate().skip(a) {
+            for (b, other) in directions.iter().enumerate().skip(a) {
                 matrix[(a, b)] = other.iter().map(entry).sum();
             }
-            sizes.push(
-                entries
-                    .iter()
-                    .map(|&(k, x)| x * (x * self.sizes[k] + own[k]))
-                    .sum::<f64>()
-                    .max(0.0),
-            );
+            let size: f64 = entries.iter().map(|&(k, x)| x * (x * self.sizes[k] + own[k])).sum();
+            sizes.push(size.max(0.0));
             entries.iter().for_each(|&(k, _)| step[k] = 0.0);
-            own[self.parts[*part].span.clone()].fill(0.0);
+            own[part.span.clone()].fill(0.0);
         }
         let product = |shares: &&[f64]| {
             let (step, mut own) = (self.expand(directions, shares), vec![0.0; len]);
-            (0..self.parts.len()).for_each(|part| self.add_penalty_product(part, &step, &mut own));
+            self.parts.iter().for_each(|part| self.add_penalty_product(part, &step, &mut own));
             let (mut product, curvature) = self.product(&step);
             add_scaled(&mut product, 1.0, &own);
             (along(directions, &product), curvature + dot(&own, &step))
@@ -372,11 +356,8 @@ impl<'a> Solver<'a> {
             }
             may_narrow = !self.change_sets(|active, v, _| active.widen(v));
             let gained = self.decrease - std::mem::replace(&mut settled, self.decrease);
-            idle = if gained > 1e-15 * self.decrease.max(self.problem.gap_target) {
-                0
-            } else {
-                idle + 1
-            };
+            let progress = gained > 1e-15 * self.decrease.max(self.problem.gap_target);
+            idle = if progress { 0 } else { idle + 1 };
             let subgradient = self.subgradient();
             let released = is_near
                 && may_narrow
@@ -389,13 +370,6 @@ impl<'a> Solver<'a> {
         }
         Ok(most)
     }
-}
-
-fn along(directions: &[Direction], vector: &[f64]) -> Vec<f64> {
-    directions
-        .iter()
-        .map(|(_, entries)| entries.iter().map(|&(k, x)| x * vector[k]).sum())
-        .collect()
 }
 
 /// Starts at `from`. `None` if a norm gives no active set.

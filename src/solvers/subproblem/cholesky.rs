@@ -29,10 +29,8 @@ impl Factors {
                 (solution, keeps.then_some((problem.alpha, factor)))
             }))
         })?;
-        let Some(results) = results.into_iter().collect::<Option<Vec<_>>>() else {
-            return Ok(None);
-        };
-        let (solutions, factors): (_, Vec<_>) = results.into_iter().unzip();
+        let results: Option<(Vec<_>, Vec<_>)> = results.into_iter().collect();
+        let Some((solutions, factors)) = results else { return Ok(None) };
         self.0 = factors.into_iter().flatten().collect();
         Ok(Some(solutions))
     }

@@ -58,20 +58,16 @@ impl<'a> Iteration<'a> {
     /// Takes the next conjugate direction, and returns the slope's size.
     fn turn(&mut self) -> f64 {
         let mapped = self.preconditioner.as_ref().map(|map| map(&self.slope));
-        let size = mapped.as_ref().map_or_else(
-            || weighted_square(&self.slope, &self.scales),
-            |own| dot(own, &self.slope),
-        );
-        let (keep, entries) =
-            (self.sizes.last().map_or(0.0, |last| size / last), self.direction.iter_mut());
+        let size = match &mapped {
+            Some(mapped) => dot(mapped, &self.slope),
+            None => weighted_square(&self.slope, &self.scales),
+        };
+        let keep = self.sizes.last().map_or(0.0, |last| size / last);
+        let update = |(entry, own): (&mut f64, f64)| *entry = keep * *entry - own;
+        let scaled = self.slope.iter().zip(&self.scales).map(|(slope, scale)| slope * scale);
         match mapped {
-            Some(mapped) => {
-                entries.zip(mapped).for_each(|(entry, own)| *entry = keep * *entry - own)
-            }
-            None => entries
-                .zip(&self.slope)
-                .zip(&self.scales)
-                .for_each(|((entry, slope), scale)| *entry = keep * *entry - slope * scale),
+            Some(mapped) => self.direction.iter_mut().zip(mapped).for_each(update),
+            None => self.direction.iter_mut().zip(scaled).for_each(update),
         }
         self.sizes.push(size);
         size
@@ -117,13 +113,8 @@ impl<'a> Iteration<'a> {
     }
 
     fn gap(&self) -> f64 {
-        let curvature = |j: usize| {
-            self.problem
-                .term(j)
-                .l2
-                .max(self.problem.hessian.strong_convexity[j])
-                .max(f64::MIN_POSITIVE)
-        };
+        let floors = &self.problem.hessian.strong_convexity;
+        let curvature = |j: usize| self.problem.term(j).l2.max(floors[j]).max(f64::MIN_POSITIVE);
         self.slope.iter().enumerate().map(|(j, slope)| 0.5 * slope * (slope / curvature(j))).sum()
     }
 }
@@ -138,10 +129,8 @@ pub fn solve(
     let len = problems[0].start.len();
     let unscaled =
         len >= sums.properties().n_rows && (0..len).all(|j| problems[0].term(j).l2 == 0.0);
-    let mut iterations: Vec<Iteration> = problems
-        .iter()
-        .map(|problem| Iteration::new(problem, unscaled, sums))
-        .collect::<Result<_>>()?;
+    let start = |problem| Iteration::new(problem, unscaled, sums);
+    let mut iterations = problems.iter().map(start).collect::<Result<Vec<_>>>()?;
     let mut passes = 0;
     while passes < most_passes {
         let running: Vec<&mut Iteration> =
@@ -153,10 +142,8 @@ pub fn solve(
         let directions: Vec<&[f64]> = running.iter().map(|it| &it.direction[..]).collect();
         let products = products_on_data(problems[0].hessian, sums, &directions)?;
         running.into_iter().zip(products).for_each(|(iteration, own)| iteration.advance(own.0));
-        if can_give_up
-            && passes >= 12
-            && iterations.iter().any(|it| it.foreseen_passes() > (passes + most_passes) as f64)
-        {
+        let is_hopeless = |it: &Iteration| it.foreseen_passes() > (passes + most_passes) as f64;
+        if can_give_up && passes >= 12 && iterations.iter().any(is_hopeless) {
             passes = most_passes;
         }
     }

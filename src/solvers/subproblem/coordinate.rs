@@ -45,11 +45,8 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
     fn sweep(&mut self, coordinates: &[usize]) -> bool {
         let mut moved = false;
         for &j in coordinates {
-            let to = self.problem.term(j).minimiser(
-                self.w[j],
-                self.gradient(j),
-                self.problem.hessian.diagonal[j],
-            );
+            let curvature = self.problem.hessian.diagonal[j];
+            let to = self.problem.term(j).minimiser(self.w[j], self.gradient(j), curvature);
             moved |= to != self.w[j];
             self.set(j, to);
         }
@@ -108,7 +105,7 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         monitor: &Monitor,
     ) -> Result<SubproblemSolution> {
         let problem = self.problem;
-        let all: Vec<usize> = (0..self.w.len()).collect();
+
         let (mut sweeps, mut decrease, mut best_gap, mut idle) = (0, 0.0, f64::INFINITY, 0);
         let (mut exact, mut kinks) = (false, self.partition().0);
         for _ in 0..MOST_CYCLES {
@@ -136,8 +133,8 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
                     break;
                 }
             } else if !exact {
-                let gap = problem
-                    .gap(&self.w, &all.iter().map(|&j| self.gradient(j)).collect::<Vec<_>>());
+                let gradient: Vec<f64> = (0..self.w.len()).map(|j| self.gradient(j)).collect();
+                let gap = problem.gap(&self.w, &gradient);
                 // Rounding ends the progress of both measures.
                 let progress = gap < best_gap || decrease - before > 1e-14 * decrease;
                 (best_gap, idle) = (best_gap.min(gap), if progress { 0 } else { idle + 1 });
@@ -155,13 +152,7 @@ impl<'a, Q: Quadratic> Descent<'a, Q> {
         if let Some(factor) = factor.filter(|_| exact && problem.keeps_digits) {
             factor.refine(&self, &mut delta);
         }
-        Ok(SubproblemSolution {
-            delta,
-            miss: 0.0,
-            subgradient: Vec::new(),
-            target: self.w,
-            decrease: decrease.max(0.0),
-            passes: sweeps,
-        })
+        let solution = SubproblemSolution::after(problem, delta, decrease, sweeps);
+        Ok(SubproblemSolution { target: self.w, ..solution })
     }
 }

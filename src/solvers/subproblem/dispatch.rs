@@ -54,11 +54,8 @@ impl SubproblemSolver {
             Method::Cholesky => {
                 let curvature = sums.properties().curvature;
                 // A barrier is meant to be ill-conditioned, and its next step mends any error.
-                let floor = if curvature == Curvature::Barrier {
-                    3.0 * NOISE_CURVATURE
-                } else {
-                    TRUSTED_CURVATURE
-                };
+                let is_barrier = curvature == Curvature::Barrier;
+                let floor = if is_barrier { 3.0 * NOISE_CURVATURE } else { TRUSTED_CURVATURE };
                 let is_small =
                     problems.len() * hessian.len().pow(2) <= 2 * planner.sizes.roomy_size.pow(2);
                 let keeps = problems.len() == 1 || (curvature != Curvature::Constant && is_small);
@@ -113,11 +110,9 @@ pub fn solve_exactly(
     in_turn(problems, |problem, guess| match root.filter(|_| is_unpenalised) {
         Some(root) => {
             let step = root.least_norm_step(&problem.gradient, problem.start);
-            let subgradient = vec![0.0; problem.start.len()];
-            Ok(Some(SubproblemSolution {
-                subgradient,
-                ..SubproblemSolution::newton_step(problem, step)
-            }))
+            let mut solution = SubproblemSolution::newton_step(problem, step);
+            solution.subgradient = vec![0.0; problem.start.len()];
+            Ok(Some(solution))
         }
         None => active_set::minimise(problem, root, guess.unwrap_or(problem.start), monitor),
     })

@@ -15,7 +15,7 @@ mod updated_factor;
 pub use dispatch::{SubproblemSolver, solve_exactly};
 
 use super::curvature::Hessian;
-use crate::prox::{Penalty, Term};
+use crate::prox::{Penalty, PrimalDual, Term};
 
 /// Minimise gradient . delta + delta' H delta / 2 + alpha P(start + delta).
 pub struct Subproblem<'a> {
@@ -43,7 +43,9 @@ impl Subproblem<'_> {
     }
 
     pub fn gap(&self, w: &[f64], gradient: &[f64]) -> f64 {
-        self.penalty.gap(self.alpha, w, gradient, Some(&self.hessian.strong_convexity), self.loss)
+        let strong_convexity = Some(&self.hessian.strong_convexity[..]);
+        let Self { alpha, loss, .. } = *self;
+        self.penalty.gap(PrimalDual { alpha, w, gradient, strong_convexity, loss })
     }
 
     /// The objective's gradient at the start, for a smooth penalty.
@@ -53,6 +55,7 @@ impl Subproblem<'_> {
 }
 
 /// `target` has exact zeros and bounds; `delta` keeps digits that adding it to the start loses.
+#[derive(Default)]
 pub struct SubproblemSolution {
     pub target: Vec<f64>,
     pub delta: Vec<f64>,
@@ -73,13 +76,6 @@ impl SubproblemSolution {
 
     pub fn after(problem: &Subproblem, delta: Vec<f64>, decrease: f64, passes: usize) -> Self {
         let target = problem.start.iter().zip(&delta).map(|(w, step)| w + step).collect();
-        Self {
-            target,
-            delta,
-            decrease: decrease.max(0.0),
-            passes,
-            miss: 0.0,
-            subgradient: Vec::new(),
-        }
+        Self { target, delta, decrease: decrease.max(0.0), passes, ..Self::default() }
     }
 }

@@ -24,12 +24,8 @@ pub struct UpdatedFactor {
 
 impl Default for UpdatedFactor {
     fn default() -> Self {
-        Self {
-            members: Vec::new(),
-            factor: Cholesky::default(),
-            ridge: NOISE_CURVATURE,
-            sweep_share: 1.0,
-        }
+        let factor = Cholesky::default();
+        Self { members: Vec::new(), factor, ridge: NOISE_CURVATURE, sweep_share: 1.0 }
     }
 }
 
@@ -47,11 +43,7 @@ impl Member {
     }
 
     /// Its entries in the scaled matrix, against `others`.
-    fn entries<'a>(
-        self,
-        problem: &'a Subproblem,
-        others: &'a [Member],
-    ) -> impl Iterator<Item = f64> + 'a {
+    fn entries(self, problem: &Subproblem, others: &[Self]) -> impl Iterator<Item = f64> {
         let row = problem.hessian.row(self.coordinate);
         others.iter().map(move |other| row[other.coordinate] * self.scale * other.scale)
     }

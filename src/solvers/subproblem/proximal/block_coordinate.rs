@@ -81,13 +81,11 @@ impl<'a> Sweeps<'a> {
         });
         let Some(pieces) = pieces else { return Ok(None) };
         let zeros = || Buffer::zeros(products.hessian.len() * LANES);
+        let groups = pieces.into_iter().map(|(own, piece)| Group::new(own, piece, products));
         let mut sweeps = Self {
             models,
             products,
-            groups: pieces
-                .into_iter()
-                .map(|(own, piece)| Group::new(own, piece, products))
-                .collect(),
+            groups: groups.collect(),
             gradients: zeros()?,
             alphas: [0.0; LANES],
             history: (0..=MEMORY).map(|_| Ok([zeros()?, zeros()?])).collect::<Result<_>>()?,
@@ -112,7 +110,7 @@ impl<'a> Sweeps<'a> {
         let (zero, alphas) = (splat(simd, 0.0), load(simd, &self.alphas, 0));
         // Moves wait until enough rows of the matrix can share a pass over the product.
         let (mut rows, mut moves) = (Vec::new(), Vec::<[f64; LANES]>::new());
-        let [mut anchors, mut now, mut deltas] = [[zero; LARGEST_SWEPT_GROUP]; 3];
+        let [mut centres, mut now, mut deltas] = [[zero; LARGEST_SWEPT_GROUP]; 3];
         for group in &self.groups {
             let len = group.members.len();
             for (k, &j) in group.members.iter().enumerate() {
@@ -122,8 +120,8 @@ impl<'a> Sweeps<'a> {
                 }
                 let slope =
                     curved.mul_add(inverse_roots[j], load(simd, &self.gradients, j * LANES));
-                anchors[k] = slope.mul_add(-group.step, load(simd, x, j * LANES));
-                now[k] = anchors[k];
+                centres[k] = slope.mul_add(-group.step, load(simd, x, j * LANES));
+                now[k] = centres[k];
             }
             for step in 1..=VISIT_STEPS {
                 group.prox(simd, &mut now[..len], alphas * group.step);
@@ -142,7 +140,7 @@ impl<'a> Sweeps<'a> {
                         moves.push((deltas[k] * inverse_roots[j]).to_array());
                         continue;
                     }
-                    now[k] = anchors[k] + deltas[k];
+                    now[k] = centres[k] + deltas[k];
                     for (delta, curved) in deltas.iter().zip(&group.hessian_block[k * len..][..len])
                     {
                         now[k] = delta.mul_add(-curved, now[k]);
@@ -210,10 +208,10 @@ impl<'a> Sweeps<'a> {
         let mut found = Vec::new();
         for (lane, model) in self.models.iter().enumerate() {
             if wanted.contains(&lane) {
-                let (end, leap) = (self.iterate(MEMORY, lane), self.iterate(0, lane));
+                let (end, extrapolated) = (self.iterate(MEMORY, lane), self.iterate(0, lane));
                 let decrease = model.decrease(&end);
                 found.push((end, decrease));
-                if model.decrease(&leap) > decrease {
+                if model.decrease(&extrapolated) > decrease {
                     continue;
                 }
             }

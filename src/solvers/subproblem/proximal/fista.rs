@@ -51,27 +51,22 @@ impl<'a> Fista<'a> {
     pub fn propose(&mut self) -> Vec<f64> {
         let step = self.curvature.recip();
         let slopes = self.model.gradient.iter().zip(&self.ahead.product);
-        self.proposal = self
-            .ahead
-            .x
-            .iter()
-            .zip(slopes)
-            .map(|(x, (g, product))| x - step * (g + product))
-            .collect();
+        let moves = slopes.map(|(g, product)| step * (g + product));
+        self.proposal = self.ahead.x.iter().zip(moves).map(|(x, by)| x - by).collect();
         self.model.penalty.prox(&mut self.proposal, step * self.model.problem.alpha);
         minus(&self.proposal, &self.ahead.x)
     }
 
-    /// Takes the step, unless it met more curvature than it assumed. `curved` is H times it.
-    pub fn advance(&mut self, step: &[f64], mut curved: Vec<f64>) {
+    /// Takes the step, unless it has more curvature than it assumed. `product` is H times it.
+    pub fn advance(&mut self, step: &[f64], mut product: Vec<f64>) {
         let length = dot(step, step);
-        let met = dot(step, &curved) / length;
-        if met > self.curvature * OVERSTEP {
-            self.curvature = met;
+        let measured = dot(step, &product) / length;
+        if measured > self.curvature * OVERSTEP {
+            self.curvature = measured;
             return;
         }
-        add_scaled(&mut curved, 1.0, &self.ahead.product);
-        let next = Iterate { x: std::mem::take(&mut self.proposal), product: curved };
+        add_scaled(&mut product, 1.0, &self.ahead.product);
+        let next = Iterate { x: std::mem::take(&mut self.proposal), product };
         let share = Momentum::Greedy.extrapolate(&mut self.ahead.x, &self.point.x, &next.x);
         self.ahead.product.clone_from(&next.product);
         add_scaled(&mut self.ahead.product, share, &minus(&next.product, &self.point.product));

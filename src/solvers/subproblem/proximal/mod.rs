@@ -25,7 +25,7 @@ use crate::solvers::plan::steps::{
     EXACT_SOLVES, MOST_CYCLES, prefers_active_set, prox_cost, semismooth_cost,
 };
 
-/// Gradient steps between two looks at their cost.
+/// Gradient steps between two checks of their cost.
 const STEPS_A_CHECK: usize = 12;
 
 /// One subproblem, in whitened coordinates.
@@ -81,10 +81,8 @@ impl<'a> Model<'a> {
     fn solution(&self, at: &Iterate) -> SubproblemSolution {
         let target = self.coefficients(at);
         let delta = minus(&target, self.problem.start);
-        SubproblemSolution {
-            target,
-            ..SubproblemSolution::after(self.problem, delta, self.decrease(at), 0)
-        }
+        let decrease = self.decrease(at).max(0.0);
+        SubproblemSolution { target, delta, decrease, ..SubproblemSolution::default() }
     }
 
     /// Nanoseconds for the Newton steps of a solve from here.
@@ -93,12 +91,8 @@ impl<'a> Model<'a> {
         self.penalty.prox_jacobian(&at.x, self.problem.alpha, &mut |direction| {
             (rank, entries) = (rank + 1, entries + direction.len());
         });
-        semismooth_cost(
-            at.x.len(),
-            rank,
-            products.reduced_hessian_cost(rank, entries),
-            products.cost(1),
-        )
+        let hessian_cost = products.reduced_hessian_cost(rank, entries);
+        semismooth_cost(at.x.len(), rank, hessian_cost, products.cost(1))
     }
 }
 
@@ -109,7 +103,7 @@ pub struct ProximalSolver {
     curvature: f64,
     /// Nanoseconds of gradient steps for each of this block's alphas.
     spent: f64,
-    /// How many more solves go linear to the active-set method.
+    /// How many more solves go straight to the active-set method.
     exact_solves: usize,
 }
 
@@ -146,9 +140,8 @@ impl ProximalSolver {
                 !run.done && gain > 0.0
             });
             let Some(&lane) = running.last() else { break };
-            if cycle % 3 == 0
-                && self.spent > runs[lane].model.newton_cost(&runs[lane].point, products)
-            {
+            let run = &runs[lane];
+            if cycle % 3 == 0 && self.spent > run.model.newton_cost(&run.point, products) {
                 return Ok(true);
             }
         }
@@ -186,20 +179,19 @@ impl ProximalSolver {
                 needs_newton = self.spent > last.model.newton_cost(&last.point, &products);
             }
             let steps: Vec<Vec<f64>> = running.iter_mut().map(|run| run.propose()).collect();
-            let hessian_block = products.of(&steps)?;
+
             self.spent +=
                 products.cost(steps.len()) / steps.len() as f64 + prox_cost(hessian.len());
-            running
-                .into_iter()
-                .zip(steps.iter().zip(hessian_block))
-                .for_each(|(run, (step, curved))| run.advance(step, curved));
+            for ((run, step), product) in running.iter_mut().zip(&steps).zip(products.of(&steps)?) {
+                run.advance(step, product);
+            }
             passes += 1;
         }
         self.curvature = runs.iter().map(|run| run.curvature).fold(0.0, f64::max);
 
         let mut solutions =
             parallel::try_map(runs, |Fista { model, point, done, at_rounding, .. }| {
-                // Gradient steps that end at their rounding have not the digits of Newton's.
+                // Where rounding has stopped the gradient steps, Newton steps can still gain digits.
                 let unsolved = needs_newton && !done
                     || at_rounding && !model.is_solved(&point, &point.product);
                 if !unsolved {
@@ -207,11 +199,12 @@ impl ProximalSolver {
                 }
                 let from =
                     if skips { model.problem.start.to_vec() } else { model.coefficients(&point) };
-                let exact = is_small
-                    .then(|| active_set::minimise(model.problem, None, &from, monitor))
-                    .transpose()?
-                    .flatten();
-                exact.map_or_else(|| semismooth::minimise(model, point, &products, monitor), Ok)
+                if is_small
+                    && let Some(exact) = active_set::minimise(model.problem, None, &from, monitor)?
+                {
+                    return Ok(exact);
+                }
+                semismooth::minimise(model, point, &products, monitor)
             })?;
         self.exact_solves =
             if skips { self.exact_solves - 1 } else { EXACT_SOLVES * usize::from(needs_newton) };

@@ -2,14 +2,13 @@
 
 use super::times;
 use crate::design::Batch;
+use crate::kernels::directions::{Direction, along, combination};
 use crate::kernels::lines::Lines;
 use crate::kernels::{Buffer, LANES, add_scaled};
 use crate::objective::Sums;
 use crate::runtime::{Result, parallel};
 use crate::solvers::curvature::Hessian;
 use crate::solvers::plan::steps::ENTRY_NS;
-
-pub type Sparse = Vec<(usize, f64)>;
 
 pub struct Products<'a> {
     pub hessian: &'a Hessian,
@@ -67,55 +66,38 @@ impl Products<'_> {
         parallel::map(parallel::with_outputs(tasks, lanes, &mut out), |(part, out)| {
             self.add_rows(&rows, lanes, input.values(), part.start, out)
         });
-        Ok((0..vectors.len())
-            .map(|lane| out.chunks_exact(lanes).map(|entry| entry[lane]).collect())
-            .collect())
+        let lane = |lane: usize| out.chunks_exact(lanes).map(|entry| entry[lane]).collect();
+        Ok((0..vectors.len()).map(lane).collect())
     }
 
-    /// Adds a combination of these rows of the matrix, from the column `first` on, to `out`.
-    pub fn add_rows(
-        &self,
-        rows: &[usize],
-        lanes: usize,
-        by: &[f64],
-        first: usize,
-        out: &mut [f64],
-    ) {
-        let (values, stride) = (&self.hessian.matrix()[first..], self.hessian.len());
+    /// Adds a combination of these rows of the matrix, from the column `from` on, to `out`.
+    pub fn add_rows(&self, rows: &[usize], lanes: usize, by: &[f64], from: usize, out: &mut [f64]) {
+        let (values, stride) = (&self.hessian.matrix()[from..], self.hessian.len());
         let (count, len) = (rows.len(), out.len() / lanes);
         Lines { values, stride, picks: Some(rows), count, len, ahead: 8 * stride }
             .add_combination(lanes, by, out);
     }
 
     /// Each column of B' H B from its diagonal down, for the columns of B in `jacobian`.
-    pub fn reduced_hessian(&self, jacobian: &[Sparse]) -> Result<Vec<Vec<f64>>> {
+    pub fn reduced_hessian(&self, jacobian: &[Direction]) -> Result<Vec<Vec<f64>>> {
         let (len, mut columns) = (self.hessian.len(), Vec::new());
-        let by_matrix = |direction: &Sparse| {
+        let by_matrix = |direction: &Direction| {
             let mut product = vec![0.0; len];
             for &(j, entry) in direction {
                 add_scaled(&mut product, entry * self.inverse_roots[j], self.hessian.row(j));
             }
             times(&product, self.inverse_roots)
         };
-        let dense = |direction: &Sparse| {
-            let mut vector = vec![0.0; len];
-            direction.iter().for_each(|&(j, entry)| vector[j] = entry);
-            vector
-        };
+        let dense = |direction| combination(std::slice::from_ref(direction), &[1.0], len);
         for group in jacobian.chunks(LANES) {
             let products = match self.hessian.matrix() {
                 [] => self.of(&group.iter().map(dense).collect::<Vec<_>>())?,
                 _ => group.iter().map(by_matrix).collect(),
             };
             for product in products {
-                let later = &jacobian[columns.len()..];
-                columns.push(later.iter().map(|direction| along(direction, &product)).collect());
+                columns.push(along(&jacobian[columns.len()..], &product));
             }
         }
         Ok(columns)
     }
-}
-
-pub fn along(direction: &Sparse, vector: &[f64]) -> f64 {
-    direction.iter().map(|&(j, entry)| entry * vector[j]).sum()
 }

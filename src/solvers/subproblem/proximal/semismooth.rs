@@ -6,9 +6,10 @@
 //! dual is convex in u, with the gradient H (u - p). If B B' is the prox's Jacobian, its Newton
 //! step takes one factorisation of B' H B + 1 / step_size, which is as small as the number of free directions at p.
 
-use super::products::{Products, Sparse, along};
+use super::products::Products;
 use super::{Iterate, Model, times};
 use crate::kernels::cholesky::Cholesky;
+use crate::kernels::directions::{Direction, along};
 use crate::kernels::{add_scaled, dot, minus};
 use crate::runtime::{Monitor, Result};
 use crate::solvers::plan::LARGEST_FACTOR;
@@ -46,17 +47,10 @@ impl Dual<'_> {
     }
 
     /// `miss` is p - u, and `descent` is H times it.
-    fn newton_step(
-        &self,
-        p: &[f64],
-        mut miss: Vec<f64>,
-        descent: &[f64],
-    ) -> Result<Option<Vec<f64>>> {
-        let mut jacobian: Vec<Sparse> = Vec::new();
+    fn newton_step(&self, p: &[f64], miss: &[f64], descent: &[f64]) -> Result<Option<Vec<f64>>> {
+        let mut jacobian: Vec<Direction> = Vec::new();
         let strength = self.step_size * self.model.problem.alpha;
-        self.model
-            .penalty
-            .prox_jacobian(p, strength, &mut |direction| jacobian.push(direction.to_vec()));
+        self.model.penalty.prox_jacobian(p, strength, &mut |own| jacobian.push(own.to_vec()));
         if jacobian.len() > LARGEST_FACTOR {
             return Ok(None);
         }
@@ -66,13 +60,12 @@ impl Dual<'_> {
             column[0] += self.step_size.recip();
         })?;
         Ok(factor.map(|factor| {
-            let mut shares: Vec<f64> =
-                jacobian.iter().map(|direction| along(direction, descent)).collect();
+            let (mut step, mut shares) = (miss.to_vec(), along(&jacobian, descent));
             factor.solve(&mut shares);
             for (direction, share) in jacobian.iter().zip(shares) {
-                direction.iter().for_each(|&(j, entry)| miss[j] -= share * entry);
+                direction.iter().for_each(|&(j, entry)| step[j] -= share * entry);
             }
-            miss
+            step
         }))
     }
 
@@ -83,10 +76,8 @@ impl Dual<'_> {
         for trial in 0.. {
             let p = self.primal(share, product_step);
             let slope = -dot(product_step, &self.miss(&p)) + share * dot(product_step, step);
-            if (slope <= 1e-3 * fall && (share == 1.0 || slope >= -0.5 * fall))
-                || trial == 50
-                || slope.is_nan()
-            {
+            let is_flat = slope <= 1e-3 * fall && (share == 1.0 || slope >= -0.5 * fall);
+            if is_flat || trial == 50 || slope.is_nan() {
                 add_scaled(&mut self.u.x, share, step);
                 add_scaled(&mut self.u.product, share, product_step);
                 return p;
@@ -110,24 +101,12 @@ impl Dual<'_> {
             // One step is always taken: rounding may hide a miss whose gradient matters.
             let close = gap <= 0.02 * dot(&moved, &moved) / self.step_size
                 || (steps > 0 && gap.sqrt() <= self.noise().0 + self.noise().1);
-            let step = if close || steps == MOST_NEWTON_STEPS {
-                None
-            } else {
-                self.newton_step(&p, miss, &descent)?
-            };
+            let stops = close || steps == MOST_NEWTON_STEPS;
+            let step = if stops { None } else { self.newton_step(&p, &miss, &descent)? };
             let Some(step) = step.filter(|step| dot(step, &descent) > 0.0) else {
-                let product = self
-                    .u
-                    .product
-                    .iter()
-                    .zip(descent)
-                    .map(|(own, descent)| own + descent)
-                    .collect();
-                return Ok((
-                    Iterate { x: p, product },
-                    gap,
-                    if close { steps } else { MOST_NEWTON_STEPS },
-                ));
+                let product = self.u.product.iter().zip(descent).map(|(a, b)| a + b).collect();
+                let steps = if close { steps } else { MOST_NEWTON_STEPS };
+                return Ok((Iterate { x: p, product }, gap, steps));
             };
             p = self.search(&step, &self.products.of_one(&step)?, dot(&step, &descent));
         }
@@ -137,10 +116,8 @@ impl Dual<'_> {
     /// The length of p's rounding error: the centre's part, and that which grows with the step size.
     fn noise(&self) -> (f64, f64) {
         let rounding = |x: &[f64]| 4.0 * f64::EPSILON * dot(x, x).sqrt();
-        (
-            rounding(&self.centre),
-            self.step_size * (rounding(&self.model.gradient) + rounding(&self.u.product)),
-        )
+        let of_gradient = rounding(&self.model.gradient) + rounding(&self.u.product);
+        (rounding(&self.centre), self.step_size * of_gradient)
     }
 }
 
@@ -175,12 +152,10 @@ pub fn minimise(
         if at_noise {
             longest = dual.step_size / 300.0;
         }
-        let growth = if failed {
-            0.1
-        } else if steps > 6 {
-            3.0
-        } else {
-            20.0
+        let growth = match steps {
+            MOST_NEWTON_STEPS => 0.1,
+            7.. => 3.0,
+            _ => 20.0,
         };
         dual.step_size = (dual.step_size * growth).min(longest);
         if dual.step_size < 0.01 {
