@@ -37,12 +37,10 @@ impl Model<'_> {
         runtime: Runtime,
         work: impl FnOnce(&first_order::Model) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let Self {
-            ref matrix, ref targets, ref weights, intercept, row_intercepts, constant, ..
-        } = *self;
-        let (view, n, loss) = (matrix.view()?, matrix.shape.0, self.loss.core.build()?);
-        let (targets, weights) =
-            (slice_of(targets, n, "labels")?, slice_of(weights, n, "sample_weight")?);
+        let Self { intercept, row_intercepts, constant, .. } = *self;
+        let (view, n, loss) = (self.matrix.view()?, self.matrix.shape.0, self.loss.core.build()?);
+        let targets = slice_of(&self.targets, n, "labels")?;
+        let weights = slice_of(&self.weights, n, "sample_weight")?;
         runtime.run(py, |monitor| {
             let design = view.design()?;
             let (design, loss, outputs) = (&*design, &*loss, Outputs::One);
@@ -158,12 +156,8 @@ pub fn solve<'py>(
     runtime: Runtime,
 ) -> PyResult<Solved<'py>> {
     let len = model.n_coefficients();
-    let start = slice_of(
-        &start,
-        if options.algorithm == "sdca" { model.matrix.shape.0 } else { len },
-        "x0",
-    )?
-    .to_vec();
+    let start_len = if options.algorithm == "sdca" { model.matrix.shape.0 } else { len };
+    let start = slice_of(&start, start_len, "x0")?.to_vec();
     require(!operators.is_empty() && options.epoch_size > 0, "prox")?;
     let operators =
         operators.iter().map(|stages| operator(stages, len)).collect::<PyResult<Vec<_>>>()?;

@@ -36,16 +36,15 @@ pub struct Learners {
 impl Learners {
     fn check(&self, matrix: &Matrix, targets: &[f64]) -> PyResult<()> {
         require(matrix.shape.1 == self.width(), "X")?;
-        let unknown = |y: &f64| {
-            !self.labels.is_empty()
-                && self.labels.iter().fold(true, |unknown, label| unknown & (label != y))
-        };
-        targets.iter().position(unknown).map_or(Ok(()), |row| {
-            Err(PyValueError::new_err(format!(
-                "y[{row}] is {}, which is not one of the classes",
-                targets[row]
-            )))
-        })
+        let is_known =
+            |y: f64| self.labels.iter().fold(false, |known, &label| known | (label == y));
+        if !self.labels.is_empty()
+            && let Some(row) = targets.iter().position(|&y| !is_known(y))
+        {
+            let message = format!("y[{row}] is {}, which is not one of the classes", targets[row]);
+            return Err(PyValueError::new_err(message));
+        }
+        Ok(())
     }
 }
 
@@ -53,17 +52,10 @@ impl Learners {
 impl Learners {
     #[new]
     fn new(settings: Settings, labels: Vec<f64>, width: usize) -> PyResult<Self> {
-        let Settings { l1, l2, .. } = settings;
-        let rule = settings
-            .ball
-            .map_or(Rule::Penalty { l1, l2 }, |(norm, radius)| Rule::Ball(ball(norm, radius)));
-        let config = Config::new(
-            (settings.core_loss.name, settings.core_loss.parameters),
-            rule,
-            settings.step,
-            settings.fit_intercept,
-            settings.average,
-        )?;
+        let Settings { core_loss: loss, l1, l2, step, fit_intercept, average, .. } = settings;
+        let in_ball = |(norm, radius)| Rule::Ball(ball(norm, radius));
+        let rule = settings.ball.map_or(Rule::Penalty { l1, l2 }, in_ball);
+        let config = Config::new((loss.name, loss.parameters), rule, step, fit_intercept, average)?;
         require(width > 0 && u32::try_from(width).is_ok(), "X")?;
         let positives = match labels[..] {
             [] => vec![None],
@@ -129,9 +121,7 @@ impl Learners {
         let export = |learner: &mut Learner| {
             let (State { scalars, arrays }, fields) = (learner.state(), PyDict::new(py));
             scalars.iter().try_for_each(|(name, scalar)| fields.set_item(name, **scalar))?;
-            arrays
-                .iter()
-                .try_for_each(|(name, array)| fields.set_item(name, array.to_pyarray(py)))?;
+            arrays.iter().try_for_each(|(name, own)| fields.set_item(name, own.to_pyarray(py)))?;
             Ok(fields)
         };
         self.each.iter_mut().map(export).collect()
@@ -188,17 +178,12 @@ pub fn train(
     let mut work = Vec::new();
     for (models, order) in &mut tasks {
         let order = order.as_ref().map(|order| order.as_slice()).transpose()?;
-        require(
-            order.is_none_or(|order| order.iter().all(|&row| row < n)),
-            "the order of the rows",
-        )?;
+        require(order.unwrap_or(&[]).iter().all(|&row| row < n), "the order of the rows")?;
         // The models of a call share their labels.
         let unchecked = |k: usize| if work.is_empty() && k == 0 { targets } else { &[] };
         models.iter().enumerate().try_for_each(|(k, model)| model.check(matrix, unchecked(k)))?;
-        work.push(Task {
-            learners: models.iter_mut().flat_map(|model| &mut model.each).collect(),
-            order,
-        });
+        let learners = models.iter_mut().flat_map(|model| &mut model.each).collect();
+        work.push(Task { learners, order });
     }
     runtime.run(py, |monitor| {
         let design = view.design()?;

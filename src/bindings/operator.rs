@@ -54,10 +54,8 @@ impl Blocks {
         let blocks = starts.iter().zip(slice_of(&lengths, starts.len(), "blocks_length")?);
         let ranges: Vec<_> =
             blocks.map(|(&first, &len)| first..first.saturating_add(len)).collect();
-        require(
-            ranges.iter().all(|block| !block.is_empty() && norm.accepts(block.len())),
-            "a block",
-        )?;
+        let is_valid = |block: &Range<usize>| !block.is_empty() && norm.accepts(block.len());
+        require(ranges.iter().all(is_valid), "a block")?;
         let end = ranges.iter().map(|block| block.end).max().unwrap_or(0);
         Ok(Self { name, norm, ranges, end })
     }
@@ -75,31 +73,28 @@ pub struct Stage<'py> {
     blocks: Option<Bound<'py, Blocks>>,
 }
 
+impl Stage<'_> {
+    fn checked(&self, len: usize) -> PyResult<prox::Stage<'_>> {
+        let Self { start, end, strength, ridge, positive, .. } = *self;
+        require(start <= end && end <= len, "range")?;
+        let weights = optional(&self.weights, end - start, "weights")?;
+        // Users may change them in place.
+        if !weights.is_none_or(are_weights) {
+            return Err(PyValueError::new_err("weights must be finite and not negative"));
+        }
+        let blocks = self.blocks.as_ref().map(Bound::get);
+        require(blocks.is_none_or(|blocks| blocks.end <= end - start), "a block")?;
+        let shape = match blocks {
+            None => Shape::Terms(Term { l1: strength, l2: ridge, ..Term::FREE }, weights),
+            Some(blocks) => Shape::Blocks(strength, &*blocks.norm, &blocks.ranges),
+        };
+        Ok(prox::Stage { range: start..end, shape, positive })
+    }
+}
+
 /// For a vector of `len` entries.
 pub fn operator<'a>(stages: &'a [Stage], len: usize) -> PyResult<Operator<'a>> {
-    let stage =
-        |Stage { start, end, strength: l1, ridge: l2, positive, weights, blocks }: &'a Stage| {
-            require(start <= end && *end <= len, "range")?;
-            let shape = match blocks {
-                None => {
-                    let weights = optional(weights, end - start, "weights")?;
-                    // Users may change them in place.
-                    if !weights.is_none_or(are_weights) {
-                        return Err(PyValueError::new_err(
-                            "weights must be finite and not negative",
-                        ));
-                    }
-                    Shape::Terms(Term { l1: *l1, l2: *l2, ..Term::FREE }, weights)
-                }
-                Some(blocks) => {
-                    let Blocks { norm, ranges, end: last, .. } = blocks.get();
-                    require(*last <= end - start, "a block")?;
-                    Shape::Blocks(*l1, &**norm, ranges)
-                }
-            };
-            Ok(prox::Stage { range: *start..*end, shape, positive: *positive })
-        };
-    Ok(Operator { stages: stages.iter().map(stage).collect::<PyResult<_>>()? })
+    Ok(Operator { stages: stages.iter().map(|stage| stage.checked(len)).collect::<PyResult<_>>()? })
 }
 
 fn are_weights(w: &[f64]) -> bool {

@@ -29,8 +29,8 @@ fn ends_token(rest: &[u8]) -> bool {
 
 /// The token at the start of `rest`, for a message.
 fn quoted(rest: &[u8]) -> String {
-    let len =
-        (0..rest.len().min(40)).find(|&k| ends_token(&rest[k..])).unwrap_or(rest.len().min(40));
+    let most = rest.len().min(40);
+    let len = (0..most).find(|&k| ends_token(&rest[k..])).unwrap_or(most);
     format!("{:?}", String::from_utf8_lossy(&rest[..len]))
 }
 
@@ -121,10 +121,8 @@ impl Chunk {
                         .into());
                 }
                 [b'#', ..] => {
-                    &text[text
-                        .iter()
-                        .position(|byte| matches!(byte, b'\n' | b'\r'))
-                        .unwrap_or(text.len())..]
+                    let end = text.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+                    &text[end.unwrap_or(text.len())..]
                 }
                 _ => self.parse_row(text, layout)?,
             };
@@ -140,12 +138,8 @@ impl Chunk {
             if ends_token(text) {
                 break;
             }
-            let malformed = || {
-                format!(
-                    "{} is not index:value, with a whole index and a finite value",
-                    quoted(text)
-                )
-            };
+            let rule = "index:value, with a whole index and a finite value";
+            let malformed = || format!("{} is not {rule}", quoted(text));
             let Some((index, rest)) = index(text) else {
                 text = text.strip_prefix(b"qid:").and_then(number).ok_or_else(malformed)?.1;
                 continue;
@@ -153,11 +147,10 @@ impl Chunk {
             let (value, rest) = number(rest).ok_or_else(malformed)?;
             let column = index.wrapping_sub(layout.base);
             if column >= layout.limit {
-                let last = layout.limit - 1 + layout.base;
+                let (token, first, last) =
+                    (quoted(text), layout.base, layout.limit - 1 + layout.base);
                 return Err(format!(
-                    "the index of {} is outside the allowed {} to {last}",
-                    quoted(text),
-                    layout.base
+                    "the index of {token} is outside the allowed {first} to {last}"
                 ));
             }
             (sorted, next_column) = (sorted && column >= next_column, column + 1);
@@ -165,14 +158,12 @@ impl Chunk {
             self.values.push(value);
             text = rest;
         }
-        if !sorted {
-            self.sort_row(start).map_err(|column| {
-                format!("index {} appears twice", u64::from(column) + layout.base)
-            })?;
+        if !sorted && let Err(column) = self.sort_row(start) {
+            return Err(format!("index {} appears twice", u64::from(column) + layout.base));
         }
-        self.width = self.indices[start..]
-            .last()
-            .map_or(self.width, |&last| self.width.max(last as usize + 1));
+        if let Some(&last) = self.indices[start..].last() {
+            self.width = self.width.max(last as usize + 1);
+        }
         self.labels.push(label);
         self.ends.push(self.indices.len());
         Ok(text)

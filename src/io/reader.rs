@@ -26,7 +26,7 @@ pub struct Reader {
     ahead: Vec<u8>,
     started: bool,
     lines: usize,
-    pieces: Vec<Chunk>,
+    pieces: [Chunk; PIECES],
 }
 
 /// Just past the last line end. A final CR does not count, since an LF may follow it.
@@ -66,18 +66,16 @@ impl Reader {
         head.resize(5, b'\n');
         let source = decompressed(Box::new(std::io::Cursor::new(head).chain(file)))
             .map_err(std::io::Error::other)?;
-        let (ready, ahead, name) = (Vec::new(), Vec::new(), path.display().to_string());
-        let pieces = (0..PIECES).map(|_| Chunk::default()).collect();
         Ok(Self {
-            name,
+            name: path.display().to_string(),
             source,
             layout,
             block_bytes,
-            ready,
-            ahead,
+            ready: Vec::new(),
+            ahead: Vec::new(),
             started: false,
             lines: 0,
-            pieces,
+            pieces: Default::default(),
         })
     }
 
@@ -97,29 +95,22 @@ impl Reader {
         let Self { source, ready, ahead, layout, block_bytes, pieces, name, .. } = self;
         let mut start = 0;
         let cut = |k: usize| {
-            let end = k * ready.len() / PIECES;
-            let len = if k == PIECES {
-                end - start
-            } else {
-                whole_lines(&ready[start..end]).unwrap_or(0)
-            };
+            let text = &ready[start..k * ready.len() / PIECES];
+            let len = if k == PIECES { text.len() } else { whole_lines(text).unwrap_or(0) };
             start += len;
-            &ready[start - len..start]
+            &text[..len]
         };
         let work: Vec<_> = (1..=PIECES).map(cut).zip(pieces.iter_mut()).collect();
         let parse = |(text, piece): (&[u8], &mut Chunk)| {
             piece.clear();
             piece.parse(text, *layout)
         };
-        let (read, parsed) = parallel::join(
-            || read_block(source, ahead, *block_bytes),
-            || parallel::map(work, parse),
-        );
+        let read_ahead = || read_block(source, ahead, *block_bytes);
+        let (read, parsed) = parallel::join(read_ahead, || parallel::map(work, parse));
         for (piece, result) in pieces.iter().zip(parsed) {
             self.lines += piece.lines;
-            result.map_err(|fault| {
-                Error::Invalid(format!("{name}, line {}: {fault}", self.lines + 1))
-            })?;
+            let line = self.lines + 1;
+            result.map_err(|fault| Error::Invalid(format!("{name}, line {line}: {fault}")))?;
         }
         let whole =
             read.map_err(|error| Error::Invalid(format!("{name} cannot be read: {error}")))?;

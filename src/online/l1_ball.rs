@@ -92,11 +92,8 @@ impl Projected<L1> {
             for (j, size) in queue.take(simd, next).entries() {
                 let current = self.v[j].abs() == size && size > 0.0;
                 self.v[j] = select_unpredictable(current, 0.0, self.v[j]);
-                lost += select_unpredictable(
-                    current,
-                    (size - self.lazy.level + rounder) - rounder,
-                    0.0,
-                );
+                let rounded = (size - self.lazy.level + rounder) - rounder;
+                lost += select_unpredictable(current, rounded, 0.0);
                 dropped += usize::from(current);
             }
             if dropped == 0 {
@@ -142,10 +139,8 @@ impl Projection for Projected<L1> {
                 return;
             }
         };
-        if self.lazy.count < 0.0
-            || self.lazy.age > self.lazy.count + 256.0
-            || self.lazy.level > MAX_LEVEL * self.radius
-        {
+        let L1 { level, count, age, .. } = self.lazy;
+        if count < 0.0 || age > count + 256.0 || level > MAX_LEVEL * self.radius {
             self.rebase();
         }
         self.lazy.age += 1.0;

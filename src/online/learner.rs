@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::ball::projected;
 use super::schedule::Schedule;
 use super::separable::Separable;
-use super::state::{State, named};
+use super::state::State;
 use crate::design::Tile;
 use crate::losses::{self, Link, Loss};
 use crate::prox::Ball;
@@ -96,9 +96,7 @@ pub struct Learner {
     pub(super) positive: Option<f64>,
     width: usize,
     schedule: Schedule,
-    /// Progressive validation: the sums of each row's weighted loss before its step, and of weights.
-    validation_loss: f64,
-    validation_weight: f64,
+
     weights: Box<dyn LazyWeights>,
 }
 
@@ -108,15 +106,8 @@ impl Learner {
             Rule::Penalty { l1, l2 } => Box::new(Separable::new(l1, l2, &config)),
             Rule::Ball(ball) => projected(ball, config.average, Vec::new()),
         };
-        let mut learner = Self {
-            config,
-            positive,
-            width: 0,
-            schedule: Schedule::default(),
-            validation_loss: 0.0,
-            validation_weight: 0.0,
-            weights,
-        };
+        let mut learner =
+            Self { config, positive, width: 0, schedule: Schedule::default(), weights };
         learner.widen(width)?;
         Ok(learner)
     }
@@ -185,8 +176,8 @@ impl Learner {
             let (losses, curvatures) = rest.split_at_mut(len);
             self.config.loss.derivatives(targets, predictions, losses, curvatures);
             for (loss, weight) in losses.iter().zip(weights) {
-                self.validation_loss += weight * loss;
-                self.validation_weight += weight;
+                self.schedule.validation_loss += weight * loss;
+                self.schedule.validation_weight += weight;
             }
         }
     }
@@ -205,13 +196,13 @@ impl Learner {
 
     /// 0 before any row has weight.
     pub fn progressive_loss(&self) -> f64 {
-        self.validation_loss / self.validation_weight.max(f64::MIN_POSITIVE)
+        self.schedule.validation_loss / self.schedule.validation_weight.max(f64::MIN_POSITIVE)
     }
 
     /// Everything that is saved. Write to it only in a new learner, whose caches are still empty.
     pub fn state(&mut self) -> State<'_> {
         let mut state = self.weights.state();
-        state.scalars.extend(named!(self; validation_loss, validation_weight));
+
         state.scalars.extend(self.schedule.scalars());
         state
     }

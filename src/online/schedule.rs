@@ -1,4 +1,4 @@
-//! What every learner tracks beside its coefficients: the step sizes and the intercept.
+//! What every learner tracks beside its coefficients: the step sizes, the intercept and its losses.
 
 use super::Config;
 use super::state::{Named, named};
@@ -19,6 +19,9 @@ pub struct Schedule {
     pub intercept: f64,
     /// The sum of the intercept over all iterates.
     pub intercept_sum: f64,
+    /// Progressive validation: the sums of each row's weighted loss before its step, and of weights.
+    pub validation_loss: f64,
+    pub validation_weight: f64,
     weight_sum: f64,
     /// The sum of (weight * l')^2.
     gradient_squares: f64,
@@ -39,8 +42,8 @@ pub struct GradientStep {
 
 impl Schedule {
     pub fn scalars(&mut self) -> Named<'_, f64> {
-        named!(self; rows, intercept, intercept_sum, weight_sum, gradient_squares, slope_squares,
-            largest_target)
+        named!(self; validation_loss, validation_weight, rows, intercept, intercept_sum, weight_sum,
+            gradient_squares, slope_squares, largest_target)
     }
 
     /// Records a row whose prediction is `z`, and returns its gradient and step sizes.
@@ -60,11 +63,8 @@ impl Schedule {
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
-            let most = if config.link == Link::Log {
-                100.0 * (1.0 + self.largest_target)
-            } else {
-                LARGEST_SLOPE
-            };
+            let typical = 1.0 + self.largest_target;
+            let most = if config.link == Link::Log { 100.0 * typical } else { LARGEST_SLOPE };
             if slope.abs() > most {
                 (slope, curvature) = (most.copysign(slope), curvature * (most / slope.abs()));
             }
@@ -75,20 +75,20 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                let robust =
-                    config.link == Link::Identity && !config.classifies && !config.quadratic;
+                let has_units = config.link == Link::Identity && !config.classifies;
+                let robust = has_units && !config.quadratic;
                 self.slope_squares +=
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
-                let (step, share) = match (config.link, config.classifies) {
-                    // The step must have the units of y, so it is a typical residual.
-                    (Link::Identity, false) => (if robust { mean } else { mean.sqrt() }, 1.0),
+                let step = match config.classifies {
                     // Few mistakes suggest large optimal margins, which need larger steps.
-                    (_, true) => {
-                        (CLASSIFIER_STEP / mean.sqrt().max(0.06), CLASSIFIER_INTERCEPT_SHARE)
-                    }
-                    _ => (1.0, 1.0),
+                    true => CLASSIFIER_STEP / mean.sqrt().max(0.06),
+                    // The step must have the units of y, so it is a typical residual.
+                    false if robust => mean,
+                    false if has_units => mean.sqrt(),
+                    false => 1.0,
                 };
+                let share = if config.classifies { CLASSIFIER_INTERCEPT_SHARE } else { 1.0 };
                 (step, share * step / self.gradient_squares.sqrt().max(1e-150))
             }
         };

@@ -71,9 +71,8 @@ impl Arrays {
 
 #[inline(always)]
 fn metric<S: Simd>(inverse_size: Vector<S>, square: Vector<S>) -> Vector<S> {
-    square
-        .simd_gt(1e-200)
-        .select(inverse_size * inverse_size / square.sqrt(), splat(square.simd, 0.0))
+    let metric = inverse_size * inverse_size / square.sqrt();
+    square.simd_gt(1e-200).select(metric, splat(square.simd, 0.0))
 }
 
 impl UpdateRule {
@@ -84,24 +83,14 @@ impl UpdateRule {
 
     /// The coefficients `at..at + LANES` after their pending prox, and their sums over `rows` iterates.
     #[inline(always)]
-    fn caught_up<S: Simd>(
-        &self,
-        simd: S,
-        arrays: &Arrays,
-        at: usize,
-        rows: f64,
-    ) -> (Vector<S>, Vector<S>) {
+    fn caught_up<S: Simd>(&self, simd: S, arrays: &Arrays, at: usize, rows: f64) -> [Vector<S>; 2] {
         let (start, one) = (load_padded(simd, &arrays.w, at), splat(simd, 1.0));
         let (mut end, mut share) = (start, one);
         if self.is_penalised() {
             let mut step = -load_padded(simd, &arrays.stamps, at) + self.clock;
             if self.adaptive {
-                step = (step
-                    * metric(
-                        load_padded(simd, &arrays.inverse_sizes, at),
-                        load_padded(simd, &arrays.squares, at),
-                    ))
-                .min(1e200);
+                let inverse = load_padded(simd, &arrays.inverse_sizes, at);
+                step = (step * metric(inverse, load_padded(simd, &arrays.squares, at))).min(1e200);
             }
             let threshold = step * self.l1;
             end = start - start.max(-threshold).min(threshold);
@@ -113,17 +102,14 @@ impl UpdateRule {
             }
         }
         if !self.average {
-            return (end, end);
+            return [end, end];
         }
-        // The skipped iterates are taken to move linearly from `start` to `end`. If they sensitivity 0,
+        // The skipped iterates are taken to move linearly from `start` to `end`. If they reach 0,
         // only the `share` of them before that adds to the sum.
         let skipped = -load_padded(simd, &arrays.counts, at) + rows;
         let between = (skipped - 1.0) * share * (start + end) * 0.5;
-        (
-            end,
-            load_padded(simd, &arrays.sums, at)
-                + skipped.simd_gt(0.0).select(end + between, splat(simd, 0.0)),
-        )
+        let added = skipped.simd_gt(0.0).select(end + between, splat(simd, 0.0));
+        [end, load_padded(simd, &arrays.sums, at) + added]
     }
 
     /// Brings the row's columns up to date, and returns w . x and |x / s|^2.
@@ -135,20 +121,14 @@ impl UpdateRule {
             let present = x.abs().simd_gt(SMALLEST_ENTRY);
             let mut w = load_padded(simd, &arrays.w, at);
             if self.is_penalised() || self.average {
-                let (end, sum) = self.caught_up(simd, arrays, at, rows);
+                let [end, sum] = self.caught_up(simd, arrays, at, rows);
                 w = present.select(end, w);
                 let (clock, rows) = (splat(simd, self.clock), splat(simd, rows));
-                for (array, value) in [
-                    (&mut arrays.stamps, clock),
-                    (&mut arrays.sums, sum),
-                    (&mut arrays.counts, rows),
-                ] {
+                let Arrays { stamps, sums, counts, .. } = arrays;
+                for (array, value) in [(stamps, clock), (sums, sum), (counts, rows)] {
                     if !array.is_empty() {
-                        store_partial(
-                            present.select(value, load_padded(simd, array, at)),
-                            array,
-                            at,
-                        );
+                        let kept = load_padded(simd, array, at);
+                        store_partial(present.select(value, kept), array, at);
                     }
                 }
                 store_partial(w, &mut arrays.w, at);
@@ -162,11 +142,8 @@ impl UpdateRule {
                     let ratio = (larger & inverse.simd_gt(0.0))
                         .select(splat(simd, 1.0) / (x.abs() * inverse), splat(simd, 1.0));
                     (w, inverse) = (w * ratio, larger.select(splat(simd, 1.0) / x.abs(), inverse));
-                    store_partial(
-                        load_padded(simd, &arrays.squares, at) * ratio * ratio,
-                        &mut arrays.squares,
-                        at,
-                    );
+                    let square = load_padded(simd, &arrays.squares, at);
+                    store_partial(square * ratio * ratio, &mut arrays.squares, at);
                     store_partial(inverse, &mut arrays.inverse_sizes, at);
                     store_partial(w, &mut arrays.w, at);
                 }
@@ -216,11 +193,8 @@ impl UpdateRule {
             let by = update.size
                 * schedule.advance(config, update, update.size * sensitivity.reduce_sum());
             for at in (0..x.len()).step_by(LANES) {
-                store_partial(
-                    load_padded(simd, directions, at).mul_add(by, load_padded(simd, &arrays.w, at)),
-                    &mut arrays.w,
-                    at,
-                );
+                let w = load_padded(simd, &arrays.w, at);
+                store_partial(load_padded(simd, directions, at).mul_add(by, w), &mut arrays.w, at);
             }
         }
         schedule.intercept_sum += schedule.intercept;
@@ -230,14 +204,8 @@ impl UpdateRule {
 
 impl Separable {
     pub fn new(l1: f64, l2: f64, config: &Config) -> Self {
-        let rule = UpdateRule {
-            l1,
-            l2,
-            adaptive: config.step.is_none(),
-            average: config.average,
-            clock: 0.0,
-            lengths: 0.0,
-        };
+        let (adaptive, average) = (config.step.is_none(), config.average);
+        let rule = UpdateRule { l1, l2, adaptive, average, clock: 0.0, lengths: 0.0 };
         Self { rule, all: Arrays::default(), gathered: Arrays::default(), directions: Vec::new() }
     }
 }
@@ -259,13 +227,11 @@ impl LazyWeights for Separable {
                         lines.entries(i + 1).for_each(|(j, _)| prefetch(array, j, 0));
                     }
                 }
-            }
-            if let Some(indices) = indices {
                 for (from, to) in all.used(rule).into_iter().zip(gathered.used(rule)) {
                     if let (Some(from), Some(to)) = (from, to) {
                         to.clear();
-                        to.extend(indices.iter().map(|&j| from[j as usize]));
-                        to.resize(indices.len().next_multiple_of(LANES), 0.0);
+                        to.extend(lines.line(i).0.iter().map(|&j| from[j as usize]));
+                        to.resize(x.len().next_multiple_of(LANES), 0.0);
                     }
                 }
             }
@@ -286,7 +252,7 @@ impl LazyWeights for Separable {
             return (self.all.w[j], 0.0);
         }
         vectorised!(simd => {
-            let (last, sum) = self.rule.caught_up(simd, &self.all, j, schedule.rows);
+            let [last, sum] = self.rule.caught_up(simd, &self.all, j, schedule.rows);
             (last[0], sum[0])
         })
     }

@@ -43,10 +43,11 @@ impl Rows<'_> {
             let tile = design.tile(&rows, &mut store);
             if !tile.is_within(LARGEST_ENTRY) {
                 design.check_finite()?;
-                let row = rows
-                    .iter()
-                    .find(|&&row| !design.tile(&[row], &mut store).is_within(LARGEST_ENTRY));
-                return Err(too_large("X", row.copied().unwrap_or(0)));
+                let mut is_sound = |row| design.tile(&[row], &mut store).is_within(LARGEST_ENTRY);
+                return Err(too_large(
+                    "X",
+                    rows.into_iter().find(|&row| !is_sound(row)).unwrap_or(0),
+                ));
             }
             visit(&rows, tile);
             if count % 8 == 0 {
@@ -55,41 +56,7 @@ impl Rows<'_> {
         }
         Ok(())
     }
-}
 
-fn too_large(name: &str, row: usize) -> Error {
-    Error::Invalid(format!(
-        "{name} must be finite and at most {LARGEST_ENTRY:e} in size; row {row} is not"
-    ))
-}
-
-/// Fails on anything that [`train`] would fail on. With `entries` false it leaves X to `train`,
-/// which may then fail halfway.
-pub fn check_rows(data: Rows, entries: bool, monitor: &Monitor) -> Result<()> {
-    for (name, values) in [("y", data.targets), ("sample_weight", data.weights.unwrap_or(&[]))] {
-        if let Some(row) =
-            values.iter().position(|value| value.is_nan() || value.abs() > LARGEST_ENTRY)
-        {
-            return Err(too_large(name, row));
-        }
-    }
-    if entries || data.weights.is_some_and(|weights| weights.contains(&0.0)) {
-        data.each_tile(0..data.design.n_rows(), monitor, |_, _| ())?;
-    }
-    Ok(())
-}
-
-/// What a pass is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
-    /// The rows count towards each learner's progressive validation loss.
-    First,
-    Later,
-    /// A candidate of a search. It may be bundled, so its coefficients may differ by rounding.
-    Trial,
-}
-
-impl Rows<'_> {
     /// Calls `visit` on each tile of the rows in `order` that have positive weight, with those weights.
     fn each_weighted_tile(
         &self,
@@ -142,6 +109,35 @@ impl Rows<'_> {
         bundle.finish();
         Ok(())
     }
+}
+
+fn too_large(name: &str, row: usize) -> Error {
+    let rule = format!("must be finite and at most {LARGEST_ENTRY:e} in size");
+    Error::Invalid(format!("{name} {rule}; row {row} is not"))
+}
+
+/// Fails on anything that [`train`] would fail on. With `entries` false it leaves X to `train`,
+/// which may then fail halfway.
+pub fn check_rows(data: Rows, entries: bool, monitor: &Monitor) -> Result<()> {
+    for (name, values) in [("y", data.targets), ("sample_weight", data.weights.unwrap_or(&[]))] {
+        if let Some(row) = values.iter().position(|x| x.is_nan() || x.abs() > LARGEST_ENTRY) {
+            return Err(too_large(name, row));
+        }
+    }
+    if entries || data.weights.is_some_and(|weights| weights.contains(&0.0)) {
+        data.each_tile(0..data.design.n_rows(), monitor, |_, _| ())?;
+    }
+    Ok(())
+}
+
+/// What a pass is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// The rows count towards each learner's progressive validation loss.
+    First,
+    Later,
+    /// A candidate of a search. It may be bundled, so its coefficients may differ by rounding.
+    Trial,
 }
 
 pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Result<()> {
