@@ -72,16 +72,13 @@ def online_learning_curve(
         raise ValueError("a learning curve makes one pass, so the estimator's n_epochs must be 1")
     (n, d), generator = rows.matrix.shape, check_random_state(random_state)
     ends, scorer = _sizes(sizes, n), OnlineScorer(scoring, like, Inputs(X_test, y_test), n_jobs)
-    models = [
-        like._begun(X, d, like._state.classes) for _ in range(count(n_shuffles, "n_shuffles"))
-    ]
+    n_shuffles = count(n_shuffles, "n_shuffles")
+    models = [like._begun(X, d, like._state.classes) for _ in range(n_shuffles)]
     orders = [generator.permutation(n).astype(np.uintp) for _ in models]
 
-    scores = []
+    learners, scores = [model._state.learners for model in models], []
     for start, end in zip([0, *ends[:-1]], ends, strict=True):
-        tasks = [
-            ([m._state.learners], order[start:end]) for m, order in zip(models, orders, strict=True)
-        ]
+        tasks = [([own], order[start:end]) for own, order in zip(learners, orders, strict=True)]
         work = rows.matrix.values.size * int(end - start) // n * len(models)
         _core.train(tasks, rows, False, "later", Runtime(thread_count(n_jobs, work)))
         scores.append(scorer.scores(models))

@@ -1,5 +1,6 @@
 """The online estimators."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,24 @@ class _Steps(OnlineEstimator):
         return Settings(loss, l1, l2, ball, step, intercept, flag(self.average, "average"))
 
 
+@dataclass(eq=False, repr=False)
 class _OnlineGLM(_Steps):
     _learning_parameters = ("loss", "penalty", "alpha", "l1_ratio", "radius", *_STEP_PARAMETERS)
-    loss: str | Loss
-    penalty: str
-    alpha: float | None
-    l1_ratio: float | None
-    radius: float | None
+
+    loss: str | Loss = "logistic"
+    penalty: str = "none"
+    alpha: float | None = None
+    _: KW_ONLY
+    l1_ratio: float | None = None
+    radius: float | None = None
+    step: float | str = "auto"
+    fit_intercept: bool = True
+    average: bool = False
+    n_epochs: int = 1
+    shuffle: bool = True
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _settings(self) -> Settings:
         loss = self.loss
@@ -140,26 +152,8 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
     n_samples_seen_ : int
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "logistic",
-        penalty: str = "none",
-        alpha: float | None = None,
-        *,
-        l1_ratio: float | None = None,
-        radius: float | None = None,
-        step: float | str = "auto",
-        fit_intercept: bool = True,
-        average: bool = False,
-        n_epochs: int = 1,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._store_parameters(locals())
 
-
+@dataclass(eq=False, repr=False)
 class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
     """A regression that learns by stochastic gradient steps, one row at a time.
 
@@ -170,24 +164,8 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
     _classifies = False
 
-    def __init__(
-        self,
-        loss: str | Loss = "squared",
-        penalty: str = "l2",
-        alpha: float | None = None,
-        *,
-        l1_ratio: float | None = None,
-        radius: float | None = None,
-        step: float | str = "auto",
-        fit_intercept: bool = True,
-        average: bool = False,
-        n_epochs: int = 1,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._store_parameters(locals())
+    loss: str | Loss = "squared"
+    penalty: str = "l2"
 
     def predict(self, X: Any) -> Floats:
         """The mean of y."""
@@ -203,24 +181,20 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class _Classic(_OnlineClassifier, _Steps):
     _learning_parameters = ("lbd", *_STEP_PARAMETERS)
-    lbd: float
 
-    def __init__(
-        self,
-        lbd: float = 1.0,
-        *,
-        step: float | str = 1.0,
-        fit_intercept: bool = False,
-        average: bool = False,
-        n_epochs: int = 1,
-        shuffle: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._store_parameters(locals())
+    lbd: float = 1.0
+    _: KW_ONLY
+    step: float | str = 1.0
+    fit_intercept: bool = False
+    average: bool = False
+    n_epochs: int = 1
+    shuffle: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _lbd(self) -> float:
         return max(number(self.lbd, "lbd", 1e50, positive=True), 1e-150)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy, deepcopy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ def _best_has(method: str) -> Any:
     )
 
 
+@dataclass(eq=False, repr=False)
 class OnlineSearchCV(MetaEstimatorMixin, Estimator):
     """A grid or random search for an online estimator, with the scores of scikit-learn's.
 
@@ -63,21 +65,15 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
     )
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def __init__(
-        self,
-        estimator: OnlineEstimator,
-        params: Any,
-        cv: Any = 5,
-        n_iter: int | None = None,
-        random_state: Any = None,
-        *,
-        scoring: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator, self.params, self.cv, self.n_iter = estimator, params, cv, n_iter
-        self.random_state, self.scoring, self.n_jobs = random_state, scoring, n_jobs
-        self.verbose = verbose
+    estimator: OnlineEstimator
+    params: Any
+    cv: Any = 5
+    n_iter: int | None = None
+    random_state: Any = None
+    _: KW_ONLY
+    scoring: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _candidates(self) -> tuple[list[dict[str, Any]], list[OnlineEstimator]]:
         from sklearn.model_selection import ParameterGrid, ParameterSampler

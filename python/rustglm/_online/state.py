@@ -36,16 +36,15 @@ class OnlineState(Stored):
 
     def __init__(self, settings: Settings, classes: NDArray[Any] | None, width: int) -> None:
         self.settings, self.classes = settings, classes
-        labels: list[float] = []
+
         #: Whether the core takes the labels themselves, which spares a call the look-up.
         self._takes_labels = classes is not None and (
             classes.dtype.kind in "biuf" and bool(np.abs(classes.astype(float)).max() < 2**53)
         )
+        labels: Any = []
         if classes is not None:
-            labels = (
-                (classes if self._takes_labels else np.arange(len(classes))).astype(float).tolist()
-            )
-        self.learners = _core.Learners(settings, labels, width)
+            labels = classes if self._takes_labels else range(len(classes))
+        self.learners = _core.Learners(settings, list(map(float, labels)), width)
 
     def codes(self, y: NDArray[Any]) -> NDArray[np.intp]:
         """Each label's place in `classes`."""

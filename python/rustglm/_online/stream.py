@@ -87,12 +87,6 @@ def train_on_stream(
     for model in models:
         model._check_classes(classes)
 
-    def adopt() -> None:
-        for estimator, model in zip(estimators, models, strict=True):
-            with estimator._locked():
-                estimator._adopt(model)
-                estimator.__dict__.pop("_stream_position", None)
-
     learnt = False
     try:
         for number, batch in enumerate(batches):
@@ -127,4 +121,7 @@ def train_on_stream(
         learnt = True
     finally:
         if learnt:
-            adopt()
+            for estimator, model in zip(estimators, models, strict=True):
+                with estimator._locked():
+                    estimator._adopt(model)
+                    estimator.__dict__.pop("_stream_position", None)

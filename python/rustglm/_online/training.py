@@ -19,9 +19,8 @@ def train_batch(
     n, learners = len(y), [model._state.learners for model in models]
     rows = Rows(matrix, models[0]._state.targets(y), weights)
     threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
-    _core.train(
-        [(learners, order)], rows, True, "first", ONE_THREAD if threads == 1 else Runtime(threads)
-    )
+    runtime = ONE_THREAD if threads == 1 else Runtime(threads)
+    _core.train([(learners, order)], rows, True, "first", runtime)
     for model in models:
         model.n_samples_seen_ += n if order is None else len(order)
 

@@ -93,12 +93,10 @@ def encode(value: Any, arrays: list[Any], name: str) -> Any:
             return {"scalar" if isinstance(value, np.generic) else "array": len(arrays) - 1}
     if hasattr(value, "split") and _splitter(kind.__name__) is kind:
         known = getattr(value, "cvargs", {}) | vars(value)
-        return {
-            "splitter": [kind.__name__, fields({k: known[k] for k in signature(kind).parameters})]
-        }
-    if hasattr(value, "rvs") and type(
-        _distribution(getattr(getattr(value, "dist", None), "name", ""))
-    ) is type(getattr(value, "dist", 0)):
+        options = {key: known[key] for key in signature(kind).parameters}
+        return {"splitter": [kind.__name__, fields(options)]}
+    family = getattr(value, "dist", 0)
+    if hasattr(value, "rvs") and type(_distribution(getattr(family, "name", ""))) is type(family):
         return {"distribution": [value.dist.name, each(value.args), fields(value.kwds)]}
     raise TypeError(
         f"{name} holds a {kind.__name__}, which cannot be saved; set it to a plain value"

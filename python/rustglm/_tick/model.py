@@ -265,10 +265,10 @@ class Model(Checked):
         return self._fitted().n_coeffs
 
     def _description(self) -> dict[str, Any]:
+        if self._data:
+            return super()._description()
         names = [*signature(type(self)).parameters, *_COUNTERS, "name"]
-        return (
-            super()._description() if self._data else {name: getattr(self, name) for name in names}
-        )
+        return {name: getattr(self, name) for name in names}
 
 
 class SmoothModel(Model):

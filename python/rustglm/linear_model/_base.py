@@ -79,12 +79,9 @@ class Learner(Described, LinearModel):
     def _problem(self, inputs: Inputs) -> LocalProblem:
         one_of(self.solver, "solver", ["auto", *_SOLVERS])
         optional(positive)(self.step, "step")
-        if not (
-            self.random_state is None or (is_integer(self.random_state) and self.random_state >= 0)
-        ):
-            raise ValueError(
-                f"random_state must be None or an integer from 0; got {self.random_state!r}"
-            )
+        seed = self.random_state
+        if not (seed is None or (is_integer(seed) and seed >= 0)):
+            raise ValueError(f"random_state must be None or an integer from 0; got {seed!r}")
         if self.solver == "bfgs" and self.penalty not in ("l2", "none"):
             raise ValueError(f"solver='bfgs' cannot take penalty={self.penalty!r}; use 'agd'")
         if inputs.offset is not None and self.solver != "auto":
@@ -93,9 +90,8 @@ class Learner(Described, LinearModel):
         tol = number(self.tol, "tol") or 1e-12
         max_iter = count(self.max_iter, "max_iter")
         intercept = flag(self.fit_intercept, "fit_intercept")
-        options = FitOptions(
-            _as_loss(self.loss), self.loss, intercept, tol, max_iter, multi_class=False
-        )
+        loss = _as_loss(self.loss)
+        options = FitOptions(loss, self.loss, intercept, tol, max_iter, multi_class=False)
         return local_problem(options._replace(n_jobs=self.n_jobs), inputs)
 
     def _curvature(self, typical_target: float) -> float:
@@ -124,10 +120,8 @@ class Learner(Described, LinearModel):
             if self.warm_start:
                 raise ValueError("solver='sdca' cannot take warm_start=True; use 'svrg' or 'auto'")
             # Under a ridge of L / n, SDCA solves each proximal step in a few epochs.
-            options["l_l2sq"] = max(
-                positive(self.sdca_ridge_strength, "sdca_ridge_strength"),
-                self._lipschitz(data, np.mean) / len(data.targets),
-            )
+            least = positive(self.sdca_ridge_strength, "sdca_ridge_strength")
+            options["l_l2sq"] = max(least, self._lipschitz(data, np.mean) / len(data.targets))
         elif self.solver != "bfgs":
             options["step"] = self.step or self._default_step(data)
         if self.solver not in ("gd", "agd", "bfgs"):
@@ -175,8 +169,8 @@ class Learner(Described, LinearModel):
             path = fit_one(whole.replaced(options=options), penalty, alpha, None)[0]
             certificate = path.objectives[0] - path.gaps[0] * path.scales[0], path.scales[0]
             first = solver._start(start, data)
-            x, _, _, gap = solver._run(data, prox, first, 0, certificate)
-            history = solver.history
+            run = solver._run(data, prox, first, 0, certificate)
+            x, gap, history = run["x"], run["gap"], solver.history
             warn = partial(self._warn, gap)
         history.values["obj"] = [value + constant for value in history.values["obj"]]
         if self.verbose and self.solver == "auto":

@@ -1,5 +1,6 @@
 """tick's three learners."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,9 +26,8 @@ class _GLMLearner(Learner):
 
     def _penalty(self, d: int) -> tuple[Penalty, Prox]:
         """In the engine's terms at unit strength, and as an operator."""
-        name = one_of(
-            self.penalty, "penalty", ["none", "l2", "l1", "elasticnet", "tv", "binarsity"]
-        )
+        names = ["none", "l2", "l1", "elasticnet", "tv", "binarsity"]
+        name = one_of(self.penalty, "penalty", names)
         if name == "tv":
             blocks = make_blocks(TV(), np.arange(d), [d])
             return Penalty(None, blocks=(blocks,)), ProxTV(strength(self.C), (0, d))
@@ -54,6 +54,7 @@ class _GLMLearner(Learner):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class LogisticRegression(_GLMLearner, Classifier):
     """tick's `C` is scikit-learn's `C` times the number of rows.
 
@@ -94,26 +95,22 @@ class LogisticRegression(_GLMLearner, Classifier):
     loss = "logistic"
     _multi_class = False
 
-    def __init__(
-        self,
-        fit_intercept: bool = True,
-        penalty: str = "l2",
-        C: float | None = 1e3,
-        solver: str = "auto",
-        step: float | None = None,
-        tol: float = 1e-5,
-        max_iter: int = 100,
-        verbose: bool = False,
-        warm_start: bool = False,
-        print_every: int = 10,
-        record_every: int = 10,
-        sdca_ridge_strength: float = 1e-3,
-        elastic_net_ratio: float = 0.95,
-        random_state: int | None = None,
-        blocks_start: Any = None,
-        blocks_length: Any = None,
-    ) -> None:
-        self._store_parameters(locals())
+    fit_intercept: bool = True
+    penalty: str = "l2"
+    C: float | None = 1e3
+    solver: str = "auto"
+    step: float | None = None
+    tol: float = 1e-5
+    max_iter: int = 100
+    verbose: bool = False
+    warm_start: bool = False
+    print_every: int = 10
+    record_every: int = 10
+    sdca_ridge_strength: float = 1e-3
+    elastic_net_ratio: float = 0.95
+    random_state: int | None = None
+    blocks_start: Any = None
+    blocks_length: Any = None
 
     def _curvature(self, typical_target: float) -> float:
         return 0.25
@@ -124,6 +121,7 @@ class LogisticRegression(_GLMLearner, Classifier):
         return getattr(self, "classes_", None)
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(_GLMLearner, Regressor):
     """tick's `C` is scikit-learn's `C` times the number of rows n.
 
@@ -133,27 +131,24 @@ class LinearRegression(_GLMLearner, Regressor):
 
     loss = "squared"
 
-    def __init__(
-        self,
-        fit_intercept: bool = True,
-        penalty: str = "l2",
-        C: float | None = 1e3,
-        solver: str = "auto",
-        step: float | None = None,
-        tol: float = 1e-5,
-        max_iter: int = 100,
-        verbose: bool = False,
-        warm_start: bool = False,
-        print_every: int = 10,
-        record_every: int = 1,
-        elastic_net_ratio: float = 0.95,
-        random_state: int | None = None,
-        blocks_start: Any = None,
-        blocks_length: Any = None,
-    ) -> None:
-        self._store_parameters(locals())
+    fit_intercept: bool = True
+    penalty: str = "l2"
+    C: float | None = 1e3
+    solver: str = "auto"
+    step: float | None = None
+    tol: float = 1e-5
+    max_iter: int = 100
+    verbose: bool = False
+    warm_start: bool = False
+    print_every: int = 10
+    record_every: int = 1
+    elastic_net_ratio: float = 0.95
+    random_state: int | None = None
+    blocks_start: Any = None
+    blocks_length: Any = None
 
 
+@dataclass(eq=False, repr=False)
 class PoissonRegression(_GLMLearner, Regressor):
     """tick's `C` is scikit-learn's `C` times the number of rows.
 
@@ -164,25 +159,21 @@ class PoissonRegression(_GLMLearner, Regressor):
 
     loss = "poisson"
 
-    def __init__(
-        self,
-        step: float | None = 1e-3,
-        fit_intercept: bool = True,
-        penalty: str = "l2",
-        C: float | None = 1e3,
-        tol: float = 1e-5,
-        max_iter: int = 100,
-        solver: str = "auto",
-        verbose: bool = False,
-        warm_start: bool = False,
-        print_every: int = 10,
-        record_every: int = 1,
-        elastic_net_ratio: float = 0.95,
-        random_state: int | None = None,
-        blocks_start: Any = None,
-        blocks_length: Any = None,
-    ) -> None:
-        self._store_parameters(locals())
+    step: float | None = 1e-3
+    fit_intercept: bool = True
+    penalty: str = "l2"
+    C: float | None = 1e3
+    tol: float = 1e-5
+    max_iter: int = 100
+    solver: str = "auto"
+    verbose: bool = False
+    warm_start: bool = False
+    print_every: int = 10
+    record_every: int = 1
+    elastic_net_ratio: float = 0.95
+    random_state: int | None = None
+    blocks_start: Any = None
+    blocks_length: Any = None
 
     def _curvature(self, typical_target: float) -> float:
         # Near the optimum the second derivative, exp(z), is about the count.

@@ -1,5 +1,6 @@
 """Models, for the solvers of `rustglm.solver`. m is the margin y z, for labels -1 and +1."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -68,15 +69,13 @@ class ModelSmoothedHinge(SmoothModel):
         return 1 / self.smoothness
 
 
-def _link(value: Any, name: str) -> str:
-    return one_of(value, name, ["exponential", "identity"])
-
-
 class ModelPoisReg(Model):
     """Poisson regression: mean - y log(mean), where the mean is exp(z), or z for "identity"."""
 
     _schema = Schema(("n_calls_hessian_norm",))
-    _checks: ClassVar = Model._checks | {"link": _link}
+    _checks: ClassVar = Model._checks | {
+        "link": partial(one_of, choices=["exponential", "identity"])
+    }
     _free = (*Model._free, "n_calls_hessian_norm")
     link: str
     n_calls_hessian_norm = 0
@@ -122,6 +121,5 @@ class ModelPoisReg(Model):
         """
         self._require_identity("dual_loss")
         y = self._fitted().targets
-        return float(
-            np.mean(y - xlogy(y, y) + xlogy(y, self._dual_by_row(dual_coeffs, "dual_coeffs")))
-        )
+        duals = self._dual_by_row(dual_coeffs, "dual_coeffs")
+        return float(np.mean(y - xlogy(y, y) + xlogy(y, duals)))

@@ -1,4 +1,4 @@
-"""Operators that couple the entries of a block."""
+"""Operators that are not separable."""
 
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -110,9 +110,8 @@ class ProxNuclear(_Scaled):
 def _places(value: Any, name: str) -> Any:
     places = np.array(value)
     whole = places.dtype.kind in "iu" or (places.dtype.kind == "f" and not (places % 1).any())
-    if not (
-        places.ndim == 1 and places.size and whole and 0 <= places.min() <= places.max() < 2**53
-    ):
+    is_list = places.ndim == 1 and places.size
+    if not (is_list and whole and 0 <= places.min() <= places.max() < 2**53):
         raise ValueError(f"{name} must be a list of non-negative integers; got {value!r}")
     return places.astype(np.int64)
 

@@ -1,5 +1,6 @@
 """Linear regression that finds its outliers."""
 
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ def _beside_identity(matrix: Matrix) -> Matrix:
     return Matrix(values.ravel(), (n, d + n), (starts, indices.ravel()))
 
 
+@dataclass(eq=False, repr=False)
 class RobustLinearRegression(Learner, Regressor):
     """tick's `C` is scikit-learn's `C` times the number of rows n.
 
@@ -67,32 +69,24 @@ class RobustLinearRegression(Learner, Regressor):
     loss = "squared"
     _row_intercepts = True
     __metadata_request__fit: ClassVar = {"offset": UNUSED}
-    C_sample_intercepts: float
-    fdr: float
-    slope_fdr: float
-    refit: bool
-    sample_intercepts_: Floats
+    sample_intercepts_: Floats = field(init=False)
 
-    def __init__(
-        self,
-        C_sample_intercepts: float,
-        C: float | None = 1e3,
-        fdr: float = 0.05,
-        penalty: str = "l2",
-        fit_intercept: bool = True,
-        refit: bool = False,
-        solver: str = "auto",
-        warm_start: bool = False,
-        step: float | None = None,
-        tol: float = 1e-7,
-        max_iter: int = 200,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 10,
-        elastic_net_ratio: float = 0.95,
-        slope_fdr: float = 0.05,
-    ) -> None:
-        self._store_parameters(locals())
+    C_sample_intercepts: float
+    C: float | None = 1e3
+    fdr: float = 0.05
+    penalty: str = "l2"
+    fit_intercept: bool = True
+    refit: bool = False
+    solver: str = "auto"
+    warm_start: bool = False
+    step: float | None = None
+    tol: float = 1e-7
+    max_iter: int = 200
+    verbose: bool = True
+    print_every: int = 10
+    record_every: int = 10
+    elastic_net_ratio: float = 0.95
+    slope_fdr: float = 0.05
 
     def _penalty(self, problem: LocalProblem) -> tuple[Penalty, Prox]:
         """In the engine's terms, on [X, I]; and as an operator."""

@@ -38,18 +38,10 @@ class Options(NamedTuple):
     certificate: tuple[float, float] | None = None
 
 
-class Run(NamedTuple):
-    x: Floats
-    duals: Floats
-    converged: bool
-    gap: float
-
-
 def _count(value: Any, name: str) -> int:
     """Scripts write counts such as 1e4."""
-    return count(
-        int(value) if isinstance(value, float) and value.is_integer() else value, name, 2**53
-    )
+    is_whole = isinstance(value, float) and value.is_integer()
+    return count(int(value) if is_whole else value, name, 2**53)
 
 
 class Solver(Checked):
@@ -92,8 +84,7 @@ class Solver(Checked):
     time_elapsed: float | None = None
     time_end: str | None = None
 
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        super()._store_parameters(arguments)
+    def __post_init__(self) -> None:
         vars(self)["history"] = History()
 
     def _check_data(self, data: ModelData) -> None:
@@ -121,8 +112,8 @@ class Solver(Checked):
     def _start(self, x0: Any, data: ModelData) -> Floats:
         return vector(0.0 if x0 is None else x0, "x0", data.n_coeffs)
 
-    def _keep(self, run: Run) -> None:
-        vars(self)["solution"] = run.x.astype(self.dtype, copy=False)
+    def _keep(self, run: "_core.Solved") -> None:
+        vars(self)["solution"] = run["x"].astype(self.dtype, copy=False)
 
     def set_model(self, model: Model) -> Self:
         """Takes a model that has been given its data."""
@@ -149,7 +140,7 @@ class Solver(Checked):
         start: Floats,
         n_threads: int,
         certificate: tuple[float, float] | None = None,
-    ) -> Run:
+    ) -> "_core.Solved":
         self._check_data(data)
         operators = self._operators(prox, data.n_coeffs)
         own: dict[str, Any] = self._options(data) | {"certificate": certificate}
@@ -184,7 +175,7 @@ class Solver(Checked):
         vars(self).update(time_start=timestamp(), time_elapsed=None, time_end=None)
         try:
             runtime = runtime_for(n_threads, data)._replace(progress=record)
-            run = Run(**_core.solve(data, operators, options, start, journal, runtime))
+            run = _core.solve(data, operators, options, start, journal, runtime)
         finally:
             record()
         vars(self).update(time_elapsed=time.perf_counter() - began, time_end=timestamp())
@@ -200,10 +191,9 @@ class Solver(Checked):
         data, counts = model._fitted(), (model.n_threads, getattr(self, "n_threads", 1))
         run = self._run(data, prox, self._start(x0, data), max(counts) if min(counts) > 0 else 0)
         self._keep(run)
-        if self.tol > 0 and not run.converged:
-            hint = (
-                "; if the minimum has a mean of 0, use GLMRegressor" * data.loss._constrains_domain
-            )
+        if self.tol > 0 and not run["converged"]:
+            hint = "; if the minimum has a mean of 0, use GLMRegressor"
+            hint = hint if data.loss._constrains_domain else ""
             steps = self.history.last_values["n_iter"] + 1 - self._first_number
             message = (
                 f"{self.name} stopped after {steps} iterations without reaching "
@@ -215,9 +205,8 @@ class Solver(Checked):
     def objective(self, coeffs: Any, loss: float | None = None) -> float:
         """The loss, unless it is given, plus the penalty."""
         model, prox = self._parts()
-        penalty: float = sum(
-            each.value(coeffs) for each in (prox if isinstance(prox, list) else [prox])
-        )
+        proxs = prox if isinstance(prox, list) else [prox]
+        penalty: float = sum(each.value(coeffs) for each in proxs)
         return (model.loss(coeffs) if loss is None else loss) + penalty
 
     def get_history(self, key: str | None = None) -> Any:
@@ -236,12 +225,10 @@ class Solver(Checked):
     def astype(self, dtype: Any) -> Self:
         """A copy whose model and prox have this dtype, or that of this object."""
         solver, name = copy(self), float_type(dtype)
-        vars(solver).update(
-            history=deepcopy(self.history), model=self.model and self.model.astype(name)
-        )
-        if self.prox is not None:
-            many = isinstance(self.prox, list)
-            solver.set_prox(
-                [each.astype(name) for each in self.prox] if many else self.prox.astype(name)
-            )
+        model = self.model and self.model.astype(name)
+        vars(solver).update(history=deepcopy(self.history), model=model)
+        if isinstance(self.prox, list):
+            solver.set_prox([each.astype(name) for each in self.prox])
+        elif self.prox is not None:
+            solver.set_prox(self.prox.astype(name))
         return solver

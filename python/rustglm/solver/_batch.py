@@ -1,5 +1,6 @@
 """Solvers that see all rows at every step."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from .._input.checks import flag, fraction, number
@@ -28,9 +29,19 @@ class _Searching(Solver):
         return self.linesearch_step_increase, self.linesearch_step_decrease
 
 
+@dataclass(eq=False, repr=False)
 class _Gradient(_Searching):
     _checks: ClassVar = _Searching._checks | {"linesearch": flag}
-    linesearch: bool
+
+    step: float | None = None
+    tol: float = 0.0
+    max_iter: int = 100
+    linesearch: bool = True
+    linesearch_step_increase: float = 2.0
+    linesearch_step_decrease: float = 0.5
+    verbose: bool = True
+    print_every: int = 10
+    record_every: int = 1
 
     def _options(self, data: ModelData) -> dict[str, Any]:
         if not self.linesearch:
@@ -43,41 +54,17 @@ class GD(_Gradient):
 
     _algorithm = "gd"
 
-    def __init__(
-        self,
-        step: float | None = None,
-        tol: float = 0.0,
-        max_iter: int = 100,
-        linesearch: bool = True,
-        linesearch_step_increase: float = 2.0,
-        linesearch_step_decrease: float = 0.5,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
 
-
+@dataclass(eq=False, repr=False)
 class AGD(_Gradient):
     """`GD` with FISTA's momentum, which restarts whenever it points uphill."""
 
     _algorithm = "agd"
 
-    def __init__(
-        self,
-        step: float | None = None,
-        tol: float = 1e-10,
-        max_iter: int = 100,
-        linesearch: bool = True,
-        linesearch_step_increase: float = 2.0,
-        linesearch_step_decrease: float = 0.5,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
+    tol: float = 1e-10
 
 
+@dataclass(eq=False, repr=False)
 class BFGS(Solver):
     """BFGS with a memory of 50 steps, for `ProxZero` or `ProxL2Sq`.
 
@@ -87,15 +74,11 @@ class BFGS(Solver):
     _algorithm = "bfgs"
     _first_number = 0
 
-    def __init__(
-        self,
-        tol: float = 1e-10,
-        max_iter: int = 10,
-        verbose: bool = True,
-        print_every: int = 1,
-        record_every: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
+    tol: float = 1e-10
+    max_iter: int = 10
+    verbose: bool = True
+    print_every: int = 1
+    record_every: int = 1
 
     def _checked_prox(self, prox: Any) -> Any:
         members = getattr(super()._checked_prox(prox), "proxs", [prox])
@@ -111,6 +94,7 @@ def _relaxation(value: Any, name: str) -> float:
     return number(value, name, 2, positive=True)
 
 
+@dataclass(eq=False, repr=False)
 class GFB(Solver):
     """Generalised forward-backward splitting, for a list of penalties that add up.
 
@@ -119,19 +103,14 @@ class GFB(Solver):
 
     _algorithm = "gfb"
     _checks: ClassVar = Solver._checks | {"surrelax": _relaxation}
-    surrelax: float
 
-    def __init__(
-        self,
-        step: float | None = None,
-        tol: float = 1e-10,
-        max_iter: int = 500,
-        surrelax: float = 1.0,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
+    step: float | None = None
+    tol: float = 1e-10
+    max_iter: int = 500
+    surrelax: float = 1.0
+    verbose: bool = True
+    print_every: int = 10
+    record_every: int = 1
 
     def _checked_prox(self, prox: Any) -> Any:
         return checked_proxs([prox] if isinstance(prox, Prox) else prox, "prox")
@@ -143,6 +122,7 @@ class GFB(Solver):
         return super()._options(data) | {"relaxation": self.surrelax}
 
 
+@dataclass(eq=False, repr=False)
 class SCPG(_Searching):
     """Proximal gradient descent for `ModelPoisReg(link="identity")`, whose loss is self-concordant.
 
@@ -153,19 +133,15 @@ class SCPG(_Searching):
     _algorithm = "scpg"
     _checks: ClassVar = _Searching._checks | {"modified": flag}
 
-    def __init__(
-        self,
-        step: float | None = None,
-        tol: float = 0.0,
-        max_iter: int = 100,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-        linesearch_step_increase: float = 2.0,
-        linesearch_step_decrease: float = 0.5,
-        modified: bool = False,
-    ) -> None:
-        self._store_parameters(locals())
+    step: float | None = None
+    tol: float = 0.0
+    max_iter: int = 100
+    verbose: bool = True
+    print_every: int = 10
+    record_every: int = 1
+    linesearch_step_increase: float = 2.0
+    linesearch_step_decrease: float = 0.5
+    modified: bool = False
 
     def _check_data(self, data: ModelData) -> None:
         if not data.loss._constrains_domain:

@@ -9,6 +9,10 @@ from .._storage import Schema
 from .._tick.described import Described
 
 
+def _text(cell: Any) -> str:
+    return f"{cell:.2e}" if isinstance(cell, float) else str(cell)
+
+
 class History(Described):
     """`values` maps each key to a list, with an entry for each recorded iteration."""
 
@@ -54,11 +58,8 @@ class History(Described):
         print(" | ".join(key.center(9) for key in self._columns()))
 
     def _print_row(self, index: int) -> None:
-        cells = ((key, self.values[key][index]) for key in self._columns())
-        texts = (
-            (key, f"{cell:.2e}" if isinstance(cell, float) else str(cell)) for key, cell in cells
-        )
-        print(" | ".join(text.rjust(max(9, len(key))) for key, text in texts))
+        cells = {key: self.values[key][index] for key in self._columns()}
+        print(" | ".join(_text(cell).rjust(max(9, len(key))) for key, cell in cells.items()))
 
     def print_full_history(self) -> None:
         """Prints the columns in `print_order`, for every recorded iteration."""

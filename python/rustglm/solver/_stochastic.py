@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -22,7 +23,7 @@ from .._input.checks import (
 from .._storage import Schema
 from .._tick.model import ModelData, thread_option
 from ..prox._base import Stage
-from ._base import Run, Solver, _count
+from ._base import Solver, _count
 
 
 def _seed(value: Any, name: str) -> Any:
@@ -44,11 +45,24 @@ class _Stochastic(Solver):
         size, seed = self.epoch_size or len(data.targets), fixed_seed(self.seed) % 2**64
         return {"epoch_size": size, "shuffles": self.rand_type == "perm", "seed": seed}
 
+
+@dataclass(eq=False, repr=False)
+class _Stepping(_Stochastic):
+    step: float | None = None
+    epoch_size: int | None = None
+    rand_type: str = "unif"
+    tol: float = 1e-10
+    max_iter: int = 100
+    verbose: bool = True
+    print_every: int = 10
+    record_every: int = 1
+    seed: int = -1
+
     def _options(self, data: ModelData) -> dict[str, Any]:
         return super()._options(data) | self._draws(data)
 
 
-class SGD(_Stochastic):
+class SGD(_Stepping):
     """Stochastic proximal gradient descent, whose k-th step has the size ``step / (k + 1)``.
 
     `epoch_size` is by default the number of rows. `rand_type` is "unif", with replacement, or
@@ -59,20 +73,6 @@ class SGD(_Stochastic):
     _algorithm = "sgd"
     _takes_kinks = True
 
-    def __init__(
-        self,
-        step: float | None = None,
-        epoch_size: int | None = None,
-        rand_type: str = "unif",
-        tol: float = 1e-10,
-        max_iter: int = 100,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-        seed: int = -1,
-    ) -> None:
-        self._store_parameters(locals())
-
     def _check_data(self, data: ModelData) -> None:
         if data.row_intercepts:
             raise ValueError(
@@ -80,7 +80,8 @@ class SGD(_Stochastic):
             )
 
 
-class AdaGrad(_Stochastic):
+@dataclass(eq=False, repr=False)
+class AdaGrad(_Stepping):
     """`SGD` with a step for each coefficient: `step` over the root of its summed squared gradients.
 
     The prox must be separable.
@@ -89,19 +90,7 @@ class AdaGrad(_Stochastic):
     _algorithm = "adagrad"
     _takes_kinks = True
 
-    def __init__(
-        self,
-        step: float | None = 0.01,
-        epoch_size: int | None = None,
-        rand_type: str = "unif",
-        tol: float = 1e-10,
-        max_iter: int = 100,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-        seed: int = -1,
-    ) -> None:
-        self._store_parameters(locals())
+    step: float | None = 0.01
 
     def _operators(self, prox: Any, n_coeffs: int) -> list[list[Stage]]:
         if any(stage.blocks for stage in prox._stages(n_coeffs)):
@@ -109,7 +98,8 @@ class AdaGrad(_Stochastic):
         return super()._operators(prox, n_coeffs)
 
 
-class SVRG(_Stochastic):
+@dataclass(eq=False, repr=False)
+class SVRG(_Stepping):
     """Stochastic variance-reduced gradient, with a full gradient at each epoch's start.
 
     The next epoch starts from this one's "last" iterate, their "avg", or a "rand" one, as
@@ -124,31 +114,16 @@ class SVRG(_Stochastic):
         "step_type": partial(one_of, choices=["fixed", "bb"]),
         "n_threads": thread_option,
     }
-    variance_reduction: str
-    step_type: str
 
-    def __init__(
-        self,
-        step: float | None = None,
-        epoch_size: int | None = None,
-        rand_type: str = "unif",
-        tol: float = 1e-10,
-        max_iter: int = 10,
-        verbose: bool = True,
-        print_every: int = 1,
-        record_every: int = 1,
-        seed: int = -1,
-        variance_reduction: str = "last",
-        step_type: str = "fixed",
-        n_threads: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
+    max_iter: int = 10
+    print_every: int = 1
+    variance_reduction: str = "last"
+    step_type: str = "fixed"
+    n_threads: int = 1
 
     def _options(self, data: ModelData) -> dict[str, Any]:
-        return super()._options(data) | {
-            "snapshot": self.variance_reduction,
-            "adapts_step": self.step_type == "bb",
-        }
+        own = {"snapshot": self.variance_reduction, "adapts_step": self.step_type == "bb"}
+        return super()._options(data) | own
 
     def multi_solve(
         self,
@@ -172,13 +147,13 @@ class SVRG(_Stochastic):
             finally:
                 solver.max_iter = own
 
-        with ThreadPoolExecutor(
-            _core.available_cores() if threads is None else count(threads, "threads")
-        ) as pool:
+        workers = _core.available_cores() if threads is None else count(threads, "threads")
+        with ThreadPoolExecutor(workers) as pool:
             return list(pool.map(solve, solvers, coeffes))
 
 
-class SAGA(_Stochastic):
+@dataclass(eq=False, repr=False)
+class SAGA(_Stepping):
     """Variance reduction from one remembered slope for each row.
 
     `n_threads` serves the objective, and never changes the result. The other options are those of
@@ -188,22 +163,11 @@ class SAGA(_Stochastic):
     _algorithm = "saga"
     _checks: ClassVar = _Stochastic._checks | {"n_threads": thread_option}
 
-    def __init__(
-        self,
-        step: float | None = None,
-        epoch_size: int | None = None,
-        rand_type: str = "unif",
-        tol: float = 0.0,
-        max_iter: int = 100,
-        verbose: bool = True,
-        print_every: int = 10,
-        record_every: int = 1,
-        seed: int = -1,
-        n_threads: int = 1,
-    ) -> None:
-        self._store_parameters(locals())
+    tol: float = 0.0
+    n_threads: int = 1
 
 
+@dataclass(eq=False, repr=False)
 class SDCA(_Stochastic):
     """Stochastic dual coordinate ascent, for any loss. It has no step.
 
@@ -216,22 +180,17 @@ class SDCA(_Stochastic):
     _algorithm = "sdca"
     _takes_kinks = True
     _checks: ClassVar = _Stochastic._checks | {"l_l2sq": positive}
-    l_l2sq: float
-    dual_solution: NDArray[Any] | None = None
+    dual_solution: NDArray[Any] | None = field(default=None, init=False)
 
-    def __init__(
-        self,
-        l_l2sq: float,
-        epoch_size: int | None = None,
-        rand_type: str = "unif",
-        tol: float = 1e-10,
-        max_iter: int = 10,
-        verbose: bool = True,
-        print_every: int = 1,
-        record_every: int = 1,
-        seed: int = -1,
-    ) -> None:
-        self._store_parameters(locals())
+    l_l2sq: float
+    epoch_size: int | None = None
+    rand_type: str = "unif"
+    tol: float = 1e-10
+    max_iter: int = 10
+    verbose: bool = True
+    print_every: int = 1
+    record_every: int = 1
+    seed: int = -1
 
     def _options(self, data: ModelData) -> dict[str, Any]:
         return self._draws(data) | {"ridge": self.l_l2sq}
@@ -242,10 +201,10 @@ class SDCA(_Stochastic):
             return np.asarray(1 - model._dual_by_row(x0, "x0"))
         return -vector(0.0 if x0 is None else x0, "x0", len(data.targets))
 
-    def _keep(self, run: Run) -> None:
+    def _keep(self, run: "_core.Solved") -> None:
         super()._keep(run)
-        data = self._parts()[0]._fitted()
-        duals = (1 - run.duals)[data.targets > 0] if data.loss._constrains_domain else -run.duals
+        data, slopes = self._parts()[0]._fitted(), run["duals"]
+        duals = (1 - slopes)[data.targets > 0] if data.loss._constrains_domain else -slopes
         vars(self)["dual_solution"] = duals.astype(self.dtype, copy=False)
 
     def objective(self, coeffs: Any, loss: float | None = None) -> float:
