@@ -124,9 +124,11 @@ impl ProxNewton<'_> {
             Some(Stop::Converged)
         } else {
             let is_gaining = is_measured && lane.last_step.is_some() && gain > 1e-3 * tol * scale;
+            // On a Gram matrix of all the data, a slow fall means that only the rows have the digits.
+            let fall = if self.sums.properties().has_rows() { tol * scale } else { f64::INFINITY };
             let has_stalled = is_settled
                 && !is_gaining
-                && patience.has_stalled(gap.distance, lane.objective, tol * scale);
+                && patience.has_stalled(gap.distance, lane.objective, fall);
             (has_stalled && !self.model.can_raise_precision(self.sums)).then_some(Stop::Stalled)
         };
         (stop, if has_gap { bound / scale } else { f64::INFINITY }, scale)
