@@ -137,9 +137,10 @@ class LinearModel(Estimator):
         self.n_features_in_ = coef.shape[-1] if encoding is None else len(encoding.keys)
         self._encoding = encoding
         self._fitted_loss = problem.options.given_loss
-        vars(self).pop("theta_", None)
         if (theta := problem.options.loss._theta) is not None:
             self.theta_ = theta
+        elif hasattr(self, "theta_"):
+            del self.theta_
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
         self.intercept_: Any = intercept

@@ -77,7 +77,7 @@ class _Objective:
         terms = _core.row_terms(data, Point(x[1:], x[0]), runtime)
         terms[self._weights == 0] = 0
         with np.errstate(over="ignore"):
-            losses, slopes, information = self._weights * np.ascontiguousarray(terms.T)
+            losses, slopes, information = self._weights * np.ascontiguousarray(terms.T[:3])
             loss = float(losses.sum())
         if not (np.isfinite(loss) and np.isfinite(information).all()):
             return None
@@ -115,7 +115,8 @@ def _search(objective: _Objective, state: _State, step: Floats) -> tuple[_State,
     """Halves the step until the objective falls; or, where rounding hides that, the gradient."""
     noise = _ROUNDING * (state.scale + abs(state.objective))
     for _ in range(_MOST_HALVINGS):
-        trial, expected = objective.at(state.x + step @ objective.basis), -state.gradient @ step
+        trial = objective.at(state.x + step @ objective.basis)
+        expected = -float(state.gradient @ step)
         if trial is not None:
             fall = state.objective - trial.objective
             if fall > max(1e-4 * expected, noise) or (fall > -noise and trial.gain < state.gain):
