@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 losses = st.sampled_from(MARGINS + REGRESSIONS)
+online = losses.filter(lambda loss: as_loss(loss)._learns_online)
 scales = st.sampled_from([1e-150, 1e-60, 1e-12, 1.0, 1e12, 1e60, 1e150])
 shapes = st.tuples(st.sampled_from([1, 2, 3, 9, 40]), st.sampled_from([1, 2, 7, 17]))
 ORDINARY = 40, 9
@@ -93,6 +94,7 @@ def test_a_certified_fit_is_indifferent_to_units(loss, penalty, shape, scale, la
 @example("squared", "l1", ORDINARY, 1.0, 1.0, np.asarray, True)
 def test_paths_and_searches_are_finite(loss, penalty, shape, scale, y_scale, layout, search):
     X, y, groups = data(loss, shape, 0)
+    y_scale = min(y_scale, 1) if as_loss(loss).name == "binomial" else y_scale
     X, y = layout(X * scale), y if as_loss(loss).classifies else y * y_scale
     options = options_for(penalty, groups, None) | dict(alphas=4, max_iter=30)
     with refusal_if_odd(shape), warnings.catch_warnings():
@@ -106,7 +108,7 @@ def test_paths_and_searches_are_finite(loss, penalty, shape, scale, y_scale, lay
 
 
 @settings(max_examples=300)
-@given(losses, st.sampled_from(["l1", "l2", "l1_ball", "l2_ball"]), shapes, scales, scales, layouts)
+@given(online, st.sampled_from(["l1", "l2", "l1_ball", "l2_ball"]), shapes, scales, scales, layouts)
 @example("squared", "l1", ORDINARY, 1.0, 1.0, np.asarray)
 def test_online_learners_are_finite(loss, penalty, shape, scale, y_scale, layout):
     X, y, _ = data(loss, shape, 0)

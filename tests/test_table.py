@@ -12,6 +12,11 @@ from table import MARGINS, PENALTIES, REGRESSIONS, Oracle, as_loss, draw, model_
 
 CASES = [(loss, 2) for loss in MARGINS + REGRESSIONS] + [("logistic", 3), ("hinge", 3)]
 cases = pytest.mark.parametrize(("loss", "classes"), CASES, ids=str)
+ONLINE = [
+    loss
+    for loss in MARGINS + REGRESSIONS
+    if as_loss(loss)._learns_online and not as_loss(loss)._constrains_domain
+]
 BLOCKED = ["group", "sparse_group", "tv", "slope", "binarsity"]
 
 
@@ -223,7 +228,7 @@ def test_threads_change_no_bit(loss, classes, penalty):
     assert np.array_equal(fits[0].coef_, fits[1].coef_)
 
 
-@pytest.mark.parametrize("loss", [*MARGINS, *REGRESSIONS[:2], *REGRESSIONS[3:9]], ids=str)
+@pytest.mark.parametrize("loss", ONLINE, ids=str)
 def test_online_learners_approach_the_optimum(loss, tmp_path):
     X, y, _, _ = draw(loss, 500, 6)
     kind = rg.OnlineGLMClassifier if as_loss(loss).classifies else rg.OnlineGLMRegressor
