@@ -64,7 +64,8 @@ impl Schedule {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
             let typical = 1.0 + self.largest_target;
-            let most = if matches!(config.link, Link::Log) { 100.0 * typical } else { LARGEST_SLOPE };
+            let most =
+                if matches!(config.link, Link::Log) { 100.0 * typical } else { LARGEST_SLOPE };
             if slope.abs() > most {
                 (slope, curvature) = (most.copysign(slope), curvature * (most / slope.abs()));
             }

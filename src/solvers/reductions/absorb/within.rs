@@ -34,11 +34,11 @@ impl<'a> Within<'a> {
         let (mut whole, unit) =
             (filled(0.0, data.targets.len())?, Batch::of([&[1.0][..]].into_iter())?);
         for (j, (out, taken)) in values.chunks_exact_mut(n).zip(&mut taken).enumerate() {
-            let column = data
-                .design
-                .take_columns(&[j])?
-                .ok_or_else(|| Error::Invalid("fixed effects need a frame".into()))?;
-            predict(&*column, None, &unit, &mut whole, monitor)?;
+            let taken_out = if len > 1 { data.design.take_columns(&[j])? } else { None };
+            let column = taken_out.as_deref().or((len == 1).then_some(data.design));
+            let column =
+                column.ok_or_else(|| Error::Invalid("fixed effects need a frame".into()))?;
+            predict(column, None, &unit, &mut whole, monitor)?;
             data.design.check_predictions(&whole)?;
             // A large mean would cost digits.
             let centre = crate::design::centre_of(&whole, data.weights);
