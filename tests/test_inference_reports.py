@@ -1,6 +1,7 @@
 """What a fit reports, what it refuses to, and how that is shown and stored."""
 
 import pickle
+import re
 from pathlib import Path
 
 import dask.array as da
@@ -369,3 +370,25 @@ def test_an_old_file_says_to_fit_again():
     model = rg.load(Path(__file__).parent / "saved" / "version2" / "regressor.rustglm")
     assert model.covariance == "auto"
     assert "fit it again" in " ".join(str(model.summary()).split())
+
+
+def test_the_intercept_alone_has_statistics():
+    null = rg.GLMRegressor(formula="1").fit(FRAME, Y)
+    np.testing.assert_allclose(null.covariance_, [[Y.var(ddof=1) / 300]])
+    assert list(null.summary().coefficients.index) == ["Intercept"]
+    assert null.summary().terms.empty
+    np.testing.assert_allclose(
+        null.predict_interval(FRAME)[7], null.summary().coefficients.iloc[0, 4:]
+    )
+    full = rg.GLMRegressor(formula="area").fit(FRAME, Y)
+    assert rg.compare(null, full).statistic == pytest.approx(full.summary().terms.statistic.iloc[0])
+
+
+def test_the_page_shows_what_its_examples_print(capsys):
+    page = (Path(__file__).parents[1] / "docs" / "inference.md").read_text("utf-8")
+    examples = re.findall(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.S)
+    assert len(examples) == page.count("```python")
+    for code, shown in examples:
+        exec(code, {})
+        assert capsys.readouterr().out.split() == shown.split()
+    pyplot.close("all")

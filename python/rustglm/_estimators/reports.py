@@ -78,7 +78,7 @@ class Reporting(TermModel):
         if isinstance(self._statistics, Statistics):
             has_intercept = self._statistics.has_intercept
         else:
-            has_intercept = intercept.any() or (
+            has_intercept = bool(intercept.any()) or (
                 encoding.intercept if encoding else self.fit_intercept
             )
         classes = getattr(self, "classes_", np.empty(0)).tolist()

@@ -112,6 +112,10 @@ def _measured(
         )
     elif statistics.is_sandwich:
         _add_middle(statistics, problem, Sandwich(at, basis, factors.is_weak), request.clusters)
+    if problem.encoding is not None and not problem.encoding.n_columns:
+        # The intercept was fitted beside a column of zeros, which the model does not have.
+        statistics.basis, statistics.null = basis[:, :1].copy(), factors.null[:-1, :1].copy()
+        statistics.marks.pop(1, None)
     return statistics
 
 

@@ -87,6 +87,7 @@ def read_request(
         if weight_kind == "frequency":
             raise ValueError("weight_kind must not be 'frequency': binomial weights are trials")
         weight_kind = "precision"
+    assert kind is not None
     extra = int(loss._estimates_theta)
     if clusters is None:
         if kind != "auto":

@@ -20,6 +20,8 @@ def half_widths(statistics: Statistics, matrix: Matrix, level: float, n_jobs: in
     runtime = Runtime(thread_count(n_jobs, matrix.shape[0] * root.size // 80))
 
     def squares(directions: Floats) -> Floats:
+        if not matrix.shape[1]:
+            return np.full(matrix.shape[0], (directions**2).sum())
         return _core.whitened_squares(matrix, np.array(directions, order="C"), runtime)
 
     variances = squares(root[signs > 0]) - squares(root[signs < 0])

@@ -82,8 +82,8 @@ def likelihood(
         others = weights[(weights != 1) & (weights != 0)]
         uneven, logs = len(others), float(np.log(others).sum()) if loss._has_dispersion else 0.0
     constant = loss._saturated_log_likelihood(*_distinct_targets(data))
-    gram, centres = found["gram"] or (0.0, 0.0)
-    return [*found["sums"], constant, uneven, logs, gram, centres, found["precision"]]
+    gram = found["gram"] or (0.0, 0.0)
+    return [*found["sums"], constant, uneven, logs, *gram, found["precision"]]
 
 
 def information(data: Dataset, at: At, runtime: Runtime) -> list[Any]:
