@@ -139,9 +139,10 @@ class LinearModel(Estimator):
         if encoding is not None:
             coef = coef[..., : encoding.n_columns]
         self._fitted_loss = problem.options.given_loss
-        vars(self).pop("theta_", None)
         if (theta := problem.options.loss._theta) is not None:
             self.theta_ = theta
+        elif hasattr(self, "theta_"):
+            del self.theta_
         self._needs_offset = problem.needs_offset
         self.coef_: Floats = coef
         self.intercept_: Any = intercept
