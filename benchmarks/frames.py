@@ -172,8 +172,9 @@ def fit_rustglm(case, tol=1e-6):
 
 def fit_glum(case, tol):
     X = case.prepare(case.X)
-    if isinstance(X, pd.DataFrame):
-        X = X.astype({name: "category" for name in factors_of(X) if X[name].dtype != "category"})
+    # glum 3.4 cannot read the factors of polars 2.
+    X = X.to_pandas() if isinstance(X, pl.DataFrame) else X
+    X = X.astype({name: "category" for name in factors_of(X) if X[name].dtype != "category"})
     model = GeneralizedLinearRegressor(
         family="poisson" if case.loss == "poisson" else "binomial",
         alpha=case.alpha,

@@ -131,6 +131,7 @@ def test_a_model_may_have_no_term():
         ("a + sin(x)", 4, "'sin' is not a known function"),
         ("a + x z", 4, "Missing operator"),
         ("a + (x + z", 4, "context"),
+        ("a + (x]", 6, "brackets do not match"),
         ("a + log(x", 4, "ended before"),
         ("a + x $ z", 6, "Unknown operator"),
         ("a + log(x +)", 4, "invalid syntax"),

@@ -59,7 +59,7 @@ def _syntax_tree(formula: str) -> Any:
     # The tokeniser would count the brackets inside a string, such as the level '(0,5]'.
     masked = QUOTED.sub(lambda m: m[0][0] + "x" * (len(m[0]) - 2) + m[0][0], formula)
     try:
-        tokens, depth = list(tokenize(masked)), 0
+        tokens, opened = list(tokenize(masked)), []
         if len(tokens) > MOST_TOKENS:
             raise ValueError(f"formula has more than the limit of {MOST_TOKENS} names and signs")
         for token in tokens:
@@ -67,8 +67,13 @@ def _syntax_tree(formula: str) -> Any:
                 token.kind = token.Kind.OPERATOR
             if token.kind is token.Kind.OPERATOR and len(token.token) > 8:
                 raise _fault(formula, token.source_start, "a run of signs is past the limit of 8")
-            depth += (token.token in ("(", "[")) - (token.token in (")", "]"))
-            if depth > MOST_DEPTH:
+            if token.token in ("(", "["):
+                opened.append(token.token)
+            elif (
+                token.token in (")", "]") and opened and opened.pop() + token.token in ("(]", "[)")
+            ):
+                raise _fault(formula, token.source_start, "the brackets do not match")
+            if len(opened) > MOST_DEPTH:
                 reason = f"brackets are nested deeper than the limit of {MOST_DEPTH}"
                 raise _fault(formula, token.source_start, reason)
         return tokens_to_ast(tokens, DefaultOperatorResolver())
