@@ -12,7 +12,8 @@ from .._input.tables import collected
 from .._selection.metrics import score_sums, total_score
 from .._spec.options import FitOptions
 from .._spec.problem import Problem
-from .._terms.fitting import learn_design, refuse_term_options
+from .._terms.encoding import Encoding
+from .._terms.fitting import learn_design
 from .._terms.learning import TermOptions
 from .local import frame_problem, local_problem
 
@@ -23,10 +24,9 @@ def make_problem(options: FitOptions, inputs: Inputs, terms: TermOptions) -> Pro
     if not is_dask(inputs.X):
         design = learn_design(inputs, terms)
         return frame_problem(options, inputs, design) if design else local_problem(options, inputs)
-    refuse_term_options(terms, inputs.X)
     from .dask.problem import DaskProblem
 
-    return DaskProblem(options, inputs)
+    return DaskProblem(options, inputs, terms)
 
 
 def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
@@ -40,19 +40,21 @@ def lazy_on_dask(axis: int = 0) -> Callable[[_Method], _Method]:
             from .dask.predict import lazily
 
             # A copy, so that a later fit does not change what is computed.
-            return lazily(getattr(copy(self), method.__name__), X, offset, axis)
+            return lazily(getattr(copy(self), method.__name__), X, offset, axis, self._encoding)
 
         return cast(_Method, dispatch)
 
     return decorate
 
 
-def score(predict: Callable[..., Any], inputs: Inputs, classifies: bool) -> float:
+def score(
+    predict: Callable[..., Any], inputs: Inputs, classifies: bool, encoding: Encoding | None = None
+) -> float:
     """The accuracy or the R2 of ``predict(X, offset)``."""
     if is_dask(inputs.X):
         from .dask.predict import partition_sums
 
-        return total_score(partition_sums(predict, inputs, classifies), classifies)
+        return total_score(partition_sums(predict, inputs, classifies, encoding), classifies)
     X, y, sample_weight, offset = inputs
     refuse_dask(y, "y")
     refuse_dask(sample_weight, "sample_weight")

@@ -204,7 +204,8 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return score(self.predict, self._scored(X, y, sample_weight, offset), self._classifies)
+        inputs = self._scored(X, y, sample_weight, offset)
+        return score(self.predict, inputs, self._classifies, self._encoding)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -222,7 +223,8 @@ class Regressor(RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The coefficient of determination, R2."""
-        return score(self.predict, self._scored(X, y, sample_weight, offset), self._classifies)
+        inputs = self._scored(X, y, sample_weight, offset)
+        return score(self.predict, inputs, self._classifies, self._encoding)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

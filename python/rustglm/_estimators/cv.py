@@ -110,7 +110,14 @@ class _GLMCV(TermModel):
         candidate, best, one_se = choose(alphas, scores, cv.repeats, settle=settle)
         chosen = best if self.selection == "best" else one_se
         coefs = search.coefs(candidate, places)
-        path = assemble_path(search.on_all_rows(candidate), places, coefs, problem, X)
+        path = assemble_path(
+            search.on_all_rows(candidate),
+            places,
+            coefs,
+            problem,
+            X,
+            standardize=options.standardize,
+        )
         nonzeros = [search.nonzeros(k)[order] for k in range(len(penalties))]
         l1_ratios = np.array([penalty.mix for penalty in penalties])
 

@@ -51,6 +51,8 @@ class GLMPath(Saveable):
     feature_names : ndarray of shape (n_features,), or None if X had none
     coef_names, coef_terms : ndarray of str
         The name and the term of each column of `coefs`.
+    scales : ndarray of shape (n_features,), or None without `standardize`
+        The columns' deviations. ``coefs * scales`` are the standardised coefficients.
     loss : str or Loss
     """
 
@@ -67,6 +69,7 @@ class GLMPath(Saveable):
     n_jobs: int | None = field(repr=False)
     #: What was learnt of a frame with factors or a formula.
     _encoding: Encoding | None = field(default=None, repr=False)
+    scales: Floats | None = field(default=None, repr=False)
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -112,8 +115,22 @@ class GLMPath(Saveable):
         return _predict.probabilities(self.decision_function(X, offset), self.classes)
 
 
+def _column_scales(problem: Problem) -> Floats:
+    """The deviations; without an intercept, the root mean squares."""
+    scales = next(iter(problem.scales()))
+    centres = 0.0 if problem.options.fit_intercept else scales.means
+    width = problem.shape[1] if problem.encoding is None else problem.encoding.n_columns
+    return np.asarray(np.hypot(scales.deviations, centres)[:width])
+
+
 def assemble_path(
-    pieces: Sequence[_core.Path], places: Places, coefs: Floats, problem: Problem, X: Any
+    pieces: Sequence[_core.Path],
+    places: Places,
+    coefs: Floats,
+    problem: Problem,
+    X: Any,
+    *,
+    standardize: bool,
 ) -> GLMPath:
     """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
     order = np.argsort(places)
@@ -135,6 +152,7 @@ def assemble_path(
         needs_offset=problem.needs_offset,
         n_jobs=problem.options.n_jobs,
         _encoding=problem.encoding,
+        scales=_column_scales(problem) if standardize else None,
     )
 
 
@@ -191,4 +209,4 @@ def glm_path(
     )
     solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
     warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, coefs, problem, X)
+    return assemble_path([solved], places, coefs, problem, X, standardize=standardize)

@@ -1,6 +1,7 @@
 """Splines and orthogonal polynomials: what they learn from a column, and their values."""
 
 from math import factorial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,16 @@ from .._input.checks import Floats
 _CHUNK = 2**15
 
 
-def quantiles(ordered: Floats, parts: int) -> Floats:
-    """The ends of `parts` equal shares of sorted values, by R's default rule."""
-    places = np.arange(parts + 1) * (len(ordered) - 1) / parts
+def quantiles(ordered: Floats, parts: int, counts: Any = None) -> Floats:
+    """The ends of `parts` equal shares of sorted values, by R's default rule.
+
+    Here and below, `counts` has the rows that each value stands for. The values are then sorted.
+    """
+    last = (len(ordered) if counts is None else counts.sum()) - 1
+    places = np.arange(parts + 1) * last / parts
     below = places.astype(np.intp)
-    low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
+    ranks = np.array([below, np.minimum(below + 1, last)])
+    low, high = ordered[ranks if counts is None else counts.cumsum().searchsorted(ranks, "right")]
     return np.asarray(low + (places - below) * (high - low))
 
 
@@ -38,12 +44,12 @@ def _distinct(values: Floats, needed: int) -> Floats:
     return distinct
 
 
-def bs_knots(values: Floats, df: int, degree: int) -> Floats:
+def bs_knots(values: Floats, df: int, degree: int, counts: Any = None) -> Floats:
     """The two boundary knots, with the inner ones between them, as in R's `bs`."""
     ordered = np.sort(values)
     if not len(ordered) or ordered[0] == ordered[-1]:
         _distinct(ordered, 2)
-    knots = quantiles(ordered, df - degree + 1)
+    knots = quantiles(ordered, df - degree + 1, counts)
     inner = knots[1:-1]
     # R moves a knot off the boundary, by an eighth of the way to the next inner one.
     for end in knots[0], knots[-1]:
@@ -98,7 +104,7 @@ class Spline:
         return out
 
 
-def poly_recurrence(values: Floats, degree: int) -> Floats:
+def poly_recurrence(values: Floats, degree: int, counts: Any = None) -> Floats:
     """Of the orthonormal polynomials on these values, which are those of R's `poly`.
 
     Row 0 has the mean, and the constant polynomial. Row k has a and b in
@@ -106,8 +112,11 @@ def poly_recurrence(values: Floats, degree: int) -> Floats:
     """
     if len(np.unique(values[:1000])) <= degree:
         _distinct(values, degree + 1)
-    rows = [(values.mean(), len(values) ** -0.5)]
+    n_rows = len(values) if counts is None else counts.sum()
+    rows = [(np.average(values, weights=counts), n_rows**-0.5)]
     x, before, current = values - rows[0][0], 0.0, np.full(len(values), rows[0][1])
+    if counts is not None:
+        current *= np.sqrt(counts)
     for _ in range(degree):
         centre = np.einsum("i,i,i", x, current, current)
         following = (x - centre) * current - before

@@ -91,10 +91,12 @@ def _factor(call: Call, summary: LevelSummary, edges: Any = None) -> FactorVaria
 
 def _quantile_factor(call: Call, summary: NumberSummary, values: Any) -> FactorVariable:
     """Its weights are counts of rows, until `weigh` replaces them."""
-    inner = np.unique(quantiles(np.sort(values), call.size)[1:-1]) if len(values) else values
+    inner = values
+    if len(values):
+        inner = np.unique(quantiles(np.sort(values), call.size, summary.counts)[1:-1])
     edges = np.r_[-np.inf, inner[inner < summary.high], np.inf]
     labels: Labels = binned(Numbers(values), edges)
-    levels, counts, _, order = summarise_levels(labels, None)
+    levels, _, counts, order = summarise_levels(labels, summary.counts)
     if summary.missing_weight is not None:
         levels, counts = [*levels, None], np.append(counts, 1.0)
     return _factor(call, LevelSummary(levels, counts, counts, order), edges)
@@ -109,11 +111,11 @@ def learn_variable(call: Call, summary: Summary) -> Variable:
             return _quantile_factor(call, summary, values)
         with naming(call.name), np.errstate(all="ignore"):
             if call.function == "bs":
-                parameters = bs_knots(values, call.size, call.degree)
+                parameters = bs_knots(values, call.size, call.degree, summary.counts)
             elif call.function == "cr":
                 parameters = cr_knots(values, call.size)
             else:
-                parameters = poly_recurrence(values, call.size)
+                parameters = poly_recurrence(values, call.size, summary.counts)
             if not np.isfinite(np.ptp(parameters)):
                 raise ValueError("its values are too large or too small; rescale them")
     low, high = (summary.low, summary.high) if summary.low <= summary.high else (0.0, 0.0)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._input.frames import validate_columns
+from .._input.checks import is_dask
+from .._input.frames import is_frame, validate_columns
 from .._input.matrices import Matrix, as_matrix, check_shape
 from .._input.tables import Table, collected, is_table
 from .blocks import encode, total_offset
@@ -20,6 +21,11 @@ _PLAIN = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_
 def read_table(encoding: Encoding, X: Any) -> Table:
     """With a formula, columns are found by name. Without, they must be those of the fit."""
     if not is_table(X) and not is_table(X := collected(X)):
+        if is_dask(X) and is_frame(X):
+            raise ValueError(
+                "X is a Dask frame, which only fit, score and the predictions take; call "
+                "compute() first, or use map_partitions"
+            )
         raise ValueError(
             "This model reads its terms from a frame, so X must be a pandas, polars or Arrow "
             f"frame; got {type(X).__name__}"
@@ -82,7 +88,7 @@ def table_matrix(encoding: Encoding, table: Table) -> Matrix:
 
 def read_design(encoding: Encoding | None, X: Any, offset: Any = None) -> tuple[Matrix, Any]:
     """The matrix, and the formula's offsets plus the argument."""
-    if encoding is None:
+    if encoding is None or type(X) is Matrix:
         return as_matrix(X), offset
     table = read_table(encoding, X)
     return table_matrix(encoding, table), total_offset(encoding, table, offset)

@@ -33,6 +33,8 @@ class NumberSummary(NamedTuple):
     missing_weight: float | None
     #: The values that are not missing, in any order, if knots or quantiles are learnt from them.
     values: Floats | None
+    #: If given, the values are sorted and distinct, and each stands for this many rows.
+    counts: Any = None
 
 
 Summary = LevelSummary | NumberSummary

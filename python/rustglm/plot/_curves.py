@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from .._input.checks import one_of
 from .._online.curve import LearningCurve
-from ._axes import add_legend, axes_or_new
+from ._axes import add_legend, axes_or_new, labelled_lines
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,5 @@ def plot_learning_curve(
     band = curve.mean - curve.std, curve.mean + curve.std
     ax.fill_between(curve.sizes, *band, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set(xscale=xscale, xlabel="training rows", ylabel="test score")
-    # matplotlib names an unlabelled line "_child<n>".
-    add_legend(ax, [line for line in ax.lines if not str(line.get_label()).startswith("_child")])
+    add_legend(ax, labelled_lines(ax))
     return ax

@@ -41,7 +41,7 @@ def plot_path(
     scales: Any = None,
     max_labels: int = 10,
 ) -> "Axes":
-    """Draws each coefficient against alpha, and returns the axes.
+    """Draws each coefficient against alpha, coloured by term, and returns the axes.
 
     Parameters
     ----------
@@ -49,11 +49,12 @@ def plot_path(
         For an estimator, both choices of alpha are marked.
     ax : matplotlib axes, optional
     feature_names : list of str, optional
-        By default the columns of the frame that was fitted, or "x0", "x1" and so on.
+        A name, and so a colour, for each coefficient. By default they have those of their terms.
     scales : array of shape (n_features,), optional
-        Multiplies the coefficients. The columns' deviations make raw ones comparable.
+        Multiplies the coefficients. By default 1; after ``standardize=True``, the columns'
+        deviations.
     max_labels : int
-        This many coefficients get a colour and a name: the largest at the chosen alpha, if there
+        This many terms get a colour and a name: the largest at the chosen alpha, if there
         is one, then the largest anywhere. The others are grey.
     """
     from matplotlib.collections import LineCollection
@@ -66,13 +67,19 @@ def plot_path(
         raise TypeError(f"path must be a GLMPath or a cross-validated estimator; got {path!r}")
     if not (is_integer(max_labels) and max_labels >= 0):
         raise ValueError(f"max_labels must be a non-negative integer; got {max_labels!r}")
-    names = path.feature_names if feature_names is None else list(feature_names)
     d = path.coefs.shape[-1]
-    if names is not None and len(names) != d:
+    names = path.coef_terms if feature_names is None else list(feature_names)
+    if len(names) != d:
         raise ValueError(f"feature_names has {len(names)} names for {d} features")
+    terms = np.arange(d)
+    if path._encoding is not None and feature_names is None:
+        terms = path._encoding.term_numbers
+    ylabel = "coefficient" if scales is None else "coefficient x scale"
+    if scales is None and path.scales is not None:
+        scales, ylabel = path.scales, "standardised coefficient"
 
     def label(index: int) -> str:
-        name = f"x{index % d}" if names is None else str(names[index % d])
+        name = str(names[index % d])
         if path.coefs.ndim == 3:
             name += f", class {np.asarray(path.classes)[index // d]}"
         return name
@@ -83,22 +90,49 @@ def plot_path(
     sizes = np.abs(coefs).max(axis=0)
     chosen = sizes if model is None else np.abs(model.coef_ * factors).ravel()
     ranked = np.lexsort([-sizes, -chosen])[: np.count_nonzero(sizes)]
-    ax = _alpha_axes(ax, alphas)
-    others = [np.column_stack([alphas, coefs[:, j]]) for j in ranked[max_labels:]]
-    ax.add_collection(LineCollection(others, colors="0.75", linewidths=0.7))
-    lines = [ax.plot(alphas, coefs[:, j], label=label(j))[0] for j in ranked[:max_labels]]
+    # A term of one class is a group, which ranks as its first coefficient does.
+    groups = terms[ranked % d] + ranked // d * d
+    named = groups[np.sort(np.unique(groups, return_index=True)[1])[:max_labels]]
+    ax, lines = _alpha_axes(ax, alphas), []
+
+    def add_curves(columns: Any, **style: Any) -> None:
+        curves = [np.column_stack([alphas, coefs[:, j]]) for j in columns]
+        ax.add_collection(LineCollection(curves, **style))
+
+    add_curves(ranked[~np.isin(groups, named)], colors="0.75", linewidths=0.7, zorder=1)
+    for group in named:
+        first, *rest = ranked[groups == group]
+        lines += ax.plot(alphas, coefs[:, first], label=label(first))
+        if rest:
+            # The many levels of one factor must not hide the other terms.
+            width = 1.0 if len(rest) < 30 else 0.3
+            add_curves(rest, colors=lines[-1].get_color(), linewidths=width, zorder=1.5)
     ax.autoscale_view()
-    ax.set_ylabel("coefficient" if scales is None else "coefficient x scale")
+    ax.set_ylabel(ylabel)
     lines += [] if model is None else _mark_choices(ax, model)
     add_legend(ax, lines, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
+
+
+def _count_nonzeros(ax: "Axes", grid: Floats, alphas: Floats, counts: Any) -> None:
+    """Along the top, at up to twelve of the rising alphas. `grid` has all that `ax` shows."""
+    figure, top = ax.figure, ax.twiny()
+    _alpha_axes(top, grid).set_xlabel("non-zero coefficients")
+    scale = top.xaxis.get_transform().transform(alphas)
+    wanted = np.linspace(scale[0], scale[-1], 12)
+    shown = np.unique(np.abs(scale - wanted[:, np.newaxis]).argmin(axis=1))
+    top.set_xticks(alphas[shown], [str(count) for count in counts[shown]])
+    top.set_xticks([], minor=True)
+    top.set_xlim(ax.get_xlim())
+    ax.callbacks.connect("xlim_changed", lambda own: top.set_xlim(own.get_xlim()))
+    figure.sca(ax)
 
 
 def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
     """Draws the mean held-out score against alpha, and returns the axes.
 
     Bars span one standard error each way. There is a curve for each `l1_ratio`, and both choices
-    of alpha are marked.
+    of alpha are marked. The top axis counts the non-zero coefficients at `l1_ratio_`.
 
     Parameters
     ----------
@@ -127,4 +161,7 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
     name = model.scoring if isinstance(model.scoring, str) else "score"
     ax.set_ylabel(f"held-out {'score (-deviance)' if model.scoring is None else name}")
     ax.legend()
+    rows = np.flatnonzero(results["l1_ratio"] == model.l1_ratio_)
+    rows = rows[np.argsort(results["alpha"][rows])]
+    _count_nonzeros(ax, results["alpha"], results["alpha"][rows], results["n_nonzero"][rows])
     return ax

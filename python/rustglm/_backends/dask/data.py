@@ -16,13 +16,13 @@ from ..._input.targets import (
     class_factors,
     distinct_labels,
     label_targets,
-    missing_y,
 )
 from ..._selection.folds import Folds
 from ..._spec.dataset import outputs_of
 from ..._spec.options import FitOptions
 from ..._spec.records import DataSummary
 from ..._spec.scales import merge_scales
+from ..._terms.encoding import CoefNames, Encoding
 from . import workers
 from .fingerprint import ChangeDetector, data_changed
 from .partitions import Partitions, is_stored
@@ -42,12 +42,15 @@ class Division(NamedTuple):
 class PartitionedData:
     """Making it takes one round."""
 
-    def __init__(self, options: FitOptions, inputs: Inputs) -> None:
-        if inputs.y is None:
-            raise missing_y()
+    def __init__(
+        self, options: FitOptions, inputs: Inputs, partitions: Partitions, encoding: Encoding | None
+    ) -> None:
         self.options, self.needs_offset = options, inputs.offset is not None
-        self.columns: Sequence[Hashable] | None = column_keys(inputs.X)
-        self._partitions = Partitions(inputs)
+        self._partitions, self.encoding = partitions, encoding
+        self.columns: Sequence[Hashable] | None = (
+            column_keys(inputs.X) if encoding is None else CoefNames(encoding)
+        )
+        self.has_offset = self.needs_offset or bool(encoding and encoding.offsets)
         # Workers get class weights as numbers, so the option need not be picklable.
         self._sent = options._replace(class_weight=None)
         summaries = self._partitions.each(workers.summarise, self._sent)
@@ -59,7 +62,7 @@ class PartitionedData:
         if options.loss.classifies:
             labels = np.concatenate([each.labels for each in seen])
             self.classes = distinct_labels(labels, several=True)
-            check_classes(self.classes, inputs.offset)
+            check_classes(self.classes, 0.0 if self.has_offset else None)
         self.outputs = outputs_of(options.loss, self.classes)
         self._count_classes(summaries)
         weights, targets, offsets = self.totals.T
@@ -129,7 +132,7 @@ class PartitionedData:
             precision=self._precision,
             centres=self._centres,
             target=targets.sum() if self.classes is None else 2 * shares[1] - 1,
-            offset=offsets.sum() if self.needs_offset else None,
+            offset=offsets.sum() if self.has_offset else None,
             frequencies=shares.tolist() if self.outputs.joint else [],
         )
         if self.outputs.n_fits == 1:

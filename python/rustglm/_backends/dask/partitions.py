@@ -1,8 +1,10 @@
 """Dask collections as aligned partitions of rows, which stay on the workers."""
 
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import compute
@@ -143,7 +145,20 @@ def _visit(
         return work(part, *more)
 
 
+class _Both(NamedTuple):
+    preparation: list[Any]
+    shared: Any
+
+
+def _prepare_and(work: Callable[..., Any], part: Inputs, shared: Any, *more: Any) -> Any:
+    (prepare, argument), own = shared
+    return work(prepare(part, argument), own, *more)
+
+
 class Partitions:
+    #: A function of each partition, with its second argument, that runs before any work.
+    _preparation: list[Any] | None = None
+
     def __init__(self, inputs: Inputs) -> None:
         self.n_columns = n_columns(inputs.X)
         for name, values in zip(Inputs._fields[1:], inputs[1:], strict=True):
@@ -156,8 +171,16 @@ class Partitions:
     def __len__(self) -> int:
         return len(self._blocks)
 
+    def prepared(self, prepare: Callable[..., Inputs], shared: Any, width: int) -> "Partitions":
+        """The same rows, each partition as ``prepare(part, shared)`` with this many columns."""
+        other = copy(self)
+        other._preparation, other.n_columns = [prepare, shared], width
+        return other
+
     def tasks(self, work: Callable[..., Any], shared: Any, own: Any = None) -> list[Any]:
         """``work(part, shared)`` on each partition, or ``work(part, shared, own[number])``."""
+        if self._preparation is not None:
+            work, shared = partial(_prepare_and, work), _Both(self._preparation, shared)
         visit, once, tasks = delayed(_visit), delayed(shared, traverse=False), []
         for number, blocks in enumerate(self._blocks):
             extra = [] if own is None else [delayed(own[number], traverse=False)]
@@ -170,10 +193,16 @@ class Partitions:
 
     def total(self, work: Callable[..., Any], shared: Any, own: Any) -> list[Any]:
         """One round, whose results are lists. The workers add them entry by entry, in order."""
-        tasks = self.tasks(work, shared, own)
+        return list(self.combined(work, shared, _add, own))
+
+    def combined(
+        self, work: Callable[..., Any], shared: Any, combine: Callable[..., Any], own: Any = None
+    ) -> Any:
+        """One round. The workers reduce its results with ``combine(*results)``, in order."""
+        tasks, step = self.tasks(work, shared, own), delayed(combine)
         while len(tasks) > 1:
-            tasks = [delayed(_add)(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
-        return list(tasks[0].compute(optimize_graph=False))
+            tasks = [step(*tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
+        return tasks[0].compute(optimize_graph=False)
 
 
 def _add(*lists: list[Any]) -> list[Any]:

@@ -6,9 +6,25 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from ..._input.matrices import Matrix
 from ..._input.rows import Inputs
+from ..._input.tables import Table, is_table
 from ..._selection.metrics import ScoreSums, score_sums
+from ..._terms.encoding import Encoding
+from ..._terms.expressions import columns_of
+from ..._terms.predicting import read_table
+from ..._terms.reading import read_response
 from .partitions import Partitions, n_columns, row_counts
+
+
+def _encoded_example(X: Any, encoding: Encoding) -> Matrix:
+    """A row of the design, since a made-up row of the frame may have no level or no logarithm."""
+    table = read_table(encoding, X._meta_nonempty if is_table(X._meta) else X)
+    for source in [each.source for each in encoding.variables] + [s for s, _ in encoding.offsets]:
+        for key in columns_of(source):
+            table.native(key)
+    structure = np.zeros(2, np.uintp), np.zeros(0, np.uint32)
+    return Matrix(np.zeros(0), (1, encoding.n_columns), structure)
 
 
 def _example(X: Any) -> Any:
@@ -22,10 +38,13 @@ def _predict(part: Inputs, shared: tuple[Callable[..., Any], Any]) -> Any:
     return method(part.X, part.offset) if part.X.shape[0] else empty
 
 
-def lazily(method: Callable[..., Any], X: Any, offset: Any, axis: int) -> Any:
+def lazily(
+    method: Callable[..., Any], X: Any, offset: Any, axis: int, encoding: Encoding | None
+) -> Any:
     """A Dask array of ``method(rows, offset)``, whose result has the rows on this axis."""
     # The example shows the result's shape, and any fault in the columns, at once.
-    empty = np.delete(method(_example(X), None if offset is None else 0.0), 0, axis)
+    example = _example(X) if encoding is None else _encoded_example(X, encoding)
+    empty = np.delete(method(example, None if offset is None else 0.0), 0, axis)
     tasks = Partitions(Inputs(X, offset=offset)).tasks(_predict, (method, empty))
     shapes = [(*empty.shape[:axis], count, *empty.shape[axis + 1 :]) for count in row_counts(X)]
     blocks = [
@@ -34,14 +53,15 @@ def lazily(method: Callable[..., Any], X: Any, offset: Any, axis: int) -> Any:
     return da.concatenate(blocks, axis)
 
 
-def _sums(part: Inputs, shared: tuple[Callable[..., Any], bool]) -> ScoreSums:
-    predict, classifies = shared
+def _sums(part: Inputs, shared: tuple[Callable[..., Any], bool, Any]) -> ScoreSums:
+    predict, classifies, response = shared
     if not part.X.shape[0]:
         return ScoreSums()
-    return score_sums(predict(part.X, part.offset), part.y, part.sample_weight, classifies)
+    y = read_response(*response, Table(part.X)) if part.y is None and response else part.y
+    return score_sums(predict(part.X, part.offset), y, part.sample_weight, classifies)
 
 
 def partition_sums(
-    predict: Callable[..., Any], inputs: Inputs, classifies: bool
+    predict: Callable[..., Any], inputs: Inputs, classifies: bool, encoding: Encoding | None
 ) -> list[ScoreSums]:
-    return Partitions(inputs).each(_sums, (predict, classifies))
+    return Partitions(inputs).each(_sums, (predict, classifies, encoding and encoding.response))

@@ -9,9 +9,11 @@ from ..._spec.problem import CrossValidation, MakeModel, Problem
 from ..._spec.records import AutoGrid, Destination, Grid, Penalty, Point
 from ..._spec.runtime import Progress
 from ..._spec.scales import Scales
+from ..._terms.learning import TermOptions
 from . import workers
 from .data import PartitionedData
 from .paths import Request, grid_values, solve_paths
+from .terms import read_partitions
 from .validation import DaskCrossValidation
 
 #: A start from the partitions' own fits is worth its round once a pass takes this many nanoseconds.
@@ -21,13 +23,16 @@ _LONG_PASS = 2e7
 class DaskProblem(PartitionedData, Problem):
     progress_unit = "round"
 
-    def __init__(self, options: FitOptions, inputs: Inputs) -> None:
+    def __init__(self, options: FitOptions, inputs: Inputs, terms: TermOptions) -> None:
         given = options.given_loss
         if not options.loss._is_smooth:
             raise ValueError(f"loss={given!r} has a kink, and Dask input needs a smooth loss")
+        partitions, encoding = read_partitions(inputs, terms)
+        if encoding is not None:
+            options = options._replace(fit_intercept=encoding.intercept)
         if options.loss._constrains_domain and not options.fit_intercept:
             raise ValueError(f"on Dask, loss={given!r} needs fit_intercept=True")
-        super().__init__(options, inputs)
+        super().__init__(options, inputs, partitions, encoding)
 
     def scales(self) -> list[Scales]:
         return [self._scales]
