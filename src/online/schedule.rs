@@ -63,8 +63,11 @@ impl Schedule {
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
-            let typical = 1.0 + self.largest_target;
-            let most = if config.link == Link::Log { 100.0 * typical } else { LARGEST_SLOPE };
+            let most = if matches!(config.link, Link::Log) {
+                100.0 * (1.0 + self.largest_target)
+            } else {
+                LARGEST_SLOPE
+            };
             if slope.abs() > most {
                 (slope, curvature) = (most.copysign(slope), curvature * (most / slope.abs()));
             }
@@ -75,8 +78,9 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                let has_units = config.link == Link::Identity && !config.classifies;
-                let robust = has_units && !config.quadratic;
+                let robust = matches!(config.link, Link::Identity)
+                    && !config.classifies
+                    && !config.quadratic;
                 self.slope_squares +=
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
@@ -112,7 +116,7 @@ impl Schedule {
             Some(_) if config.bounded_slope => 1.0,
             Some(_) => (sensitivity * update.curvature).max(1.0),
         };
-        if config.link == Link::Log {
+        if matches!(config.link, Link::Log) {
             // Under a log link, one row changes its own mean by at most a factor e.
             damping = damping.max(sensitivity * update.gradient.abs());
         }

@@ -16,7 +16,7 @@ from .._selection.splits import fold_count, make_splits, repeats
 from .._spec.coefficients import point_at
 from .._spec.dataset import Dataset, make_dataset
 from .._spec.options import CVOptions, FitOptions
-from .._spec.problem import CrossValidation, MakeModel, Problem
+from .._spec.problem import CrossValidation, MakeModel, Problem, RowWork
 from .._spec.records import Candidate, Destination, Grid, Penalty, Point
 from .._spec.runtime import Progress, Runtime, thread_count
 from .._spec.scales import Scales, measure_scales
@@ -39,6 +39,11 @@ class LocalProblem(Problem):
         """A copy with these fields of its `Dataset` changed."""
         return LocalProblem(self.data._replace(**fields), self.inputs, self.encoding)
 
+    def set_options(self, **fields: Any) -> None:
+        """Changes these options in place, and so for its cross-validation too."""
+        self.options = self.options._replace(**fields)
+        self.data = self.data._replace(options=self.options)
+
     def runtime(self, fits: int, bar: Progress) -> Runtime:
         threads = thread_count(self.options.n_jobs, self.data.work * fits)
         return bar.runtime(threads, fits * self.outputs.n_fits)
@@ -56,6 +61,10 @@ class LocalProblem(Problem):
         runtime = self.runtime(grid.size, bar)
         with naming_columns(self.columns):
             return _core.fit_path(self.data, penalty, grid, start, out, runtime)
+
+    def sum_rows(self, work: RowWork, arguments: Any) -> list[Any]:
+        runtime = Runtime(thread_count(self.options.n_jobs, self.data.work))
+        return work(self.data, arguments, runtime)
 
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel

@@ -25,7 +25,8 @@ from .base import Classifier, LinearModel, Regressor
 from .convergence import warn_unless_converged
 from .glm import GLMClassifier, GLMRegressor
 from .path import assemble_path
-from .terms import TermModel
+from .reports import Reporting
+from .theta import choose_theta
 
 
 def _results(
@@ -43,7 +44,7 @@ def _results(
     }
 
 
-class _GLMCV(TermModel):
+class _GLMCV(Reporting):
     _schema = Schema(
         ("alpha_", "alpha_best_", "alpha_1se_", "alphas_", "l1_ratio_", "path_", "cv_results_")
     )
@@ -65,7 +66,8 @@ class _GLMCV(TermModel):
     ) -> LinearModel:
         """The plain estimator that holds one of a fold's solutions, for a scorer."""
         model = self._plain()
-        model._store_parameters({name: getattr(self, name, alpha) for name in vars(model)})
+        shared = vars(model).keys() & vars(self).keys()
+        model._store_parameters({name: getattr(self, name) for name in shared} | {"alpha": alpha})
         model.l1_ratio = None if self.l1_ratio is None else penalty.mix
         model._set_model(X, problem, *unflattened(problem, *point))
         model._bound_offset = offsets
@@ -100,6 +102,8 @@ class _GLMCV(TermModel):
             raise ValueError("selection='1se' needs at least two splits from cv")
         settle = isinstance(grids[0], AutoGrid) and self.alpha_min_ratio is None
         search = Search(cv, problem, penalties, grids, settle=settle)
+        if problem.options.loss._estimates_theta:
+            choose_theta(problem, cv, penalties, grids)
         with progress(self.verbose, problem.progress_unit) as bar:
             search.run(self._warm_start(problem), bar)
 
@@ -213,7 +217,8 @@ class GLMClassifierCV(_GLMCV, Classifier):
 class GLMRegressorCV(_GLMCV, Regressor):
     """`GLMRegressor`, with alpha and `l1_ratio` chosen by cross-validation.
 
-    The search's options and results are those of `GLMClassifierCV`.
+    The search's options and results are those of `GLMClassifierCV`. A negative binomial without a
+    theta gets one from a first search. The second holds it, as `theta_`, for every fold and alpha.
     """
 
     _plain = GLMRegressor

@@ -176,7 +176,9 @@ def _bounds(bounds: Any, keys: Sequence[Hashable]) -> tuple[Floats, Floats]:
 def _kind(penalty: Any) -> tuple[str, BlockPenalty | None, tuple[str, ...]]:
     """The name, the object if it has blocks, and the options that it honours."""
     if not (isinstance(penalty, BlockPenalty) and hasattr(penalty, "name")):
-        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME, "multitype"])
+        name = one_of(penalty, "penalty", [*L1_RATIOS, *_BY_NAME, "multitype", "firth"])
+        if name == "firth":
+            return name, None, ()
         if name == "multitype":
             return name, None, ("penalty_factor", "standardize")
         if name in L1_RATIOS:

@@ -1,5 +1,6 @@
 """Plots. They need matplotlib, which the `plot` extra installs."""
 
+from ._coefficients import plot_coefficients
 from ._curves import plot_learning_curve
 from ._history import plot_history
 from ._lift import plot_calibration, plot_lift
@@ -10,6 +11,7 @@ from ._terms import plot_terms
 
 __all__ = [
     "plot_calibration",
+    "plot_coefficients",
     "plot_cv",
     "plot_history",
     "plot_learning_curve",
