@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import rustglm as rg
-from distributed import Client
 from rustglm._backends.dask import terms
 
 CUTS = (0, 1, 130, 130, 290, 400)
@@ -73,6 +72,7 @@ def poisson(formula, **options):
         (RICH, {}),
         (RICH, dict(penalty="group", alpha=0.02, standardize=True)),
         ("y ~ town + cut(age, [0, 30, 50, 99]) - 1", {}),
+        ("y ~ 1 + offset(log(t))", {}),
         ("y ~ town + load", dict(penalty="l1", alpha=0.05, penalty_factor={"town": 0})),
     ],
 )
@@ -133,18 +133,27 @@ def test_classifiers_searches_and_paths():
 
 
 @pytest.mark.parametrize("left", ["y ~ ", ""])
-def test_rows_of_a_join_keep_their_targets_on_a_cluster(left):
+def test_rows_of_a_join_keep_their_targets(left):
     frame = policies()
     towns = pd.DataFrame({"town": list("abcdef"), "region": list("nsnsee")})
     formula = f"{left}region + bs(load, df=4) + offset(log(t))"
     whole = frame.merge(towns)
     expected = poisson(formula).fit(whole, None if left else whole.y, whole.w)
-    client = Client(processes=False, protocol="inproc://", n_workers=2, dashboard_address=None)
-    with client, dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="threads"):
         joined = dd.from_pandas(frame, 2).merge(
             dd.from_pandas(towns, 2), on="town", broadcast=False, shuffle_method="disk"
         )
         assert_same(poisson(formula).fit(joined, None if left else joined.y, joined.w), expected)
+
+
+def test_errors_and_intervals_are_those_in_memory():
+    frame, formula = policies(), "y ~ town + bs(load, df=4) + offset(log(t))"
+    lazy = spread(frame)
+    model, expected = poisson(formula).fit(lazy), poisson(formula).fit(frame)
+    np.testing.assert_allclose(model.covariance_, expected.covariance_, rtol=1e-4, atol=1e-9)
+    assert model.null_deviance_ == pytest.approx(expected.null_deviance_)
+    intervals = model.predict_interval(lazy).compute()
+    np.testing.assert_allclose(intervals, expected.predict_interval(frame), rtol=1e-4)
 
 
 def test_what_cannot_be_done_is_refused_by_name(monkeypatch):

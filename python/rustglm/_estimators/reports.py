@@ -122,7 +122,9 @@ class Reporting(TermModel):
         if is_dask(X):
             from .._backends.dask.predict import lazily
 
-            return cast(Floats, lazily(partial(_interval, copy(self), level), X, offset, 0))
+            return cast(
+                Floats, lazily(partial(_interval, copy(self), level), X, offset, 0, self._encoding)
+            )
         z = self._linear_prediction(X := collected(X), offset)
         matrix = read_design(self._encoding, X)[0]
         widths = predictions.half_widths(statistics, matrix, level, self.n_jobs)

@@ -66,8 +66,8 @@ def _outcomes(model: Any, X: Any, y: Any, place: int | None, n: int) -> Floats:
     if place is None:
         return vector(y, "y", n)
     classes = model.classes_.tolist()
-    if unknown := set(y.tolist()) - set(classes):
-        raise ValueError(f"y has {min(unknown, key=repr)!r}, which is not one of {classes}")
+    if unknown := [label for label in dict.fromkeys(y.tolist()) if label not in classes]:
+        raise ValueError(f"y has {unknown[0]!r}, which is not one of {classes}")
     return np.asarray(y == model.classes_[place], float)
 
 

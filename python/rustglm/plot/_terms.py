@@ -1,5 +1,6 @@
 """Each term's effect, above the weight of its levels or ranges."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +9,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.base import LinearModel
+from .._estimators.reports import Reporting
 from .._estimators.terms import coef_terms
-from .._input.checks import Floats, count, flag, number
+from .._inference.distributions import quantile
+from .._inference.record import MissingStatistic, UnchosenWeights
+from .._input.checks import Floats, count, flag, fraction
 from .._input.frames import validate_columns
 from .._input.matrices import as_matrix
 from .._input.rows import Inputs
@@ -80,12 +84,16 @@ def _of_matrix(
 
 def _uncertainty(model: Any, width: int, level: float) -> tuple[Floats | None, float]:
     """The covariance of `coef_`, and the standard errors in half an interval."""
-    from scipy.special import ndtri
-
-    covariance = getattr(model, "covariance_", None)
+    try:
+        covariance = model.covariance_ if isinstance(model, Reporting) else None
+    except UnchosenWeights as error:
+        warnings.warn(f"No intervals are drawn. {error}", stacklevel=3)
+        return None, 0.0
+    except MissingStatistic:
+        return None, 0.0
     if covariance is None or not width:
         return None, 0.0
-    return covariance[-width:, -width:], float(ndtri((1 + level) / 2))
+    return covariance[-width:, -width:], quantile(level, model._statistics.test_df())
 
 
 def _fitted(model: LinearModel, target_class: Any) -> tuple[Floats, str]:
@@ -136,8 +144,7 @@ def plot_terms(
         raise TypeError(f"model must be a batch estimator or a learner; got {model!r}")
     check_is_fitted(model)
     exponentiate, max_levels = flag(exponentiate, "exponentiate"), count(max_levels, "max_levels")
-    if level is not None and not 0 < number(level, "level") < 1:
-        raise ValueError(f"level must be between 0 and 1, or None; got {level!r}")
+    level = None if level is None else fraction(level, "level")
     coef, of_class = _fitted(model, target_class)
     covariance, reach = (None, 0.0) if level is None else _uncertainty(model, len(coef), level)
     if (encoding := model._encoding) is None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from ..._input.matrices import Matrix
 from ..._input.rows import Inputs
@@ -14,7 +15,7 @@ from ..._terms.encoding import Encoding
 from ..._terms.expressions import columns_of
 from ..._terms.predicting import read_table
 from ..._terms.reading import read_response
-from .partitions import Partitions, n_columns, row_counts
+from .partitions import Partitions, is_array, n_columns, row_counts
 
 
 def _encoded_example(X: Any, encoding: Encoding) -> Matrix:
@@ -38,6 +39,27 @@ def _predict(part: Inputs, shared: tuple[Callable[..., Any], Any]) -> Any:
     return method(part.X, part.offset) if part.X.shape[0] else empty
 
 
+def _same(value: Any) -> Any:
+    return value
+
+
+def _without_alias_chains(array: Any) -> Any:
+    """Dask's optimiser of arrays loses an alias of an alias, which `dd.from_delayed` makes."""
+    graph = array.__dask_graph__()
+    layers = dict(graph.layers)
+    for name, layer in graph.layers.items():
+        if layer.is_materialized():
+            targets = {
+                key: next(iter(task.dependencies))
+                for key, task in layer.items()
+                if type(task).__name__ == "Alias"
+            }
+            if chained := {key: (_same, to) for key, to in targets.items() if to in targets}:
+                layers[name] = {**layer, **chained}
+    rebuild, arguments = array.__dask_postpersist__()
+    return rebuild(HighLevelGraph(layers, graph.dependencies), *arguments)
+
+
 def lazily(
     method: Callable[..., Any], X: Any, offset: Any, axis: int, encoding: Encoding | None
 ) -> Any:
@@ -50,7 +72,8 @@ def lazily(
     blocks = [
         da.from_delayed(task, shape, meta=empty) for task, shape in zip(tasks, shapes, strict=True)
     ]
-    return da.concatenate(blocks, axis)
+    whole = da.concatenate(blocks, axis)
+    return whole if is_array(X) else _without_alias_chains(whole)
 
 
 def _sums(part: Inputs, shared: tuple[Callable[..., Any], bool, Any]) -> ScoreSums:
