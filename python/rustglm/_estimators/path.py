@@ -52,6 +52,8 @@ class GLMPath(Saveable):
     feature_names : ndarray of shape (n_features,), or None if X had none
     coef_names, coef_terms : ndarray of str
         The name and the term of each column of `coefs`.
+    scales : ndarray of shape (n_features,), or None without `standardize`
+        The columns' deviations. ``coefs * scales`` are the standardised coefficients.
     loss : str or Loss
     thetas : ndarray of shape (n_alphas,) for the negative binomial, or else None
     """
@@ -70,6 +72,7 @@ class GLMPath(Saveable):
     thetas: Floats | None = field(default=None, repr=False)
     #: What was learnt of a frame with factors or a formula.
     _encoding: Encoding | None = field(default=None, repr=False)
+    scales: Floats | None = field(default=None, repr=False)
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -120,8 +123,22 @@ class GLMPath(Saveable):
         return _predict.probabilities(z, self.classes)
 
 
+def _column_scales(problem: Problem) -> Floats:
+    """The deviations; without an intercept, the root mean squares."""
+    scales = next(iter(problem.scales()))
+    centres = 0.0 if problem.options.fit_intercept else scales.means
+    width = problem.shape[1] if problem.encoding is None else problem.encoding.n_columns
+    return np.asarray(np.hypot(scales.deviations, centres)[:width])
+
+
 def assemble_path(
-    pieces: Sequence[_core.Path], places: Places, coefs: Floats, problem: Problem, X: Any
+    pieces: Sequence[_core.Path],
+    places: Places,
+    coefs: Floats,
+    problem: Problem,
+    X: Any,
+    *,
+    standardize: bool,
 ) -> GLMPath:
     """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
     order = np.argsort(places)
@@ -145,6 +162,7 @@ def assemble_path(
         n_jobs=problem.options.n_jobs,
         thetas=None if theta is None else np.full(len(alphas), theta),
         _encoding=problem.encoding,
+        scales=_column_scales(problem) if standardize else None,
     )
 
 
@@ -210,4 +228,4 @@ def glm_path(
         return replace(path, thetas=thetas, gaps=gaps, converged=gaps <= tol)
     solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
     warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, coefs, problem, X)
+    return assemble_path([solved], places, coefs, problem, X, standardize=standardize)

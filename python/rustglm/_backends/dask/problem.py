@@ -11,9 +11,11 @@ from ..._spec.problem import CrossValidation, MakeModel, Partitioning, Problem, 
 from ..._spec.records import AutoGrid, Destination, Grid, Penalty, Point
 from ..._spec.runtime import Progress
 from ..._spec.scales import Scales
+from ..._terms.learning import TermOptions
 from . import workers
 from .data import PartitionedData
 from .paths import Request, grid_values, solve_paths
+from .terms import read_partitions
 from .validation import DaskCrossValidation
 
 #: A start from the partitions' own fits is worth its round once a pass takes this many nanoseconds.
@@ -23,10 +25,13 @@ _LONG_PASS = 2e7
 class DaskProblem(PartitionedData, Problem):
     progress_unit = "round"
 
-    def __init__(self, options: FitOptions, inputs: Inputs) -> None:
+    def __init__(self, options: FitOptions, inputs: Inputs, terms: TermOptions) -> None:
         given = options.given_loss
         if not options.loss._is_smooth:
             raise ValueError(f"loss={given!r} has a kink, and Dask input needs a smooth loss")
+        partitions, encoding = read_partitions(inputs, terms)
+        if encoding is not None:
+            options = options._replace(fit_intercept=encoding.intercept)
         if options.loss._constrains_domain and not options.fit_intercept:
             raise ValueError(f"on Dask, loss={given!r} needs fit_intercept=True")
         if options.loss._estimates_theta:
@@ -34,7 +39,7 @@ class DaskProblem(PartitionedData, Problem):
                 f"on Dask, loss={given!r} cannot estimate theta; pass NegativeBinomial(theta), "
                 "with the theta_ of a fit on a sample"
             )
-        super().__init__(options, inputs)
+        super().__init__(options, inputs, partitions, encoding)
         self.partitioning = Partitioning(np.array(self._centres), self._precision)
 
     def scales(self) -> list[Scales]:
