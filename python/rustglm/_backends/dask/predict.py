@@ -21,7 +21,8 @@ from .partitions import Partitions, is_array, n_columns, row_counts
 def _encoded_example(X: Any, encoding: Encoding) -> Matrix:
     """A row of the design, since a made-up row of the frame may have no level or no logarithm."""
     table = read_table(encoding, X._meta_nonempty if is_table(X._meta) else X)
-    for source in [each.source for each in encoding.variables] + [s for s, _ in encoding.offsets]:
+    variables = encoding.variables + [each for own in encoding.effects for each in own.variables]
+    for source in [each.source for each in variables] + [s for s, _ in encoding.offsets]:
         for key in columns_of(source):
             table.native(key)
     structure = np.zeros(2, np.uintp), np.zeros(0, np.uint32)

@@ -20,7 +20,7 @@ const MOST_STEPS: usize = 20_000;
 
 enum Factor {
     Dense(Cholesky),
-    Sparse(SparseCholesky),
+    Sparse(Box<SparseCholesky>),
 }
 
 /// One vector to regress on the factors.
@@ -168,7 +168,9 @@ impl<'a> Projection<'a> {
         }
         let mut terms = reserved(count)?;
         self.each_term(|a, b, term| terms.push((a, b, term)));
-        Ok(SparseCholesky::new(size, terms, LARGEST_SPARSE_FACTOR)?.map(Factor::Sparse))
+        Ok(SparseCholesky::new(size, terms, LARGEST_SPARSE_FACTOR)?
+            .map(Box::new)
+            .map(Factor::Sparse))
     }
 
     fn precondition(&self, residual: &[f64]) -> Vec<f64> {
