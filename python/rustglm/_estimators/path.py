@@ -221,7 +221,7 @@ def glm_path(
         pieces, coefs, fits = theta_path(problem, checked, grid, places.tolist())
         warn_unless_converged(pieces, problem)
         warn_unless_settled(fits, problem)
-        path = assemble_path(pieces, places, coefs, problem, X)
+        path = assemble_path(pieces, places, coefs, problem, X, standardize=standardize)
         fits = [fits[k] for k in np.argsort(places)]
         gaps = np.where([fit.is_settled for fit in fits], path.gaps, np.inf)
         thetas = np.array([fit.theta for fit in fits])

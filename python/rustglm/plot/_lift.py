@@ -106,7 +106,7 @@ def _binned(
         refuse_where(exposure <= 0, exposure, "exposure", "must be positive")
         predicted, observed, weights = predicted / exposure, observed / exposure, weights * exposure
     numbers = _bin_numbers(predicted, weights, bins)
-    totals = np.bincount(numbers, weights)
+    totals = np.asarray(np.bincount(numbers, weights), float)
     means = [
         np.bincount(numbers, weights * own)[totals > 0] / totals[totals > 0]
         for own in (observed, predicted)

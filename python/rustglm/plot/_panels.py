@@ -92,6 +92,7 @@ def _name_levels(under: "Axes", shown: Panel, most: int) -> None:
 def _draw_number(top: "Axes", under: "Axes", shown: Panel, scale: _Scale) -> list[Any]:
     variable, x, lines = shown.variable, shown.points[:N_POINTS], []
     assert isinstance(variable, NumberVariable)
+    shade = 0.2 if len(shown.curves) <= 2 else 0.07
     span = (x[-1] - x[0]) or 1.0
     aside, width = x[-1] + 0.15 * span, span / len(variable.weights)
     for k, curve in enumerate(shown.curves):
@@ -99,7 +100,7 @@ def _draw_number(top: "Axes", under: "Axes", shown: Panel, scale: _Scale) -> lis
         style = "-" if x[-1] > x[0] else "o"
         lines += top.plot(x, values[:N_POINTS], style, color=colour, label=curve.label)
         if ends is not None:
-            top.fill_between(x, *ends[:, :N_POINTS], color=colour, alpha=0.15, linewidth=0)
+            top.fill_between(x, *ends[:, :N_POINTS], color=colour, alpha=shade, linewidth=0)
         if variable.missing_weight is not None:
             top.plot([aside], values[-1:], "o", color=colour, markersize=4)
             if ends is not None:
@@ -113,14 +114,24 @@ def _draw_number(top: "Axes", under: "Axes", shown: Panel, scale: _Scale) -> lis
     return lines
 
 
-def _frame_lines(top: "Axes", lines: list[Any], neutral: float) -> None:
+def _limits(shown: Panel, scale: _Scale, neutral: float) -> tuple[float, float] | None:
+    """Room for the effects and their usual intervals. That of a rare level would flatten them."""
+    drawn = [scale(curve) for curve in shown.curves]
+    values = np.concatenate([[neutral], *(own for own, _ in drawn)])
+    ends = np.concatenate([[], *(own.ravel() for _, own in drawn if own is not None)])
+    values, ends = values[np.isfinite(values)], ends[np.isfinite(ends)]
+    if not ends.size or not np.ptp(ends):
+        return None
+    low, high = values.min(), values.max()
+    room = max(high - low, 4 * np.median(np.abs(ends - neutral)))
+    low, high = np.clip(ends.min(), low - room, low), np.clip(ends.max(), high, high + room)
+    return (low - 0.05 * (high - low), high + 0.05 * (high - low)) if high > low else None
+
+
+def _frame_lines(top: "Axes", lines: list[Any], shown: Panel, scale: _Scale) -> None:
+    neutral = scale(Curve("", np.zeros(1), None, None))[0][0]
     top.axhline(neutral, color="0.5", linewidth=0.6, zorder=1)
-    values = np.concatenate([[neutral], *(line.get_ydata() for line in lines)])
-    low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    bottom, ceiling = top.get_ylim()
-    if high > low and len(values) > 4:
-        # The interval of one rare level would otherwise flatten all the others.
-        bottom, ceiling = max(bottom, 2 * low - high), min(ceiling, 2 * high - low)
+    bottom, ceiling = _limits(shown, scale, neutral) or top.get_ylim()
     if len(lines) > 1:
         ceiling += (ceiling - bottom) * (0.06 + 0.09 * -(-len(lines) // 2))
         add_legend(top, lines, fontsize=7, ncols=2, loc="upper center", frameon=False)
@@ -128,13 +139,13 @@ def _frame_lines(top: "Axes", lines: list[Any], neutral: float) -> None:
 
 
 def draw_panel(top: "Axes", under: "Axes", shown: Panel, scale: _Scale, max_levels: int) -> None:
-    variable, neutral = shown.variable, scale(Curve("", np.zeros(1), None, None))[0][0]
+    variable = shown.variable
     if isinstance(variable, NumberVariable):
-        _frame_lines(top, _draw_number(top, under, shown, scale), neutral)
+        _frame_lines(top, _draw_number(top, under, shown, scale), shown, scale)
     elif len(shown.curves) > MOST_BESIDE:
         _draw_cells(top, under, shown, scale, max_levels)
     else:
-        _frame_lines(top, _draw_levels(top, under, shown, scale, max_levels), neutral)
+        _frame_lines(top, _draw_levels(top, under, shown, scale, max_levels), shown, scale)
     top.tick_params(labelbottom=False)
     notes = shown.notes
     if len(shown.curves) == 1 and shown.curves[0].label:

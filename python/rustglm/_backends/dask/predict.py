@@ -80,7 +80,9 @@ def _sums(part: Inputs, shared: tuple[Callable[..., Any], bool, Any]) -> ScoreSu
     predict, classifies, response = shared
     if not part.X.shape[0]:
         return ScoreSums()
-    y = read_response(*response, Table(part.X)) if part.y is None and response else part.y
+    y = part.y
+    if y is None and response:
+        y = read_response(response[0], response[1], Table(part.X))
     return score_sums(predict(part.X, part.offset), y, part.sample_weight, classifies)
 
 
