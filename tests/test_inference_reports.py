@@ -13,6 +13,8 @@ import rustglm as rg
 from matplotlib import pyplot
 from rustglm import losses as L
 from rustglm.plot import plot_coefficients
+from scipy.linalg import null_space
+from scipy.optimize import linprog
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -80,6 +82,35 @@ def test_complete_separation_leaves_no_p_value(y, covariance):
         summary = rg.GLMRegressor("binomial", covariance=covariance).fit(X, y).summary()
     assert set(summary.coefficients.note) == {"separated"}
     assert summary.terms.p_value.isna().all()
+
+
+def without_limit(A, signs):
+    """The separated coefficients, by a linear programme. A row may move only along its sign."""
+    (n, size), moves = A.shape, signs != 0
+    found = linprog(
+        np.r_[np.zeros(size), -np.ones(n)],
+        np.c_[-signs[:, None] * A, np.eye(n)],
+        np.zeros(n),
+        np.c_[A * ~moves[:, None], np.zeros((n, n))],
+        np.zeros(n),
+        [(None, None)] * size + [(0, 1)] * n,
+    )
+    null = null_space(A * (found.x[size:, None] < 0.5), 1e-11)
+    return np.abs(null).max(axis=1, initial=0) > 1e-8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("loss", ["poisson", "binomial", L.Binomial("cloglog")])
+def test_the_separated_are_those_of_a_linear_programme(loss):
+    rng, seen = np.random.default_rng(0), 0
+    for _ in range(60):
+        X = np.c_[rng.random((30, 5)) < 0.2, rng.integers(2000, 2004, 30)].astype(float)
+        y, A = 1.0 * (rng.random(30) < 0.3), np.c_[np.ones(30), X]
+        if np.linalg.matrix_rank(A) == 7:
+            expected = without_limit(A, y - 1 if loss == "poisson" else 2 * y - 1)
+            np.testing.assert_array_equal(errors(rg.GLMRegressor(loss).fit(X, y)).isna(), expected)
+            seen += expected.any()
+    assert seen > 10
 
 
 def test_separation_and_aliasing_are_told_apart_on_dask_too():
@@ -364,6 +395,14 @@ def test_statistics_are_saved_and_pickled(model, y, clusters, tmp_path):
 def test_statistics_keep_no_rows():
     rows = np.tile(X, (50, 1)), np.tile(Y, 50)
     assert len(pickle.dumps(rg.GLMRegressor().fit(*rows, clusters=np.arange(15_000) // 2))) < 3000
+
+
+def test_stored_statistics_still_load():
+    """The file holds this fit, from the first release that had statistics."""
+    model = rg.GLMRegressor("gamma").fit(np.c_[X, X[:, 0]], Y + 1, clusters=LABELS)
+    loaded = rg.load(Path(__file__).parent / "inference" / "clustered.rustglm")
+    pd.testing.assert_frame_equal(loaded.summary().coefficients, model.summary().coefficients)
+    assert loaded.aic_ == pytest.approx(model.aic_)
 
 
 def test_an_old_file_says_to_fit_again():

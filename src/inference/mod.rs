@@ -15,4 +15,4 @@ pub use basis::{Factors, factorise};
 pub use clusters::cluster_gram;
 pub use moments::{bordered_gram, gram_products};
 pub use rows::{FitSums, Wanted, fit_sums, row_terms};
-pub use whitened::{Directions, leverages, row_squares, whitened_gram};
+pub use whitened::{Directions, row_squares, whitened_gram};

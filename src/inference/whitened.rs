@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::basis::factorise;
-use super::moments::{bordered_gram, gram_products};
+use super::moments::bordered_gram;
 use crate::design::{Batch, Design};
 use crate::kernels::{Buffer, LANES, dot, matrix};
 use crate::runtime::{Monitor, Result, filled, parallel};
@@ -62,6 +61,7 @@ impl Directions {
 }
 
 /// The squared length of each row of Z: the variance of its prediction, if V V' is the covariance.
+/// Times the row's weight in the information, it is the row's leverage.
 pub fn row_squares(design: &dyn Design, basis: &Directions, monitor: &Monitor) -> Result<Vec<f64>> {
     let (count, mut out) = (basis.intercepts.len(), filled(0.0, design.n_rows())?);
     if count == 0 {
@@ -75,24 +75,6 @@ pub fn row_squares(design: &dyn Design, basis: &Directions, monitor: &Monitor) -
         })
     })?;
     Ok(out)
-}
-
-/// The diagonal of the hat matrix of least squares under these weights. X may lack full rank.
-pub fn leverages(
-    design: &dyn Design,
-    weights: &[f64],
-    intercept: bool,
-    monitor: &Monitor,
-) -> Result<Vec<f64>> {
-    let d = design.n_columns();
-    let centres = if intercept { design.centres(weights) } else { vec![0.0; d] };
-    let gram = bordered_gram(design, weights, &centres, monitor)?;
-    let members: Vec<usize> = (usize::from(!intercept)..=d).collect();
-    let products = |own: ArrayView2<f64>| gram_products(design, (weights, &centres), own, monitor);
-    let factors = factorise(gram.view(), &centres, &members, design.precision(), &products)?;
-    let mut squares = row_squares(design, &Directions::new(factors.basis.view())?, monitor)?;
-    squares.iter_mut().zip(weights).for_each(|(square, weight)| *square *= weight);
-    Ok(squares)
 }
 
 /// Z' diag(weights) Z. With `centres` it goes through the Gram matrix of X, which is faster but

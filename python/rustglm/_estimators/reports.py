@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -25,6 +25,18 @@ from .._terms.predicting import read_design
 from ..losses import NegativeBinomial, _as_loss, _has_probabilities
 from .terms import TermModel
 
+_Value = TypeVar("_Value")
+
+
+class _derived(Generic[_Value]):
+    """As `property`, but a user may still set an attribute of that name."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, model: Any, kind: type | None = None) -> _Value:
+        return cast(_Value, self) if model is None else self._compute(model)
+
 
 class Reporting(TermModel):
     fit_intercept: bool
@@ -37,37 +49,37 @@ class Reporting(TermModel):
             raise MissingStatistic(f"{subject} is not available: {self._statistics}")
         return self._statistics
 
-    @property
+    @_derived
     def covariance_(self) -> Floats:
         """Of the intercept, if one was fitted, and then `coef_`. NaN for a marked coefficient."""
         return self._measured("covariance_").covariance()
 
-    @property
+    @_derived
     def deviance_(self) -> float:
         """Twice the log-likelihood of a perfect fit less this one's, at a dispersion of 1."""
         return self._measured("deviance_").deviance
 
-    @property
+    @_derived
     def null_deviance_(self) -> float:
         """The deviance of the intercept and the offset alone."""
         return self._measured("null_deviance_").null_deviance
 
-    @property
+    @_derived
     def dispersion_(self) -> float:
         """Pearson's estimate; 1 for a family that fixes it, unless ``covariance="quasi"``."""
         return self._measured("dispersion_").dispersion()
 
-    @property
+    @_derived
     def loglik_(self) -> float:
         """The log-likelihood, with all its constants."""
         return self._measured("loglik_").loglik()
 
-    @property
+    @_derived
     def aic_(self) -> float:
         """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
         return self._measured("aic_").aic()
 
-    @property
+    @_derived
     def bic_(self) -> float:
         """Schwarz's criterion."""
         return self._measured("bic_").bic()
