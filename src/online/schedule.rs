@@ -63,11 +63,9 @@ impl Schedule {
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.
             self.largest_target = self.largest_target.max(y.abs());
-            let most = if matches!(config.link, Link::Log) {
-                100.0 * (1.0 + self.largest_target)
-            } else {
-                LARGEST_SLOPE
-            };
+            let typical = 1.0 + self.largest_target;
+            let most =
+                if matches!(config.link, Link::Log) { 100.0 * typical } else { LARGEST_SLOPE };
             if slope.abs() > most {
                 (slope, curvature) = (most.copysign(slope), curvature * (most / slope.abs()));
             }
@@ -78,9 +76,8 @@ impl Schedule {
             None => {
                 self.weight_sum += weight;
                 self.gradient_squares += gradient * gradient;
-                let robust = matches!(config.link, Link::Identity)
-                    && !config.classifies
-                    && !config.quadratic;
+                let has_units = matches!(config.link, Link::Identity) && !config.classifies;
+                let robust = has_units && !config.quadratic;
                 self.slope_squares +=
                     if robust { weight * (z - y).abs() } else { gradient * slope };
                 let mean = self.slope_squares / self.weight_sum;
