@@ -123,7 +123,7 @@ def _limits(shown: Panel, scale: _Scale, neutral: float) -> tuple[float, float] 
     if not ends.size or not np.ptp(ends):
         return None
     low, high = values.min(), values.max()
-    room = max(high - low, 4 * np.median(np.abs(ends - neutral)))
+    room = max(high - low, 4 * np.median(np.abs(ends[ends != neutral] - neutral)))
     low, high = np.clip(ends.min(), low - room, low), np.clip(ends.max(), high, high + room)
     return (low - 0.05 * (high - low), high + 0.05 * (high - low)) if high > low else None
 
