@@ -51,7 +51,7 @@ def test_a_factor_and_a_number_have_the_effects_and_intervals_of_statsmodels(fra
     figure = plot_terms(model.fit(frame, sample_weight=frame.w), level=0.9, exponentiate=True)
     (levels, weights, number, ranges), peer = (
         figure.axes,
-        smf.wls("y ~ f + x", frame, frame.w).fit(),
+        smf.wls("y ~ f + x", frame, weights=frame.w).fit(),
     )
     assert_allclose(curves(levels)[0].get_ydata(), np.exp([0, *peer.params[1:3]]))
     ends = np.array(levels.collections[0].get_segments())[:, :, 1]
