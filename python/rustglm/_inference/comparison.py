@@ -53,6 +53,8 @@ def _check(small: Statistics, large: Statistics) -> None:
             "compare assumes the model's own variance, which a robust or clustered covariance "
             "doubts; use the Wald tests of large.summary().terms, or covariance='classical'"
         )
+    if large.fault is not None:
+        raise ValueError(f"large has no tests: {large.fault}")
     if small.estimates_dispersion != large.estimates_dispersion:
         raise ValueError("small and large must both have covariance='quasi', or neither")
     if large.rank <= small.rank:

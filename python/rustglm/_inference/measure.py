@@ -20,6 +20,8 @@ from .sums import At, Sandwich
 _CLOSE_ENOUGH = 1e-6
 #: Under a domain constraint, a mean below this share of y's is at the edge.
 _EDGE = 1e-5
+#: Squared residuals below this share of y's squares are rounding.
+_EXACT = 1e-28
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 UNCONVERGED = "the fit did not converge, so it has no statistics; its warning says what to change"
 
@@ -109,6 +111,11 @@ def _measured(
         statistics.fault = (
             "some fitted means are 0, at the edge of the loss's domain, where standard errors do "
             "not hold; fit with the log link"
+        )
+    elif options.loss._is_quadratic and n_rows > rank and deviance <= _EXACT * signature[1]:
+        statistics.fault = (
+            "the fit is exact, so its residuals are rounding errors and give no variance; drop any "
+            "column that was computed from y"
         )
     elif statistics.is_sandwich:
         _add_middle(statistics, problem, Sandwich(at, basis, factors.is_weak), request.clusters)
