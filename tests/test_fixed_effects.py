@@ -187,7 +187,7 @@ def test_new_rows_and_saved_models(tmp_path):
         assert str(other.summary()) == str(model.summary())
     assert model.predict(data[3:4]) == pytest.approx(expected[3])
     assert_allclose(model.predict(dd.from_pandas(data, 3)).compute(), expected)
-    with pytest.raises(ValueError, match="column 'a' has the level 99 in row 0"):
+    with pytest.raises(ValueError, match="column 'a' of X has the level 99 in row 0"):
         model.predict(data.assign(a=99))
     with pytest.raises(ValueError, match="b:c has a combination of levels in row 0"):
         model.predict(data.assign(b="p", c=0))

@@ -77,8 +77,8 @@ def _demeaned(
     matrix = Matrix(columns.T, problem.shape)
     z += linear_predictions(data.matrix, point.coef, 0.0, n_jobs)[0]
     z -= linear_predictions(matrix, point.coef, 0.0, n_jobs)[0]
-    options = data.options._replace(fit_intercept=False)
-    return LocalProblem(data._replace(matrix=matrix, options=options), problem.inputs), rank
+    data = data._replace(matrix=matrix, options=data.options._replace(fit_intercept=False))
+    return LocalProblem(data, problem.inputs, problem.encoding), rank
 
 
 def _nested(problem: LocalProblem, effects: list[FixedEffect], rank: int, request: Request) -> int:
@@ -113,7 +113,9 @@ def fit_absorbed(
 
     within, rank = _demeaned(problem, effects, point, Runtime(threads))
     null = null_loss(problem.replaced(weights=within.data.weights), path)
-    statistics = measure(within, request, penalty, path, Point(coef, 0.0), null)
+    # The rows at their limit have no loss, and now no weight.
+    loss = path.objectives[0] * problem.total_weight / within.total_weight
+    statistics = measure(within, request, penalty, path, Point(coef, 0.0), (loss, null))
     if isinstance(statistics, Statistics):
         statistics.rank += rank
         if request.clusters and request.kind == "HC1":

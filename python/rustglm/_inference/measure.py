@@ -32,17 +32,17 @@ def measure(
     penalty: Penalty,
     path: _core.Path,
     point: Point,
-    null: float | None = None,
+    losses: tuple[float, float] | None = None,
 ) -> Statistics | str:
-    """A string says why there are none. `null` stands in for the problem's `null_loss`."""
+    """A string says why there are none. `losses` stand in for the fit's and the null model's."""
     if isinstance(request, str):
         return request
     stop = path.stops[0]
     if stop not in ("converged", "no_minimiser") and not path.gaps[0] <= _CLOSE_ENOUGH:
         return UNCONVERGED
     try:
-        null = null_loss(problem, path) if null is None else null
-        return _measured(problem, request, penalty, path, point, null)
+        losses = losses or (path.objectives[0], null_loss(problem, path))
+        return _measured(problem, request, penalty, path, point, losses)
     except (ValueError, MemoryError) as error:
         if not request.is_automatic:
             raise
@@ -60,7 +60,12 @@ def null_loss(problem: Problem, path: _core.Path) -> float:
 
 
 def _measured(
-    problem: Problem, request: Request, penalty: Penalty, path: _core.Path, point: Point, null: float
+    problem: Problem,
+    request: Request,
+    penalty: Penalty,
+    path: _core.Path,
+    point: Point,
+    losses: tuple[float, float],
 ) -> Statistics:
     options, total = problem.options, problem.total_weight
     by_rows = request.kind.startswith("HC") and not request.clusters
@@ -72,7 +77,7 @@ def _measured(
     wanted = known is None, is_free and not options.loss._is_quadratic
     found = problem.sum_rows(sums.likelihood, (point, wanted, shared and shared.centres))
     _, pearson, *signature, n_rows, constant, uneven, logs, gram, centres, precision = found
-    deviance = 2 * path.objectives[0]
+    deviance = 2 * losses[0]
     if shared is not None:
         gram, (centres, precision) = np.array(gram), shared
     gram, centres = known or (gram, centres)
@@ -102,7 +107,7 @@ def _measured(
         total_weight=total,
         rank=rank,
         deviance=total * deviance,
-        null_deviance=2 * total * null,
+        null_deviance=2 * total * losses[1],
         pearson=total * (pearson if wanted[1] else deviance) if is_free else None,
         constant=constant,
         log_weights=logs,

@@ -124,8 +124,9 @@ impl ProxNewton<'_> {
             Some(Stop::Converged)
         } else {
             let is_gaining = is_measured && lane.last_step.is_some() && gain > 1e-3 * tol * scale;
-            // On a Gram matrix of all the data, a slow fall means that only the rows have the digits.
-            let fall = if self.sums.properties().has_rows() { tol * scale } else { f64::INFINITY };
+            // One step solves least squares, so a slow fall there means that the steps lack digits.
+            let lacks_digits = self.sums.properties().is_quadratic() && !is_measured;
+            let fall = if lacks_digits { f64::INFINITY } else { tol * scale };
             let has_stalled = is_settled
                 && !is_gaining
                 && patience.has_stalled(gap.distance, lane.objective, fall);
