@@ -160,12 +160,21 @@ def whitened_gram(
 def cluster_gram(
     matrix: Matrix, scores: Floats, codes: Indices, basis: Floats, runtime: Runtime
 ) -> Floats: ...
+@type_check_only
+class _Demeaned(TypedDict):
+    columns: Floats
+    offsets: Floats
+    is_kept: NDArray[np.bool_]
+    rank: int
+
 def fit_absorbed(
-    data: Dataset, factors: Sequence[Absorbed], penalty: Penalty, alpha: float, runtime: Runtime
-) -> tuple[Path, Floats]: ...
-def demeaned(
-    data: Dataset, factors: Sequence[Absorbed], weights: Floats, runtime: Runtime
-) -> tuple[Floats, int]: ...
+    data: Dataset,
+    factors: Sequence[Absorbed],
+    penalty: Penalty,
+    alpha: float,
+    demeans: bool,
+    runtime: Runtime,
+) -> tuple[Path, Floats, _Demeaned | None]: ...
 def draw(law: Law, key: int, out: Output, runtime: Runtime) -> None: ...
 def draw_row_lengths(pattern: Pattern, out: Indices, runtime: Runtime) -> None: ...
 def draw_columns(

@@ -1,13 +1,13 @@
 //! Fits with fixed effects; see [`crate::solvers::reductions::absorb`].
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::Runtime;
 use super::fit::Path;
 use super::inference::Table;
 use super::matrix::require;
-use super::problem::{Array, Dataset, Floats, Penalty, slice_of};
+use super::problem::{Array, Dataset, Penalty, slice_of};
 use crate::solvers::reductions::absorb;
 use crate::solvers::{self, Job};
 
@@ -29,7 +29,15 @@ fn factors_of<'a>(given: &'a [Absorbed], n: usize) -> PyResult<Vec<absorb::Facto
     given.iter().map(factor).collect()
 }
 
-/// The fit, and each factor's effects in turn.
+#[derive(IntoPyObject)]
+pub struct Demeaned<'py> {
+    columns: Table<'py>,
+    offsets: Array<'py>,
+    is_kept: Bound<'py, PyArray1<bool>>,
+    rank: usize,
+}
+
+/// The fit, each factor's effects in turn, and if asked for, the problem that has its covariance.
 #[pyfunction]
 pub fn fit_absorbed<'py>(
     py: Python<'py>,
@@ -37,36 +45,26 @@ pub fn fit_absorbed<'py>(
     factors: Vec<Absorbed>,
     penalty: Penalty,
     alpha: f64,
+    demeans: bool,
     runtime: Runtime,
-) -> PyResult<(Path, Array<'py>)> {
+) -> PyResult<(Path, Array<'py>, Option<Demeaned<'py>>)> {
     let (view, (n, d)) = (data.view()?, data.matrix.shape);
     require(view.outputs.coefficients(d) == d, "outputs")?;
     let (factors, spec) = (factors_of(&factors, n)?, penalty.spec(d)?);
-    let (solution, effects) = runtime.run(py, |monitor| {
+    let fit = runtime.run(py, |monitor| {
         let job = Job { settings: view.settings, monitor };
-        view.with_data(|data| absorb::fit(job, data, &factors, &spec, alpha))
+        view.with_data(|data| absorb::fit(job, data, &factors, &spec, alpha, demeans))
     })?;
     let path = solvers::Path {
         alphas: vec![alpha],
-        solutions: vec![solution],
+        solutions: vec![fit.solution],
         byproducts: Default::default(),
     };
-    Ok((Path::unscored(path), effects.into_pyarray(py)))
-}
-
-/// The columns less their regression on the factors, a row for each; and the rank of the factors.
-#[pyfunction]
-pub fn demeaned<'py>(
-    py: Python<'py>,
-    data: Dataset,
-    factors: Vec<Absorbed>,
-    weights: Floats,
-    runtime: Runtime,
-) -> PyResult<(Table<'py>, usize)> {
-    let (view, n) = (data.view()?, data.matrix.shape.0);
-    let (factors, weights) = (factors_of(&factors, n)?, slice_of(&weights, n, "weights")?);
-    let (columns, rank) = runtime.run(py, |monitor| {
-        view.with_data(|data| absorb::demeaned(&data, &factors, weights, monitor))
-    })?;
-    Ok((columns.into_pyarray(py), rank))
+    let demeaned = fit.demeaned.map(|own| Demeaned {
+        columns: own.columns.into_pyarray(py),
+        offsets: own.offsets.into_pyarray(py),
+        is_kept: own.is_kept.into_pyarray(py),
+        rank: own.rank,
+    });
+    Ok((Path::unscored(path), fit.effects.into_pyarray(py), demeaned))
 }

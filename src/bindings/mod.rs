@@ -42,7 +42,7 @@ mod core {
     #[pymodule_export]
     use super::columns::{column_densities, column_moments};
     #[pymodule_export]
-    use super::effects::{demeaned, fit_absorbed};
+    use super::effects::fit_absorbed;
     #[pymodule_export]
     use super::first_order::{
         Journal, hessian_norm, loss_values, model_gradient, model_loss, solve,

@@ -15,9 +15,13 @@ pub struct SparseCholesky {
 impl SparseCholesky {
     /// `terms` add up to the lower triangle. `None` if the factor would have more than `most` entries, or
     /// the matrix is not positive definite.
-    pub fn new(size: usize, terms: Vec<(usize, usize, f64)>, most: usize) -> Result<Option<Self>> {
+    pub fn new(
+        size: usize,
+        terms: impl Iterator<Item = (usize, usize, f64)>,
+        most: usize,
+    ) -> Result<Option<Self>> {
         let terms: Vec<_> =
-            terms.into_iter().map(|(row, column, term)| Triplet::new(row, column, term)).collect();
+            terms.map(|(row, column, term)| Triplet::new(row, column, term)).collect();
         let refused = Error::OutOfMemory(size_of_val(&terms[..]));
         let matrix =
             SparseColMat::try_new_from_triplets(size, size, &terms).map_err(|_| refused.clone())?;

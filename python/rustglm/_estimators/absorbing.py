@@ -7,14 +7,13 @@ import numpy as np
 
 from .. import _core
 from .._backends.local import LocalProblem
-from .._backends.predict import linear_predictions
 from .._inference.measure import measure, null_loss
 from .._inference.options import Request
 from .._inference.record import Statistics
 from .._input.checks import Floats, Indices
 from .._input.matrices import Matrix
 from .._spec.records import Penalty, Point
-from .._spec.runtime import Runtime, progress, thread_count
+from .._spec.runtime import progress, thread_count
 from .._terms.effects import Absorbed, FixedEffect, with_values
 
 #: Most factors that are not nested in the clusters show it within this many rows.
@@ -52,33 +51,17 @@ def _is_nested(factor: Absorbed, clusters: Indices) -> bool:
     return True
 
 
-def _demeaned(
-    problem: LocalProblem, effects: list[FixedEffect], point: Point, runtime: Runtime
-) -> tuple[LocalProblem, int]:
-    """A problem without effects that has the same fit and covariance, and the effects' rank.
-
-    Its columns are X's less their regression on the factors (Frisch, Waugh and Lovell), and its
-    offset makes up the rest of each prediction. A row at its limit has no weight.
-    """
-    data, n_jobs = problem.data, problem.options.n_jobs
-    z = np.full(problem.shape[0], point.intercept) + (0 if data.offsets is None else data.offsets)
-    for effect, (codes, _) in zip(effects, problem.absorbed, strict=True):
-        z += effect.values[codes]
-        if effect.at_limit.any():
-            weights = np.where(effect.at_limit[codes], 0.0, data.sample_weights)
-            data = data._replace(sample_weights=weights, weighted=True)
-    if data is not problem.data:
-        z[data.sample_weights == 0], data = point.intercept, data.normalised()
-    data, point = data._replace(offsets=z), point._replace(intercept=0.0)
-    weights = data.weights
-    if not data.options.loss._is_quadratic:
-        weights = weights * _core.row_terms(data, point, runtime)[:, 2]
-    columns, rank = _core.demeaned(data, problem.absorbed, weights, runtime)
-    matrix = Matrix(columns.T, problem.shape)
-    z += linear_predictions(data.matrix, point.coef, 0.0, n_jobs)[0]
-    z -= linear_predictions(matrix, point.coef, 0.0, n_jobs)[0]
-    data = data._replace(matrix=matrix, options=data.options._replace(fit_intercept=False))
-    return LocalProblem(data, problem.inputs, problem.encoding), rank
+def _without_effects(problem: LocalProblem, demeaned: "_core._Demeaned") -> LocalProblem:
+    """It has the same fit and covariance. A row at its limit has no weight."""
+    data = problem.data._replace(
+        options=problem.options._replace(fit_intercept=False),
+        matrix=Matrix(demeaned["columns"].T, problem.shape),
+        offsets=demeaned["offsets"],
+    )
+    if not demeaned["is_kept"].all():
+        weights = data.sample_weights * demeaned["is_kept"]
+        data = data._replace(sample_weights=weights, weighted=True).normalised()
+    return LocalProblem(data, problem.inputs, problem.encoding)
 
 
 def _nested(problem: LocalProblem, effects: list[FixedEffect], rank: int, request: Request) -> int:
@@ -100,8 +83,9 @@ def fit_absorbed(
     options, (n_rows, width) = problem.options, problem.shape
     threads = thread_count(options.n_jobs, 4 * n_rows * (width + len(problem.absorbed)))
     with progress(options.verbose, problem.progress_unit) as bar:
-        path, values = _core.fit_absorbed(
-            problem.data, problem.absorbed, penalty, alpha, bar.runtime(threads, 1)
+        demeans, runtime = isinstance(request, Request), bar.runtime(threads, 1)
+        path, values, demeaned = _core.fit_absorbed(
+            problem.data, problem.absorbed, penalty, alpha, demeans, runtime
         )
     coef: Floats = np.zeros(width)
     path.scatter(0, coef)
@@ -110,8 +94,10 @@ def fit_absorbed(
     point = Point(coef, path.intercepts[0])
     if isinstance(request, str):
         return AbsorbedFit(path, point, request)
+    if demeaned is None:
+        return AbsorbedFit(path, point, "the fixed effects are linked too weakly for a covariance")
 
-    within, rank = _demeaned(problem, effects, point, Runtime(threads))
+    within, rank = _without_effects(problem, demeaned), demeaned["rank"]
     null = null_loss(problem.replaced(weights=within.data.weights), path)
     # The rows at their limit have no loss, and now no weight.
     loss = path.objectives[0] * problem.total_weight / within.total_weight

@@ -5,13 +5,13 @@ use super::FACTOR_NS;
 /// Up to this many levels beside the largest factor's, a dense factor takes no longer than ordering a
 /// sparse one would.
 pub const LARGEST_DENSE_SCHUR: usize = 1500;
-/// The entries (800 MB) of a sparse factor, or of the terms that it is made from.
+/// The entries (800 MB) of a sparse factor, or of the matrix that it is made from.
 pub const LARGEST_SPARSE_FACTOR: usize = 100_000_000 / 3;
 /// Conjugate gradients take about this many steps on well-linked factors.
 pub const FEWEST_STEPS: usize = 8;
 /// One level of one cell, in a step.
 const STEP_NS: f64 = 1.5;
-/// One term of the Schur complement: added in place, or sorted among the others.
+/// One term of the Schur complement: added in place; or hashed, with its share of the factor's fill.
 const DENSE_TERM_NS: f64 = 1.0;
 const SPARSE_TERM_NS: f64 = 40.0;
 

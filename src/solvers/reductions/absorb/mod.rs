@@ -4,10 +4,12 @@
 //! small penalised least-squares problem, from which the effects' step follows. The gap is the gain that
 //! the last step promised, so it is an estimate.
 
+mod demeaned;
 mod panel;
 mod projection;
 mod within;
 
+pub use demeaned::Demeaned;
 use ndarray::{Array1, Array2, aview1, s};
 pub use panel::Factor;
 use panel::{Effects, Panel};
@@ -19,7 +21,7 @@ use crate::kernels::{LANES, add_scaled, dot};
 use crate::losses::by_name;
 use crate::objective::{Data, PenaltySpec, Point, RowSums, weigh};
 use crate::prox::Penalty;
-use crate::runtime::{Error, Monitor, Result, filled, parallel, zeros};
+use crate::runtime::{Error, Monitor, Result, filled, parallel};
 use crate::solvers::{Grid, Job, Solution, Stop};
 
 /// The squared error of each regression, beside its size. Each step leaves about this share of its gain.
@@ -275,15 +277,22 @@ fn panel_of(data: &Data, factors: &[Factor]) -> Result<Panel> {
     })
 }
 
-/// The solution at `alpha`, and each factor's effects in turn.
+pub struct Fit {
+    pub solution: Solution,
+    /// Those of each factor in turn.
+    pub effects: Vec<f64>,
+    pub demeaned: Option<Demeaned>,
+}
+
 pub fn fit(
     job: Job,
     data: Data,
     factors: &[Factor],
     spec: &PenaltySpec,
     alpha: f64,
-) -> Result<(Solution, Vec<f64>)> {
-    let panel = &panel_of(&data, factors)?;
+    demeans: bool,
+) -> Result<Fit> {
+    let (panel, n) = (&panel_of(&data, factors)?, data.targets.len());
     let penalty =
         spec.build(data.design.n_columns(), true, || Data { intercept: true, ..data }.moments())?;
     let within = Within::new(&data, panel, job.monitor)?;
@@ -310,28 +319,6 @@ pub fn fit(
 
     let solution = solver.solve(&*penalty, alpha)?;
     let (effects, intercept) = solver.centred_effects();
-    Ok((Solution { intercept, ..solution }, effects))
-}
-
-/// The columns less their regression on the factors under `weights`; a row for each. And their rank.
-/// It has zeros in the rows that a level at its limit fits, and in a column that the effects span.
-pub fn demeaned(
-    data: &Data,
-    factors: &[Factor],
-    weights: &[f64],
-    monitor: &Monitor,
-) -> Result<(Array2<f64>, usize)> {
-    let panel = &panel_of(data, factors)?;
-    let (mut within, mut out) =
-        (Within::new(data, panel, monitor)?, zeros(data.design.n_columns(), weights.len())?);
-    let nothing = Target { sums: vec![0.0; panel.cells.len() - 1], square: None, tol: 0.0 };
-    if !within.project(&panel.take(weights), PRECISE, nothing, monitor)?.1 {
-        return Err(Error::Invalid(
-            "the fixed effects are linked too weakly for a covariance".into(),
-        ));
-    }
-    for (mut out, column) in out.rows_mut().into_iter().zip(within.columns()) {
-        panel.rows.iter().zip(column).for_each(|(&row, &x)| out[row] = x);
-    }
-    Ok((out, panel.rank()))
+    let demeaned = if demeans { solver.demeaned(n)? } else { None };
+    Ok(Fit { solution: Solution { intercept, ..solution }, effects, demeaned })
 }

@@ -5,11 +5,13 @@
 //! gradients solve it, under S's diagonal; or under a Cholesky factor of S, once they have cost as much as
 //! that does. The factor then serves later weights too.
 
+use rustc_hash::FxHashMap;
+
 use super::panel::{Effects, Panel};
 use crate::kernels::cholesky::Cholesky;
 use crate::kernels::sparse_cholesky::SparseCholesky;
 use crate::kernels::{add_scaled, dot};
-use crate::runtime::{Monitor, Result, parallel, reserved, zeros};
+use crate::runtime::{Monitor, Result, parallel, zeros};
 use crate::solvers::plan::effects::{self, LARGEST_DENSE_SCHUR, LARGEST_SPARSE_FACTOR};
 
 /// S is singular, since a constant may move from one factor to another. Its factor gets this share of
@@ -161,13 +163,16 @@ impl<'a> Projection<'a> {
             };
             return Ok(Cholesky::new(size, fill)?.map(Factor::Dense));
         }
-        let mut count = 0;
-        self.each_term(|_, _, _| count += 1);
-        if count > LARGEST_SPARSE_FACTOR {
+        let mut entries = FxHashMap::<(u32, u32), f64>::default();
+        self.each_term(|a, b, term| {
+            if entries.len() <= LARGEST_SPARSE_FACTOR {
+                *entries.entry((a as u32, b as u32)).or_default() += term;
+            }
+        });
+        if entries.len() > LARGEST_SPARSE_FACTOR {
             return Ok(None);
         }
-        let mut terms = reserved(count)?;
-        self.each_term(|a, b, term| terms.push((a, b, term)));
+        let terms = entries.into_iter().map(|((a, b), entry)| (a as usize, b as usize, entry));
         Ok(SparseCholesky::new(size, terms, LARGEST_SPARSE_FACTOR)?
             .map(Box::new)
             .map(Factor::Sparse))
