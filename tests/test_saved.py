@@ -137,10 +137,10 @@ def test_pickles_name_only_public_modules():
 
 def test_an_undeclared_attribute_is_loud(tmp_path):
     model = rg.GLMRegressor().fit(X, REAL)
-    model.deviance_ = 1.0
-    with pytest.warns(UserWarning, match="does not declare.*deviance_"):
+    model.remark_ = 1.0
+    with pytest.warns(UserWarning, match="does not declare.*remark_"):
         model.save(tmp_path / "model")
-    assert rg.load(tmp_path / "model").deviance_ == 1
+    assert rg.load(tmp_path / "model").remark_ == 1
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from ._spec.records import (
 from ._spec.runtime import Runtime
 from ._terms.effects import Absorbed
 from ._tick.model import ModelData
-from .losses import _CoreLoss
+from .losses._base import _CoreLoss
 from .prox._base import Stage
 from .simulation._draw import Law, Output, Pattern
 from .solver._base import Options
@@ -168,6 +168,7 @@ def whitened_gram(
 def cluster_gram(
     matrix: Matrix, scores: Floats, codes: Indices, basis: Floats, runtime: Runtime
 ) -> Floats: ...
+
 @type_check_only
 class _Demeaned(TypedDict):
     columns: Floats

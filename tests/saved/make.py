@@ -108,6 +108,11 @@ def objects():
     """Call it in the folder of this script, which has rows.svm."""
     fitted = {name: model.fit(X, y) for name, (model, X, y) in estimators().items()}
     fitted["path"] = rg.glm_path(X, COUNTS, loss="poisson", alphas=[0.1, 0.01])
+    for name, loss, formula in [
+        ("terms", "negative_binomial", "bs(a, df=3) + C(b > 0) * c + offset(d)"),
+        ("effects", "poisson", "poly(a, 2) | cut(b, 3) + C(c > 0):C(d > 0)"),
+    ]:
+        fitted[name] = rg.GLMRegressor(loss, formula=formula).fit(FRAME, COUNTS, clusters=LABELS)
     return fitted | toolbox()
 
 
@@ -124,7 +129,8 @@ def behaviour(each):
     """Numbers that the object computes from all that it stores."""
     if hasattr(each, "predict"):
         rows = FRAME if hasattr(each, "feature_names_in_") else X
-        return getattr(each, "decision_function", each.predict)(rows[:4])
+        found = getattr(each, "decision_function", each.predict)(rows[:4])
+        return [*found, *each.covariance_[0]] if getattr(each, "formula", None) else found
     if hasattr(each, "call"):
         return each.call(W)
     if hasattr(each, "grad"):

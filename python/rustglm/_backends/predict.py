@@ -10,7 +10,8 @@ from .. import _core
 from .._input.checks import Floats, vector
 from .._input.matrices import Matrix, as_matrix
 from .._spec.runtime import Runtime, thread_count
-from ..losses import Loss, _as_loss
+from ..losses import Loss
+from ..losses._base import _as_loss
 
 
 def linear_predictions(matrix: Matrix, coefs: Any, intercepts: Any, n_jobs: int | None) -> Floats:

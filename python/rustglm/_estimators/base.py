@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .. import losses, penalties
+from .. import penalties
 from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, score
 from .._input.checks import Floats, flag, is_dask
@@ -23,11 +23,12 @@ from .._storage import Saveable, Schema
 from .._terms.encoding import CoefNames, Encoding
 from .._terms.predicting import read_design, read_table
 from .._terms.reading import read_response
-from ..losses import Loss, _has_probabilities, _lookup
+from ..losses import Loss
+from ..losses._base import _BY_NAME, _has_probabilities, _lookup
 from ..penalties import BlockPenalty
 
 #: The options whose objects have parameters of their own, with the names that stand for objects.
-_NESTED: dict[str, dict[str, Any]] = {"loss": losses._BY_NAME, "penalty": penalties._BY_NAME}
+_NESTED: dict[str, dict[str, Any]] = {"loss": _BY_NAME, "penalty": penalties._BY_NAME}
 
 
 def _parameters_of(value: Any) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def fit_firth(problem: Problem, warm: Point | None) -> FirthFit:
     """The lower of the minima from two starts."""
     options, d = problem.options, problem.shape[1]
     family = options.loss._as_binomial
-    if family is None or problem.outputs.size > 1:
+    if not isinstance(family, Binomial) or problem.outputs.size > 1:
         raise ValueError(
             "penalty='firth' needs loss='binomial', or loss='logistic' with two classes; "
             f"got loss={options.given_loss!r}"

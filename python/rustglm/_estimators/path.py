@@ -24,7 +24,8 @@ from .._spec.problem import Problem, solve_path
 from .._storage import Saveable
 from .._terms.encoding import CoefNames, Encoding
 from .._terms.predicting import read_design
-from ..losses import Loss, _has_probabilities
+from ..losses import Loss
+from ..losses._base import _has_probabilities
 from ..penalties import BlockPenalty
 from .convergence import warn_unless_converged
 from .terms import coef_names, coef_terms, design_matrix

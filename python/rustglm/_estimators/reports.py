@@ -22,7 +22,8 @@ from .._input.tables import collected
 from .._spec.dataset import make_dataset
 from .._spec.options import FitOptions
 from .._terms.predicting import read_design
-from ..losses import NegativeBinomial, _as_loss, _has_probabilities
+from ..losses import NegativeBinomial
+from ..losses._base import _as_loss, _has_probabilities
 from .terms import TermModel
 
 _Value = TypeVar("_Value")

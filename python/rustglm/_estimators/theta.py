@@ -22,7 +22,8 @@ from .._spec.coefficients import point_at
 from .._spec.problem import CrossValidation, Problem, solve_path
 from .._spec.records import AutoGrid, Destination, Grid, Penalty, Point
 from .._spec.runtime import progress
-from ..losses import _THETA_RANGE, NegativeBinomial
+from ..losses import NegativeBinomial
+from ..losses._families import _THETA_RANGE
 
 #: The gap of the fits between estimates, so that theta gets about six digits.
 _INNER_TOL = 1e-12

@@ -9,7 +9,7 @@ from .._input.checks import Floats, Indices
 from .._input.clusters import crossed
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
-from ..losses import _lookup
+from ..losses._base import _lookup
 from . import sums
 from .identification import Information, aliased, held_coefficients
 from .options import Request

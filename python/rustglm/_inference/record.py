@@ -8,7 +8,8 @@ import numpy as np
 
 from .._input.checks import Counts, Floats
 from .._storage import INTERNAL, Stored
-from ..losses import Loss, _Observations
+from ..losses import Loss
+from ..losses._base import _Observations
 
 ALIASED, SEPARATED, AT_BOUND, NO_VARIANCE = "aliased", "separated", "at a bound", "no variance"
 WEIGHT_KINDS = ("frequency", "precision")

@@ -21,7 +21,7 @@ def _columns(clusters: Any) -> list[Any]:
 def _codes(column: Any, n_rows: int) -> Indices:
     import pandas
 
-    labels = as_labels(column)
+    labels = column if isinstance(column, pandas.Series) else as_labels(column)
     if labels.shape != (n_rows,):
         raise ValueError(
             f"clusters must have a label for each of the {n_rows} rows; got shape {labels.shape}"

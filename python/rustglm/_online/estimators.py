@@ -12,7 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from .._backends import predict as _predict
 from .._input.checks import Floats, flag, number, one_of
 from .._spec.penalty import L1_RATIOS
-from ..losses import Loss, _as_loss, _has_probabilities, _lookup
+from ..losses import Loss
+from ..losses._base import _as_loss, _has_probabilities, _lookup
 from .fitting import OnlineEstimator
 from .state import Settings
 

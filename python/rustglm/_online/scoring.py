@@ -12,7 +12,7 @@ from .._spec.dataset import make_dataset
 from .._spec.options import FitOptions
 from .._spec.records import FoldModels
 from .._spec.runtime import Runtime, thread_count
-from ..losses import _as_loss
+from ..losses._base import _as_loss
 from .base import OnlineModel
 
 

@@ -18,7 +18,7 @@ from .._selection.splits import split_rows
 from .._spec.options import CVOptions, read_options
 from .._spec.runtime import progress
 from .._storage import Schema
-from ..losses import _as_loss
+from ..losses._base import _as_loss
 from .fitting import OnlineEstimator, require_online
 from .scoring import OnlineScorer
 from .stream import train_on_stream

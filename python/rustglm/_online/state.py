@@ -9,7 +9,8 @@ from .. import _core
 from .._input.checks import Floats, refuse_where, vector
 from .._input.targets import refuse_missing_labels
 from .._storage import INTERNAL, Schema, Stored
-from ..losses import Loss, _as_loss, _CoreLoss
+from ..losses import Loss
+from ..losses._base import _as_loss, _CoreLoss
 
 
 class Settings(NamedTuple):

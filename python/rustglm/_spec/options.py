@@ -10,7 +10,8 @@ from .._input.checks import count, flag, naming, number, one_of
 from .._input.frames import is_keyed
 from .._input.targets import ClassWeight
 from .._terms.learning import TermOptions
-from ..losses import Loss, _as_loss
+from ..losses import Loss
+from ..losses._base import _as_loss
 from ..penalties import BlockPenalty
 
 

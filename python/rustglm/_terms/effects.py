@@ -86,6 +86,7 @@ def learn_effect(
 ) -> tuple[FixedEffect, Absorbed]:
     """Its values are left for `with_values`."""
     cells, size = None, prod(variable.size for variable in variables)
+    codes: NDArray[Any]
     if len(variables) == 1:
         codes = coded[0].places.astype(np.uint32)[coded[0].codes]
     elif size >= 2**63:

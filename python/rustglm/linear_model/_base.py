@@ -31,7 +31,7 @@ from .._spec.records import Penalty, Point
 from .._storage import Schema
 from .._tick.described import Described
 from .._tick.model import ModelData, by_rows
-from ..losses import _as_loss
+from ..losses._base import _as_loss
 from ..prox import Prox, ProxElasticNet, ProxL2Sq
 from ..solver import AGD, BFGS, GD, SAGA, SDCA, SGD, SVRG, AdaGrad, History, Solver
 

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._input.checks import finite_values
 from .._tick.model import Model
-from ..losses import _as_loss
+from ..losses._base import _as_loss
 from ._axes import add_legend, axes_or_new
 
 if TYPE_CHECKING:

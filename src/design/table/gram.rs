@@ -63,6 +63,13 @@ impl Table<'_> {
         for group in dense.chunks(LANES).filter(|_| is_narrow || !self.coded.is_empty()) {
             let (by_level, square) =
                 self.sums_by_level(rows.clone(), request.weights, group, is_narrow)?;
+            // A column of zeros and ones is its own square, and the first dense column is all ones.
+            for block in self.coded.iter().filter(|own| own.values.is_none() && group[0].place == 0)
+            {
+                for j in block.columns.iter().filter(|&&j| j != ABSENT).map(|&j| j as usize) {
+                    out[(BORDER + j, BORDER + j)] = by_level[j][0];
+                }
+            }
             for (k, own) in group.iter().enumerate() {
                 by_level
                     .iter()
@@ -135,7 +142,7 @@ impl Table<'_> {
         Ok((by_level, square))
     }
 
-    /// Each pair of coded blocks, and each block with itself.
+    /// Each pair of coded blocks, and each block that has values with itself.
     fn add_cross_tables(
         &self,
         rows: Range<usize>,
@@ -151,25 +158,64 @@ impl Table<'_> {
             .map(|block| block.columns.iter().chain(&[ABSENT]).map(place).collect());
         let lookups: Vec<Vec<u32>> = lookups.collect();
         let (mut places, mut values) = (vec![[0u32; CHUNK]; count], vec![[1.0; CHUNK]; count]);
+        let has_values = self.coded.iter().any(|block| block.values.is_some());
         for rows in parallel::blocks(rows, CHUNK) {
             monitor.check()?;
             for (k, block) in self.coded.iter().enumerate() {
                 let entries = places[k].iter_mut().zip(&mut values[k]);
                 block.zip(rows.clone(), entries, |(place, value), level, x| {
-                    (*place, *value) = (lookups[k][level], x)
+                    *place = lookups[k][level];
+                    if has_values {
+                        *value = x;
+                    }
                 });
             }
-            // By rows, so that additions to one cell are far apart.
-            for (i, weight) in request.weights[rows].iter().enumerate().take(CHUNK) {
+            let weights = &request.weights[rows];
+            if !has_values {
+                // Up to four tables at a time, so that additions to one cell are far apart.
+                for (a, own) in places.iter().enumerate() {
+                    for others in places[..a].chunks(4) {
+                        match others {
+                            [b] => add_counts(own, [b], weights, out, width),
+                            [b, c] => add_counts(own, [b, c], weights, out, width),
+                            [b, c, d] => add_counts(own, [b, c, d], weights, out, width),
+                            _ => add_counts(
+                                own,
+                                [0, 1, 2, 3].map(|k| &others[k]),
+                                weights,
+                                out,
+                                width,
+                            ),
+                        }
+                    }
+                }
+                continue;
+            }
+            for (i, weight) in weights.iter().enumerate().take(CHUNK) {
                 for a in 0..count {
                     let (row, scale) =
                         (&mut out[places[a][i] as usize * width..][..width], weight * values[a][i]);
-                    for (places, values) in places[..=a].iter().zip(&values) {
+                    let end = a + usize::from(self.coded[a].values.is_some());
+                    for (places, values) in places[..end].iter().zip(&values) {
                         row[places[i] as usize] += scale * values[i];
                     }
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// Adds each row's weight to its cell of each cross-table of one factor with `N` others.
+fn add_counts<const N: usize>(
+    own: &[u32; CHUNK],
+    others: [&[u32; CHUNK]; N],
+    weights: &[f64],
+    out: &mut [f64],
+    width: usize,
+) {
+    for (i, (&place, weight)) in own.iter().zip(weights).enumerate() {
+        let start = place as usize * width;
+        others.iter().for_each(|other| out[start + other[i] as usize] += weight);
     }
 }
