@@ -29,7 +29,7 @@ def _codes(column: Any, n_rows: int) -> Indices:
     codes = pandas.factorize(labels)[0]
     if (missing := codes < 0).any():
         raise ValueError(f"clusters has no label in row {missing.argmax()}")
-    return np.asarray(codes, np.uintp)
+    return np.asarray(codes, np.intp).view(np.uintp)
 
 
 def cluster_codes(clusters: Any, X: Any, n_rows: int) -> list[Indices]:

@@ -3,7 +3,6 @@
 use ndarray::Array2;
 
 use super::Solver;
-use super::projection::Target;
 use super::within::PRECISE;
 use crate::kernels::add_scaled;
 use crate::runtime::{Result, filled, parallel, zeros};
@@ -30,8 +29,7 @@ impl Solver<'_> {
             weights.copy_from_slice(&self.z);
             data.loss.information(data.targets, &mut weights);
             weights.iter_mut().zip(data.weights).for_each(|(own, weight)| *own *= weight);
-            let nothing = Target { sums: vec![0.0; panel.cells.len() - 1], square: None, tol: 0.0 };
-            if !self.within.project(&weights, PRECISE, nothing, self.job.monitor)?.1 {
+            if !self.within.project(&weights, PRECISE, None, self.job.monitor)?.1 {
                 return Ok(None);
             }
         }

@@ -54,35 +54,37 @@ struct Solver<'a> {
     floor: f64,
 }
 
-fn derivatives(data: &Data, z: &[f64], (share, moves): (f64, &[f64])) -> Result<Derivatives> {
-    let (mut slopes, mut curvatures) = (filled(0.0, z.len())?, filled(0.0, z.len())?);
-    let tasks = parallel::split(0..z.len(), 4.0 * z.len() as f64, 32);
-    let outs = parallel::with_outputs(tasks.clone(), 1, &mut slopes)
-        .into_iter()
-        .zip(parallel::with_outputs(tasks, 1, &mut curvatures));
-    let losses = parallel::map(outs.collect(), |((task, slopes), (_, curvatures))| {
-        let (mut values, mut totals) = ([0.0; 512], [[0.0; LANES]; 3]);
-        for (rows, (slopes, curvatures)) in
-            parallel::blocks(task, 512).zip(slopes.chunks_mut(512).zip(curvatures.chunks_mut(512)))
-        {
-            slopes.copy_from_slice(&z[rows.clone()]);
-            add_scaled(slopes, share, &moves[rows.clone()]);
-            data.loss.derivatives(
-                &data.targets[rows.clone()],
-                slopes,
-                &mut values[..rows.len()],
-                curvatures,
-            );
-            weigh(
-                &data.weights[rows.clone()],
-                1,
-                [slopes, curvatures, &mut values[..rows.len()]],
-                &mut totals,
-            );
-        }
-        totals[2].iter().sum::<f64>()
-    });
-    Ok(Derivatives { slopes, curvatures, loss: losses.into_iter().sum() })
+impl Derivatives {
+    /// At z plus a share of the moves.
+    fn update(&mut self, data: &Data, z: &[f64], (share, moves): (f64, &[f64])) {
+        let tasks = parallel::split(0..z.len(), 4.0 * z.len() as f64, 32);
+        let outs = parallel::with_outputs(tasks.clone(), 1, &mut self.slopes)
+            .into_iter()
+            .zip(parallel::with_outputs(tasks, 1, &mut self.curvatures));
+        let losses = parallel::map(outs.collect(), |((task, slopes), (_, curvatures))| {
+            let (mut values, mut totals) = ([0.0; 512], [[0.0; LANES]; 3]);
+            for (rows, (slopes, curvatures)) in parallel::blocks(task, 512)
+                .zip(slopes.chunks_mut(512).zip(curvatures.chunks_mut(512)))
+            {
+                slopes.copy_from_slice(&z[rows.clone()]);
+                add_scaled(slopes, share, &moves[rows.clone()]);
+                data.loss.derivatives(
+                    &data.targets[rows.clone()],
+                    slopes,
+                    &mut values[..rows.len()],
+                    curvatures,
+                );
+                weigh(
+                    &data.weights[rows.clone()],
+                    1,
+                    [slopes, curvatures, &mut values[..rows.len()]],
+                    &mut totals,
+                );
+            }
+            totals[2].iter().sum::<f64>()
+        });
+        self.loss = losses.into_iter().sum();
+    }
 }
 
 impl Solver<'_> {
@@ -90,14 +92,10 @@ impl Solver<'_> {
     /// would move each prediction by only 1 a step.
     fn match_means(&mut self) {
         let (data, panel, link) = (self.data, self.panel, self.data.loss.link());
-        let totals = panel.by_level(&panel.by_cell(|row| data.weights[row]));
-        let targets = panel.by_level(&panel.by_cell(|row| data.weights[row] * data.targets[row]));
-        let [totals, targets] = [totals, targets].map(|sums| panel.in_order(&sums));
+        let totals = panel.totals(|row| data.weights[row]);
+        let targets = panel.totals(|row| data.weights[row] * data.targets[row]);
         for levels in panel.factors.iter().cycle().take(FIRST_SWEEPS * panel.factors.len()) {
-            let means = panel.in_order(
-                &panel
-                    .by_level(&panel.by_cell(|row| data.weights[row] * link.inverse(self.z[row]))),
-            );
+            let means = panel.totals(|row| data.weights[row] * link.inverse(self.z[row]));
             let mut all = vec![0.0; totals.len()];
             for k in levels.clone() {
                 let by = link.apply(targets[k] / totals[k]) - link.apply(means[k] / totals[k]);
@@ -173,24 +171,27 @@ impl Solver<'_> {
     fn solve(&mut self, penalty: &dyn Penalty, alpha: f64) -> Result<Solution> {
         let (panel, Job { settings, monitor }, is_quadratic) =
             (self.panel, self.job, self.data.loss.is_quadratic());
+        let mut moves = filled(0.0, self.z.len())?;
         for round in 1.. {
             let objective = self.at.loss + alpha * penalty.value(&self.coef.to_vec());
             let (scale, slopes) = (objective.max(self.floor), &self.at.slopes);
             let tol = if is_quadratic { PRECISE } else { FORCING };
-            let residual = Target { sums: panel.by_cell(|row| -slopes[row]), square: None, tol };
+            let slope = Some(Target { factors: (slopes, None), square: None, tol });
             let (fit, is_solved) =
-                self.within.project(&self.at.curvatures, FORCING, residual, monitor)?;
-            let (root, mut moves) =
-                (self.within.root(&self.at.curvatures, monitor)?, filled(0.0, self.z.len())?);
-            panel.add_effects(1.0, &fit.effects, &mut moves);
-            let rows = slopes.iter().zip(&self.at.curvatures).zip(&moves);
-            let left: Vec<f64> =
-                rows.map(|((slope, curvature), by)| slope + curvature * by).collect();
-            let gradient: Vec<f64> =
-                self.within.columns().map(|column| dot(column, &left)).collect();
+                self.within.project(&self.at.curvatures, FORCING, slope, monitor)?;
+            let (fit, mut step) = (fit.expect("it was asked for"), panel.no_effects());
+            step.add(-1.0, &fit.effects);
+            moves.fill(0.0);
+            panel.add_effects(1.0, &step, &mut moves);
+            let root = self.within.root(&self.at.curvatures, monitor)?;
+            let slope_of = |column: &[f64]| {
+                let rows = column.iter().zip(&self.at.curvatures).zip(&moves);
+                dot(column, slopes)
+                    + rows.map(|((x, curvature), by)| x * curvature * by).sum::<f64>()
+            };
+            let gradient = parallel::map(self.within.columns().collect(), slope_of);
             let (target, gain) = self.minimise_model(&root, &gradient, penalty, alpha)?;
-            let (delta, mut step, gain) =
-                (&target - &self.coef, fit.effects, gain + 0.5 * fit.explained);
+            let (delta, gain) = (&target - &self.coef, gain + 0.5 * fit.explained);
             self.within.add_product(delta.view(), &mut moves, &mut step);
 
             // Near separation every step gains little, so only spent gains tell.
@@ -203,18 +204,18 @@ impl Solver<'_> {
                 Vec::new()
             };
             let mut share = 1.0;
-            let (coef, at, after) = loop {
+            let (coef, after) = loop {
                 let coef = if share == 1.0 { target.clone() } else { &self.coef + share * &delta };
-                let at = derivatives(&self.data, &self.z, (share, &moves))?;
-                let after = at.loss + alpha * penalty.value(&coef.to_vec());
+                self.at.update(&self.data, &self.z, (share, &moves));
+                let after = self.at.loss + alpha * penalty.value(&coef.to_vec());
                 if after <= objective + 1e-10 * scale - 1e-4 * share * gain || share < 1e-30 {
-                    break (coef, at, after);
+                    break (coef, after);
                 }
                 share /= 3.0;
             };
             add_scaled(&mut self.z, share, &moves);
             self.effects.add(share, &step);
-            (self.coef, self.at) = (coef, at);
+            self.coef = coef;
 
             let scale = after.max(self.floor);
             let gap = if is_quadratic { PRECISE * gain } else { gain } / scale;
@@ -251,7 +252,7 @@ impl Solver<'_> {
     /// The effects and the intercept. With one, each factor's finite effects have a weighted mean of 0.
     fn centred_effects(&self) -> (Vec<f64>, f64) {
         let (panel, mut intercept) = (self.panel, 0.0);
-        let totals = panel.in_order(&panel.by_level(&panel.by_cell(|row| self.data.weights[row])));
+        let totals = panel.totals(|row| self.data.weights[row]);
         let mut effects = panel.in_order(&self.effects);
         for levels in panel.factors.iter().cloned() {
             let mean = dot(&effects[levels.clone()], &totals[levels.clone()])
@@ -303,12 +304,13 @@ pub fn fit(
         (Data { targets, weights, offsets: None, ..data }, panel.no_effects());
     let coef: Array1<f64> = penalty.terms().iter().map(|term| term.null_value()).collect();
     within.add_product(coef.view(), &mut z, &mut effects);
-    let at = Derivatives { slopes: Vec::new(), curvatures: Vec::new(), loss: 0.0 };
+    let at =
+        Derivatives { slopes: filled(0.0, z.len())?, curvatures: filled(0.0, z.len())?, loss: 0.0 };
     let mut solver = Solver { data, job, panel, within, coef, effects, z, at, floor: 0.0 };
     if !data.loss.is_quadratic() {
         solver.match_means();
     }
-    solver.at = derivatives(&data, &solver.z, (0.0, &solver.z))?;
+    solver.at.update(&data, &solver.z, (0.0, &solver.z));
     if !solver.at.loss.is_finite() {
         return Err(Error::Invalid("the loss overflows float64: rescale y or offset".into()));
     }

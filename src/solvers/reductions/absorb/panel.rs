@@ -120,27 +120,32 @@ impl Panel {
         &self.others[cell * count..][..count]
     }
 
-    /// The sum over each cell of `of(row)`, for the rows in this order.
     #[inline(always)]
-    pub fn by_cell(&self, of: impl Fn(usize) -> f64) -> Vec<f64> {
-        if self.cells.len() > self.rows.len() {
-            return (0..self.rows.len()).map(of).collect();
-        }
-        self.cells
-            .windows(2)
-            .map(|ends| (ends[0] as usize..ends[1] as usize).map(&of).sum())
-            .collect()
+    pub fn rows_of(&self, cells: Range<usize>) -> Range<usize> {
+        self.cells[cells.start] as usize..self.cells[cells.end] as usize
     }
 
-    /// Each level's sum of its cells' `values`.
-    pub fn by_level(&self, values: &[f64]) -> Effects {
-        let groups =
-            (0..self.n_groups()).map(|group| values[self.cells_of(group)].iter().sum()).collect();
-        let mut others = vec![0.0; self.n_others()];
-        for (cell, value) in values.iter().enumerate() {
-            self.others_of(cell).iter().for_each(|&level| others[level as usize] += value);
+    /// The sum over each cell of `of(row)`, for the rows in this order.
+    #[inline(always)]
+    pub fn cell_sums(&self, of: impl Fn(usize) -> f64) -> impl Iterator<Item = f64> {
+        self.cells.windows(2).map(move |ends| (ends[0] as usize..ends[1] as usize).map(&of).sum())
+    }
+
+    /// Each level's sum of `values`, of which there is one for each cell.
+    pub fn by_level(&self, mut values: impl Iterator<Item = f64>) -> Effects {
+        let mut sums = self.no_effects();
+        for (group, sum) in sums.groups.iter_mut().enumerate() {
+            for (cell, value) in self.cells_of(group).zip(&mut values) {
+                *sum += value;
+                self.others_of(cell).iter().for_each(|&level| sums.others[level as usize] += value);
+            }
         }
-        Effects { groups, others }
+        sums
+    }
+
+    /// Each level's sum of `of(row)`, in the order in which the factors were given.
+    pub fn totals(&self, of: impl Fn(usize) -> f64) -> Vec<f64> {
+        self.in_order(&self.by_level(self.cell_sums(of)))
     }
 
     /// Adds `by` times the sum of each row's effects to `out`.
@@ -153,9 +158,7 @@ impl Panel {
                         .iter()
                         .map(|&level| effects.others[level as usize])
                         .sum::<f64>();
-                out[self.cells[cell] as usize..self.cells[cell + 1] as usize]
-                    .iter_mut()
-                    .for_each(|out| *out += by * sum);
+                out[self.rows_of(cell..cell + 1)].iter_mut().for_each(|out| *out += by * sum);
             }
         }
     }
@@ -164,7 +167,7 @@ impl Panel {
     /// earlier one (Abowd, Creecy and Kramarz 2002). It is exact for two factors, and else an upper bound.
     pub fn rank(&self) -> usize {
         let (n_groups, count) = (self.n_groups(), self.factors.len());
-        let used = self.by_level(&vec![1.0; self.cells.len() - 1]);
+        let used = self.by_level(std::iter::repeat(1.0));
         let used = [used.groups, used.others].concat();
         // The edges of a spanning forest between two factors, which count the rank of that pair.
         let forest = |first: usize, second: usize| {

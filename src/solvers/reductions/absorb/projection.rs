@@ -5,6 +5,8 @@
 //! gradients solve it, under S's diagonal; or under a Cholesky factor of S, once they have cost as much as
 //! that does. The factor then serves later weights too.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::panel::{Effects, Panel};
@@ -26,12 +28,24 @@ enum Factor {
 }
 
 /// One vector to regress on the factors.
-pub struct Target {
-    /// Each cell's sum of weight times the vector.
-    pub sums: Vec<f64>,
+pub struct Target<'a> {
+    /// Each row's weight times the vector is the product of these. `None` stands for ones.
+    pub factors: (&'a [f64], Option<&'a [f64]>),
     /// Its weighted sum of squares, if `tol` is beside the residual's; else that is beside the fit's.
     pub square: Option<f64>,
     pub tol: f64,
+}
+
+impl Target<'_> {
+    #[inline(always)]
+    fn sum(&self, rows: Range<usize>) -> f64 {
+        match self.factors {
+            (first, None) => first[rows].iter().sum(),
+            (first, Some(second)) => {
+                first[rows.clone()].iter().zip(&second[rows]).map(|(a, b)| a * b).sum()
+            }
+        }
+    }
 }
 
 pub struct Fit {
@@ -86,8 +100,9 @@ impl<'a> Projection<'a> {
     /// `weights` has one for each row of the panel.
     pub fn reweigh(&mut self, weights: &[f64]) {
         let panel = self.panel;
-        self.weights = panel.by_cell(|row| weights[row]);
-        let Effects { groups, others } = panel.by_level(&self.weights);
+        self.weights.clear();
+        self.weights.extend(panel.cell_sums(|row| weights[row]));
+        let Effects { groups, others } = panel.by_level(self.weights.iter().copied());
         (self.inverses, self.totals) = (groups.into_iter().map(inverse).collect(), others);
         let mut diagonal = vec![0.0; panel.n_others()];
         for &group in &self.links {
@@ -189,16 +204,16 @@ impl<'a> Projection<'a> {
     }
 
     fn solve(&self, target: &Target, most_steps: usize, monitor: &Monitor) -> Result<Fit> {
-        let (panel, sums) = (self.panel, &target.sums);
+        let panel = self.panel;
         let mut effects = panel.no_effects();
         let (mut residual, mut explained) = (vec![0.0; panel.n_others()], 0.0);
         for (group, mean) in effects.groups.iter_mut().enumerate() {
-            let (cells, sum) =
-                (panel.cells_of(group), sums[panel.cells_of(group)].iter().sum::<f64>());
+            let cells = panel.cells_of(group);
+            let sum = target.sum(panel.rows_of(cells.clone()));
             *mean = sum * self.inverses[group];
             explained += *mean * sum;
             for cell in cells.clone().filter(|_| cells.len() > 1) {
-                let left = sums[cell] - self.weights[cell] * *mean;
+                let left = target.sum(panel.rows_of(cell..cell + 1)) - self.weights[cell] * *mean;
                 panel.others_of(cell).iter().for_each(|&level| residual[level as usize] += left);
             }
         }

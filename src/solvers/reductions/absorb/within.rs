@@ -54,40 +54,39 @@ impl<'a> Within<'a> {
     }
 
     /// Takes the factors out of the columns under these weights, to a relative `tol`. Also returns the fit
-    /// of one more vector, and whether all are solved.
+    /// of one more vector if there is one, and whether all are solved.
     pub fn project(
         &mut self,
         weights: &[f64],
         tol: f64,
-        other: Target,
+        other: Option<Target>,
         monitor: &Monitor,
-    ) -> Result<(Fit, bool)> {
+    ) -> Result<(Option<Fit>, bool)> {
         let (panel, is_first) = (self.panel, self.aliased.is_none());
-        let target = |column: &[f64]| Target {
-            sums: panel.by_cell(|row| weights[row] * column[row]),
-            square: Some(weighted_square(column, weights)),
+        let Self { projection, values, .. } = self;
+        let columns = || values.chunks_exact(panel.rows.len());
+        let measure = || Vec::from_iter(columns().map(|column| weighted_square(column, weights)));
+        let squares = parallel::join(|| projection.reweigh(weights), measure).1;
+        let target = |(column, &square)| Target {
+            factors: (weights, Some(column)),
+            square: Some(square),
             tol: if is_first { PRECISE } else { tol },
         };
-        let Self { projection, values, .. } = self;
-        let columns = values.chunks_exact(panel.rows.len()).collect();
-        let mut targets =
-            parallel::join(|| projection.reweigh(weights), || parallel::map(columns, target)).1;
-        targets.push(other);
-        let mut fits = self.projection.fit(&targets, monitor)?;
-        let (is_solved, last) =
-            (fits.iter().all(|fit| fit.is_solved), fits.pop().expect("one for each target"));
+        let targets: Vec<Target> = columns().zip(&squares).map(target).chain(other).collect();
+        let mut fits = projection.fit(&targets, monitor)?;
+        let is_solved = fits.iter().all(|fit| fit.is_solved);
+        let last = fits.drain(squares.len()..).next();
         let columns = self
             .values
             .chunks_exact_mut(panel.rows.len())
             .zip(&mut self.taken)
             .zip(&mut self.is_absorbed);
         parallel::map(
-            columns.zip(fits.iter().zip(&targets)).collect(),
-            |(((column, taken), is_absorbed), (fit, target))| {
+            columns.zip(fits.iter().zip(&squares)).collect(),
+            |(((column, taken), is_absorbed), (fit, square))| {
                 panel.add_effects(-1.0, &fit.effects, column);
                 taken.add(1.0, &fit.effects);
-                *is_absorbed |= is_first
-                    && weighted_square(column, weights) <= ALIASED * target.square.unwrap_or(0.0);
+                *is_absorbed |= is_first && weighted_square(column, weights) <= ALIASED * square;
                 if *is_absorbed {
                     column.fill(0.0);
                 }
