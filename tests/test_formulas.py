@@ -146,7 +146,7 @@ def test_a_model_may_have_no_term():
         ("(a + b)^x", 8, "positive integer"),
         ("a:offset(x)", 2, "offset cannot be in an interaction"),
         ("x + z ~ a", 0, "left side"),
-        ("x | a", 4, "not supported"),
+        ("x | a | b", 8, "at most one"),
         ("I(__import__('os'))", 0, "not a known function"),
         ("I(x.sum())", 0, "not a known function"),
         ("I(x.__class__)", 0, "no column"),

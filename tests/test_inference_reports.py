@@ -183,6 +183,7 @@ def test_statistics_that_do_not_hold_are_withheld():
         (unfinished, "covariance_", "did not converge"),
         (rg.GLMRegressor().fit(X[:4], Y[:4]), "covariance_", "no degrees of freedom"),
         (rg.GLMRegressor().fit(X, X @ [1, 2, 0]), "covariance_", "the fit is exact"),
+        (rg.GLMRegressor("gamma").fit(X, np.exp(X @ [1, 2, 0])), "covariance_", "the fit is exact"),
         (rg.GLMRegressor().fit(X[:3], Y[:3]), "aic_", "more coefficients than rows"),
         (rg.GLMRegressor(covariance="HC3").fit(alone, Y), "covariance_", "use 'HC1'"),
         (

@@ -168,6 +168,7 @@ def whitened_gram(
 def cluster_gram(
     matrix: Matrix, scores: Floats, codes: Indices, basis: Floats, runtime: Runtime
 ) -> Floats: ...
+
 @type_check_only
 class _Demeaned(TypedDict):
     columns: Floats

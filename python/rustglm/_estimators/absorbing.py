@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._backends.local import LocalProblem
@@ -14,10 +15,12 @@ from .._input.checks import Floats, Indices
 from .._input.matrices import Matrix
 from .._spec.records import Penalty, Point
 from .._spec.runtime import progress, thread_count
-from .._terms.effects import Absorbed, FixedEffect, with_values
+from .._terms.effects import Absorbed, with_values
 
 #: Most factors that are not nested in the clusters show it within this many rows.
 _FIRST_ROWS = 2**14
+#: The core leaves a demeaned column this relative error.
+_ROUNDING = 1e-7
 
 
 class AbsorbedFit(NamedTuple):
@@ -64,12 +67,14 @@ def _without_effects(problem: LocalProblem, demeaned: "_core._Demeaned") -> Loca
     return LocalProblem(data, problem.inputs, problem.encoding)
 
 
-def _nested(problem: LocalProblem, effects: list[FixedEffect], rank: int, request: Request) -> int:
+def _nested(problem: LocalProblem, is_kept: NDArray[np.bool_], rank: int, request: Request) -> int:
     """The absorbed parameters, less the intercept and those of factors that cross the clusters."""
+    rows = slice(None) if is_kept.all() else is_kept
+    factors = [factor._replace(codes=factor.codes[rows]) for factor in problem.absorbed]
     crossing = [
-        int((~effect.at_limit).sum()) - 1
-        for effect, factor in zip(effects, problem.absorbed, strict=True)
-        if not any(_is_nested(factor, clusters) for clusters in request.clusters)
+        int(np.count_nonzero(np.bincount(factor.codes))) - 1
+        for factor in factors
+        if not any(_is_nested(factor, clusters[rows]) for clusters in request.clusters)
     ]
     return max(rank - 1 - sum(crossing), 0)
 
@@ -98,12 +103,15 @@ def fit_absorbed(
         return AbsorbedFit(path, point, "the fixed effects are linked too weakly for a covariance")
 
     within, rank = _without_effects(problem, demeaned), demeaned["rank"]
-    null = null_loss(problem.replaced(weights=within.data.weights), path)
+    # The effects span an intercept, whether or not one is reported.
+    baseline = problem.replaced(weights=within.data.weights)
+    baseline.set_options(fit_intercept=True)
+    null = null_loss(baseline, path)
     # The rows at their limit have no loss, and now no weight.
     loss = path.objectives[0] * problem.total_weight / within.total_weight
-    statistics = measure(within, request, penalty, path, Point(coef, 0.0), (loss, null))
+    statistics = measure(within, request, penalty, path, Point(coef, 0.0), (loss, null), _ROUNDING)
     if isinstance(statistics, Statistics):
-        statistics.rank += rank
+        statistics.rank = min(statistics.rank + rank, statistics.n_rows)
         if request.clusters and request.kind == "HC1":
-            statistics.nested = _nested(problem, effects, rank, request)
+            statistics.nested = _nested(problem, demeaned["is_kept"], rank, request)
     return AbsorbedFit(path, point, statistics)

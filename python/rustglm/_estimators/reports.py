@@ -224,4 +224,11 @@ def compare(small: Any, large: Any) -> Comparison:
     for name, model in ("small", small), ("large", large):
         if not isinstance(model, Reporting):
             raise TypeError(f"{name} must be a GLMRegressor or GLMClassifier; got {model!r}")
-    return compared(small._measured("A test of small"), large._measured("A test of large"))
+    first, second = small._measured("A test of small"), large._measured("A test of large")
+    effects = large._encoding.effects if large._encoding else []
+    if first.n_rows > second.n_rows and any(effect.at_limit.any() for effect in effects):
+        raise ValueError(
+            "large counts fewer rows than small, as it leaves out those of levels at their limit; "
+            "fit both without the levels that are infinite in large.fixed_effects_"
+        )
+    return compared(first, second)

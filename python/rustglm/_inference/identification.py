@@ -16,6 +16,8 @@ from .sums import At
 _MOST_ROUNDS = 20
 #: Standardising rounds a coefficient that is at its bound.
 _BOUND_ROUNDING = 1e-12
+#: A variance that grows this much without the separated rows rests on what is left of their weight.
+_SWOLLEN = 1e10
 
 
 class Factors(NamedTuple):
@@ -84,6 +86,15 @@ def _moves(null: Floats, gram: Floats) -> Floats:
 def moving(null: Floats, gram: Floats) -> list[int]:
     """The coefficients that take part in a null direction."""
     return np.flatnonzero((_moves(null, gram) > 1).any(axis=0)).tolist()
+
+
+def swollen(limit: Factors, flat: Factors, mean_information: float) -> list[int]:
+    """The coefficients that only the separated rows determine, if the columns were demeaned.
+
+    Those rows still had a little weight then, so such a column is small on the others, and not 0.
+    """
+    own, usual = ((each.basis**2).sum(axis=0) for each in (limit, flat))
+    return np.flatnonzero((usual > 0) & (own * mean_information > _SWOLLEN * usual)).tolist()
 
 
 def aliased(null: Floats, gram: Floats, coef: Floats) -> dict[int, str]:

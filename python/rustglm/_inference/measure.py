@@ -11,7 +11,7 @@ from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
 from ..losses import _lookup
 from . import sums
-from .identification import Information, aliased, held_coefficients
+from .identification import Information, aliased, held_coefficients, swollen
 from .options import Request
 from .record import AT_BOUND, SEPARATED, Statistics
 from .sums import At, Sandwich
@@ -33,8 +33,12 @@ def measure(
     path: _core.Path,
     point: Point,
     losses: tuple[float, float] | None = None,
+    rounding: float = 0.0,
 ) -> Statistics | str:
-    """A string says why there are none. `losses` stand in for the fit's and the null model's."""
+    """A string says why there are none. `losses` stand in for the fit's and the null model's.
+
+    `rounding` is the relative error of X's columns, if they come from an earlier regression.
+    """
     if isinstance(request, str):
         return request
     stop = path.stops[0]
@@ -42,7 +46,7 @@ def measure(
         return UNCONVERGED
     try:
         losses = losses or (path.objectives[0], null_loss(problem, path))
-        return _measured(problem, request, penalty, path, point, losses)
+        return _measured(problem, request, penalty, path, point, losses, rounding)
     except (ValueError, MemoryError) as error:
         if not request.is_automatic:
             raise
@@ -66,6 +70,7 @@ def _measured(
     path: _core.Path,
     point: Point,
     losses: tuple[float, float],
+    rounding: float,
 ) -> Statistics:
     options, total = problem.options, problem.total_weight
     by_rows = request.kind.startswith("HC") and not request.clusters
@@ -81,6 +86,12 @@ def _measured(
     if shared is not None:
         gram, (centres, precision) = np.array(gram), shared
     gram, centres = known or (gram, centres)
+    precision, mean_information = max(precision, rounding), gram[0, 0]
+    if options.loss._is_quadratic:
+        is_exact = deviance <= _EXACT * signature[1]
+    else:
+        # Under the log link, the information is a mean's square in the units of Pearson's terms.
+        is_exact = is_free and pearson <= _EXACT * mean_information
 
     at, held = At(point, centres), held_coefficients(penalty, point.coef)
     members = list(range(not options.fit_intercept, len(gram)))
@@ -90,6 +101,8 @@ def _measured(
         at, factors, marks = information.without_separated_rows(at)
         if len(factors.basis) == len(flat.basis):
             marks |= {j + 1: SEPARATED for j, _ in path.recession}
+        if rounding:
+            marks |= dict.fromkeys(swollen(factors, flat, mean_information), SEPARATED)
         rank, marks = len(flat.basis), marks | aliased(flat.null, gram, point.coef)
     else:
         factors = information.factorise(gram, at)
@@ -123,7 +136,7 @@ def _measured(
             "some fitted means are 0, at the edge of the loss's domain, where standard errors do "
             "not hold; fit with the log link"
         )
-    elif options.loss._is_quadratic and n_rows > rank and deviance <= _EXACT * signature[1]:
+    elif is_exact and n_rows > rank:
         statistics.fault = (
             "the fit is exact, so its residuals are rounding errors and give no variance; drop any "
             "column that was computed from y"

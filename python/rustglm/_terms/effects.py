@@ -12,9 +12,10 @@ from .._input.tables import Table
 from .._storage import INTERNAL, Stored
 from .variables import Coded, FactorVariable
 
-#: The core gives a level that has no finite effect at least this one, under which its means are
-#: exactly 0 or 1.
+#: The core gives a level that has no finite effect a whole multiple of this one.
 LIMIT = 1e3
+#: A limit is kept this many times larger, so that it outweighs the other terms of any row.
+_LIMIT_SCALE = 1e6
 
 
 class Absorbed(NamedTuple):
@@ -86,6 +87,7 @@ def learn_effect(
 ) -> tuple[FixedEffect, Absorbed]:
     """Its values are left for `with_values`."""
     cells, size = None, prod(variable.size for variable in variables)
+    codes: NDArray[np.integer[Any]]
     if len(variables) == 1:
         codes = coded[0].places.astype(np.uint32)[coded[0].codes]
     elif size >= 2**63:
@@ -103,8 +105,11 @@ def learn_effect(
 
 def with_values(effects: list[FixedEffect], values: Floats, has_limits: bool) -> list[FixedEffect]:
     """`values` holds those of each effect in turn."""
-    parts = np.split(values, np.cumsum([len(effect.values) for effect in effects[:-1]], dtype=int))
-    return [
-        replace(effect, values=own.copy(), at_limit=has_limits & (np.abs(own) >= LIMIT))
-        for effect, own in zip(effects, parts, strict=True)
-    ]
+    # A finite effect can be as large, where it makes up for a column that is far from 0.
+    sizes = np.abs(values)
+    at_limit = has_limits & (sizes >= LIMIT)
+    at_limit[at_limit] = (sizes[at_limit] % LIMIT == 0) | (sizes[at_limit] > 2**53)
+    values = np.where(at_limit, _LIMIT_SCALE * values, values)
+    ends = np.cumsum([len(effect.values) for effect in effects[:-1]], dtype=int)
+    parts = zip(effects, np.split(values, ends), np.split(at_limit, ends), strict=True)
+    return [replace(effect, values=own.copy(), at_limit=mask.copy()) for effect, own, mask in parts]

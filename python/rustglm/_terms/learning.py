@@ -136,13 +136,24 @@ def learn_variable(call: Call, summary: Summary) -> Variable:
 
 
 def _terms(
-    formula: Formula, variables: list[Variable], options: TermOptions, intercept: bool
+    formula: Formula,
+    variables: list[Variable],
+    options: TermOptions,
+    intercept: bool,
+    effects: Sequence[FixedEffect],
 ) -> list[ModelTerm]:
     """R's rule (Chambers and Hastie 1992, 2.4.1): a factor drops its base level if the rest of
     its term is empty or lies within an earlier term. Without an intercept, the first keeps it.
+
+    Fixed effects count as earlier terms, and as an intercept.
     """
-    terms, free, has_level = [], set(map(squeezed, options.free)), intercept
+    terms, free, has_level = [], set(map(squeezed, options.free)), intercept or bool(effects)
     earlier: dict[int, list[set[int]]] = {}
+    factors = {v.name: k for k, v in enumerate(variables) if isinstance(v, FactorVariable)}
+    for effect in effects:
+        shared = {factors[each.name] for each in effect.variables if each.name in factors}
+        for place in shared:
+            earlier.setdefault(place, []).append(shared)
     for places in formula.terms:
         own = [variables[place] for place in places]
         penalised = options.penalised and not (free and free & spellings(own))
@@ -176,7 +187,7 @@ def learn(
     intercept, response = formula.intercept and options.fit_intercept, formula.response
     return Encoding(
         variables,
-        _terms(formula, variables, options, intercept or bool(effects)),
+        _terms(formula, variables, options, intercept, effects),
         keys,
         options.formula is not None,
         None if response is None else (response.source, response.text),

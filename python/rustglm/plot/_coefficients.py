@@ -46,7 +46,8 @@ def plot_coefficients(
     width = model.coef_.shape[-1]
     if not flag(intercept, "intercept") and len(table) > model.coef_.size:
         table = table[np.arange(len(table)) % (width + 1) > 0]
-    total = len(table)
+    if not (total := len(table)):
+        raise ValueError("there is nothing to draw: the model has no coefficient of a term")
     if total > most:
         with np.errstate(divide="ignore"):
             links = np.log(table["estimate"]) if exponentiate else table["estimate"]
