@@ -20,12 +20,16 @@ use crate::design::Dense;
 use crate::kernels::{LANES, add_scaled, dot};
 use crate::losses::by_name;
 use crate::objective::{Data, PenaltySpec, Point, RowSums, weigh};
-use crate::prox::Penalty;
+use crate::prox::{Penalty, Term};
 use crate::runtime::{Error, Monitor, Result, filled, parallel};
 use crate::solvers::{Grid, Job, Solution, Stop};
 
 /// The squared error of each regression, beside its size. Each step leaves about this share of its gain.
 const FORCING: f64 = 1e-4;
+/// A fit that takes more steps has rows of nearly no weight, which only precise regressions see.
+const USUAL_ROUNDS: usize = 6;
+/// Below this share of the first loss, rows that can all gain for ever are completely separated.
+const SEPARATED_LOSS: f64 = 1e-14;
 /// Sweeps that match each level's mean prediction to its mean target, before the first step.
 const FIRST_SWEEPS: usize = 2;
 /// A step that gains this share of `tol` is the last. Coefficients then have about as many digits.
@@ -172,13 +176,15 @@ impl Solver<'_> {
         let (panel, Job { settings, monitor }, is_quadratic) =
             (self.panel, self.job, self.data.loss.is_quadratic());
         let mut moves = filled(0.0, self.z.len())?;
+        let recedes = |&y: &f64| self.data.loss.recession_direction(y) != 0.0;
+        let least_loss =
+            if self.data.targets.iter().all(recedes) { SEPARATED_LOSS * self.at.loss } else { 0.0 };
         for round in 1.. {
             let objective = self.at.loss + alpha * penalty.value(&self.coef.to_vec());
             let (scale, slopes) = (objective.max(self.floor), &self.at.slopes);
-            let tol = if is_quadratic { PRECISE } else { FORCING };
+            let tol = if is_quadratic || round > USUAL_ROUNDS { PRECISE } else { FORCING };
             let slope = Some(Target { factors: (slopes, None), square: None, tol });
-            let (fit, is_solved) =
-                self.within.project(&self.at.curvatures, FORCING, slope, monitor)?;
+            let (fit, is_solved) = self.within.project(&self.at.curvatures, tol, slope, monitor)?;
             let (fit, mut step) = (fit.expect("it was asked for"), panel.no_effects());
             step.add(-1.0, &fit.effects);
             moves.fill(0.0);
@@ -200,6 +206,11 @@ impl Solver<'_> {
                 is_small && moves.iter().any(|by| by.abs() > 0.3) && gain > 1e-14 * scale;
             let recession = if is_small && !is_quadratic && self.is_recession(&moves) {
                 self.moving_columns(&delta, &moves)
+            } else if objective < least_loss {
+                let terms = self.coef.iter().copied().zip(penalty.terms()).enumerate();
+                let is_free =
+                    |(w, term): (f64, &Term)| w != 0.0 && term.scaled(alpha).is_unbounded();
+                terms.filter(|own| is_free(own.1)).map(|(j, own)| (j, own.0)).collect()
             } else {
                 Vec::new()
             };
@@ -269,7 +280,9 @@ impl Solver<'_> {
 
 fn panel_of(data: &Data, factors: &[Factor]) -> Result<Panel> {
     if data.loss.pieces().is_some() {
-        return Err(Error::Invalid("fixed effects need a smooth loss".into()));
+        return Err(Error::Invalid(
+            "fixed effects need a smooth loss, whose curvature has no jump".into(),
+        ));
     }
     Some(Panel::new(data, factors)?).filter(|panel| !panel.rows.is_empty()).ok_or_else(|| {
         Error::Invalid(

@@ -23,6 +23,8 @@ pub struct Within<'a> {
     pub taken: Vec<Effects>,
     /// Known from the first, precise regression.
     aliased: Option<Vec<bool>>,
+    /// The least share of a column's square that the columns before it leave.
+    least_pivot: f64,
     /// Whether the factors alone span a column.
     pub is_absorbed: Vec<bool>,
 }
@@ -46,7 +48,15 @@ impl<'a> Within<'a> {
             taken.groups.fill(centre);
         }
         let projection = Projection::new(panel, len + 1);
-        Ok(Self { panel, projection, values, taken, aliased: None, is_absorbed: vec![false; len] })
+        Ok(Self {
+            panel,
+            projection,
+            values,
+            taken,
+            aliased: None,
+            least_pivot: 1.0,
+            is_absorbed: vec![false; len],
+        })
     }
 
     pub fn columns(&self) -> std::slice::ChunksExact<'_, f64> {
@@ -63,6 +73,8 @@ impl<'a> Within<'a> {
         monitor: &Monitor,
     ) -> Result<(Option<Fit>, bool)> {
         let (panel, is_first) = (self.panel, self.aliased.is_none());
+        // A column's error must be small beside the weakest direction of X.
+        let tol = (tol * self.least_pivot).max(PRECISE);
         let Self { projection, values, .. } = self;
         let columns = || values.chunks_exact(panel.rows.len());
         let measure = || Vec::from_iter(columns().map(|column| weighted_square(column, weights)));
@@ -110,6 +122,7 @@ impl<'a> Within<'a> {
             let is_lost = left[0] <= ALIASED * square[(j, j)];
             aliased[j] |= is_first && is_lost;
             if !(aliased[j] || is_lost) {
+                self.least_pivot = self.least_pivot.min(left[0] / square[(j, j)]);
                 root.slice_mut(s![j, j..]).assign(&(&left / left[0].sqrt()));
             }
         }
