@@ -14,6 +14,7 @@ TITLES = {
     "cv": "cross-validation",
     "other": "other shapes",
     "table": "more losses and penalties",
+    "frames": "from a data frame",
     "online": "streaming",
     "toolbox": "tick's toolbox",
     "cluster": "on Dask",
