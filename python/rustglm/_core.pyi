@@ -49,6 +49,7 @@ __all__ = [
     "draw_columns",
     "draw_row_lengths",
     "factorise",
+    "fit_absorbed",
     "fit_path",
     "fit_remote",
     "fit_sums",
