@@ -104,7 +104,7 @@ def test_stored_statistics_still_load():
 
 
 def test_an_old_file_says_to_fit_again():
-    model = rg.load(Path(__file__).parent / "saved" / "version2" / "regressor.rustglm")
+    model = rg.load(Path(__file__).parent / "saved" / "version1" / "regressor.rustglm")
     assert model.covariance == "auto"
     assert "fit it again" in " ".join(str(model.summary()).split())
 
