@@ -255,6 +255,17 @@ def test_separation_is_found_beside_several_factors(name, y, terms):
     assert model.summary().coefficients["p_value"].isna().all()
 
 
+def test_a_new_row_between_opposite_limits_is_refused():
+    data = panel("logit")
+    data = data[(data.a != 0) | (data.b != "p")]
+    data = data.assign(y=data.y.mask(data.a == 0, 1).mask(data.b == "p", 0))
+    model = rg.GLMRegressor("binomial", formula="y ~ x | a + b").fit(data)
+    new = pd.DataFrame(dict(x=0.0, a=[0, 1, 0], b=["q", "p", "p"]))
+    assert model.predict(new[:2]).tolist() == [1, 0]
+    with pytest.raises(ValueError, match="row 2 has no prediction: its levels of a and b"):
+        model.predict(new)
+
+
 def test_effects_alone_fit_each_levels_mean():
     data = panel()
     model = rg.GLMRegressor("poisson", formula="y ~ 1 | b:c").fit(data)

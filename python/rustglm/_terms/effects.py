@@ -82,6 +82,22 @@ class FixedEffect(Stored):
         return pandas.Series(values, index, name=self.name)
 
 
+def total_effect(effects: list[FixedEffect], table: Table, missing: str, unseen: str) -> Floats:
+    """Each row's sum of the effects. Opposite limits that cancel leave a row without one."""
+    parts = np.array([effect.on_rows(table, missing, unseen) for effect in effects])
+    total, half = parts.sum(axis=0), LIMIT * _LIMIT_SCALE / 2
+    limited = [k for k, effect in enumerate(effects) if effect.at_limit.any()]
+    is_infinite = np.abs(parts[limited]) > half
+    if (cancels := is_infinite.any(axis=0) & (np.abs(total) < half)).any():
+        row = cancels.argmax()
+        names = [effects[k].name for k in np.compress(is_infinite[:, row], limited)]
+        raise ValueError(
+            f"row {row} has no prediction: its levels of {' and '.join(names)} have infinite "
+            "effects of opposite signs"
+        )
+    return np.asarray(total)
+
+
 def learn_effect(
     variables: list[FactorVariable], coded: list[Coded]
 ) -> tuple[FixedEffect, Absorbed]:

@@ -11,6 +11,7 @@ from .._input.frames import is_frame, validate_columns
 from .._input.matrices import Matrix, as_matrix, check_shape
 from .._input.tables import Table, collected, is_table
 from .blocks import encode, total_offset
+from .effects import total_effect
 from .encoding import Encoding
 from .reading import Numbers
 from .variables import FactorVariable, Variable
@@ -92,7 +93,7 @@ def read_design(encoding: Encoding | None, X: Any, offset: Any = None) -> tuple[
         return as_matrix(X), offset
     table = read_table(encoding, X)
     offset = total_offset(encoding, table, offset)
-    for effect in encoding.effects:
-        own = effect.on_rows(table, encoding.missing, encoding.unseen)
+    if encoding.effects:
+        own = total_effect(encoding.effects, table, encoding.missing, encoding.unseen)
         offset = own if offset is None else own + vector(offset, "offset", table.n_rows)
     return table_matrix(encoding, table), offset
