@@ -86,12 +86,8 @@ class _GLM(Reporting):
         clusters : one or two columns of labels, optional
             Rows with one label may be correlated. The covariance is then R's ``sandwich::vcovCL``.
         """
-        X, penalised = (
-            collected(X),
-            self._classifies if self.alpha is None else not is_zero(self.alpha),
-        )
-        # Firth's penalty does not tell aliased columns apart, so factors drop their base level.
-        penalised = penalised and self.penalty != "firth"
+        X = collected(X)
+        penalised = self._classifies if self.alpha is None else not is_zero(self.alpha)
         problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=penalised)
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
         alpha, start = self._alpha(problem), self._warm_start(problem)

@@ -102,6 +102,7 @@ def term_options(estimator: Any, *, penalised: bool) -> TermOptions:
         missing=one_of(estimator.missing, "missing", ["error", "indicator"]),
         unseen=one_of(estimator.unseen, "unseen", ["error", "zero"]),
         fit_intercept=flag(estimator.fit_intercept, "fit_intercept"),
+        # Firth's penalty does not tell aliased columns apart, so factors drop their base level.
         penalised=penalised and estimator.penalty not in ("none", "firth") and not is_zero(factors),
         free=tuple(key for key, factor in keyed if is_zero(factor)),
     )
