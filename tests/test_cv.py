@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import rustglm as rg
 from rustglm._selection.choice import choose
+from rustglm._spec.scores import Scores
 from sklearn import config_context, metrics
 from sklearn import model_selection as ms
 from sklearn.datasets import load_breast_cancer
@@ -365,8 +366,9 @@ def test_every_alpha_sees_the_same_folds_of_an_unseeded_splitter():
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
 def test_the_one_standard_error_rule(order):
     alphas, losses = np.array([1, 0.1, 0.01])[order], np.array([1.30, 1.05, 1.00])[order]
-    choice = choose(alphas[None], -(losses[:, None] + [-0.1, 0.1])[None])
-    assert (alphas[choice.best], alphas[choice.one_se]) == (0.01, 0.1)
+    by_split = -(losses + np.array([[-0.1], [0.1]]))
+    choice = choose(alphas[None], Scores.of_splits(by_split[None, :, :, None], repeats=1))
+    assert (alphas[choice.best.place], alphas[choice.one_se.place]) == (0.01, 0.1)
 
 
 def test_ties_go_to_the_larger_alpha():

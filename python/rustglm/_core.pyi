@@ -19,7 +19,7 @@ from ._spec.records import (
     Grid,
     Penalty,
     Point,
-    Split,
+    Validation,
 )
 from ._spec.runtime import Runtime
 from ._terms.effects import Absorbed
@@ -57,6 +57,7 @@ __all__ = [
     "grid_below",
     "hessian_norm",
     "join_classes",
+    "leave_one_out",
     "loss_values",
     "model_gradient",
     "model_loss",
@@ -121,7 +122,9 @@ class Path:
     @property
     def alphas(self) -> list[float]: ...
     @property
-    def scores(self) -> list[float]: ...
+    def scores(self) -> Floats: ...
+    @property
+    def losses(self) -> list[float]: ...
     @property
     def intercepts(self) -> list[float]: ...
     @property
@@ -201,11 +204,17 @@ def fit_path(
 def cross_validate(
     data: Dataset,
     candidates: Sequence[Candidate],
-    splits: Sequence[Split],
-    sample_weights: Floats,
-    metric: str | None,
+    validation: Validation,
     runtime: Runtime,
 ) -> list[Path]: ...
+def leave_one_out(
+    data: Dataset,
+    penalty: Penalty,
+    grid: Grid,
+    sample_weights: Floats,
+    request: str | tuple[list[int], int],
+    runtime: Runtime,
+) -> tuple[Path, Floats]: ...
 def score(
     data: Dataset, models: FoldModels, test: Indices, metric: str, runtime: Runtime
 ) -> list[float]: ...

@@ -23,7 +23,7 @@ class BlockPenalty(Stored):
     name: ClassVar[str]
     #: The options that it honours.
     options: ClassVar[tuple[str, ...]] = ("standardize",)
-    #: Whether a multinomial's classes share each block, or each have their own.
+    #: Whether a multinomial's classes, or several targets, share each block.
     joins_classes: ClassVar[bool] = False
 
     def _core(self, n_columns: int, l1_ratio: float, outputs: int) -> tuple[str, Floats]:

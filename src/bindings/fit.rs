@@ -2,7 +2,7 @@
 
 use numpy::{
     IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2,
-    PyUntypedArrayMethods,
+    PyUntypedArrayMethods, ToPyArray,
 };
 use pyo3::prelude::*;
 
@@ -37,8 +37,8 @@ impl Path {
     }
 
     #[getter]
-    fn scores(&self) -> Vec<f64> {
-        self.0.scores.clone()
+    fn scores<'py>(&self, py: Python<'py>) -> Array<'py> {
+        self.0.scores.to_pyarray(py)
     }
 
     #[getter]
@@ -61,6 +61,12 @@ impl Path {
         self.each(|solution| solution.objective)
     }
 
+    /// The objectives less their penalties.
+    #[getter]
+    fn losses(&self) -> Vec<f64> {
+        self.each(|solution| (solution.objective - solution.penalty).max(0.0))
+    }
+
     #[getter]
     fn scales(&self) -> Vec<f64> {
         self.each(|solution| solution.scale)
@@ -68,8 +74,17 @@ impl Path {
 
     /// How many coefficients are not 0, on this many columns. A class's intercept is not counted.
     fn nonzeros(&self, n_columns: usize) -> Vec<usize> {
-        let counts = |index: &&usize| **index % (n_columns + 1) < n_columns;
-        self.each(|solution| solution.columns.iter().filter(counts).count())
+        let count = |own: &Solution| match own.columns.is_empty() {
+            true => own
+                .coef
+                .chunks(n_columns + 1)
+                .map(|own| own.iter().rev().skip(1).filter(|w| **w != 0.0).count())
+                .sum(),
+            false => {
+                own.columns.iter().filter(|&index| index % (n_columns + 1) < n_columns).count()
+            }
+        };
+        self.each(count)
     }
 
     #[getter]
@@ -109,7 +124,7 @@ impl Path {
     /// Writes one solution's non-zero coefficients into `out`, which holds zeros.
     fn scatter(&self, index: usize, mut out: PyReadwriteArray1<f64>) -> PyResult<()> {
         let (solutions, out) = (&self.0.path.solutions, out.as_slice_mut()?);
-        let fits = |solution: &Solution| solution.columns.iter().all(|&j| j < out.len());
+        let fits = |solution: &Solution| solution.entries().all(|(j, _)| j < out.len());
         require(solutions.get(index).is_some_and(fits), "out")?;
         solutions[index].scatter(out);
         Ok(())
@@ -174,20 +189,30 @@ pub struct Candidate<'py> {
     starts: Vec<Start<'py>>,
 }
 
-/// For each candidate, the path on all rows and then that of each split.
+#[derive(FromPyObject)]
+pub struct Validation<'py> {
+    splits: Vec<Split<'py>>,
+    sample_weights: Floats<'py>,
+    metric: Option<String>,
+    gammas: Vec<f64>,
+    keeps_folds: bool,
+}
+
+/// For each candidate, the path on all rows and then that of each split. Each is followed by its blends.
 #[pyfunction]
 pub fn cross_validate(
     py: Python,
     data: Dataset,
     candidates: Vec<Candidate>,
-    splits: Vec<Split>,
-    sample_weights: Floats,
-    metric: Option<&str>,
+    validation: Validation,
     runtime: Runtime,
 ) -> PyResult<Vec<Path>> {
     let (view, (n, d)) = (data.view()?, data.matrix.shape);
-    let (sample_weights, metric) =
-        (slice_of(&sample_weights, n, "sample_weight")?, metric.map(Metric::by_name).transpose()?);
+    let Validation { splits, sample_weights, metric, ref gammas, keeps_folds } = validation;
+    let (sample_weights, metric) = (
+        slice_of(&sample_weights, n, "sample_weight")?,
+        metric.as_deref().map(Metric::by_name).transpose()?,
+    );
     let mut folds = Vec::new();
     for Split { train, test, class_weights } in &splits {
         folds.push(Fold { train: train.as_slice()?, test: test.as_slice()?, class_weights });
@@ -200,7 +225,8 @@ pub fn cross_validate(
     let paths = runtime.run(py, |monitor| {
         let job = Job { settings: view.settings, monitor };
         view.with_data(|data| {
-            Search { data, sample_weights, folds: &folds, metric, job }.run(&searched)
+            Search { data, sample_weights, folds: &folds, metric, gammas, keeps_folds, job }
+                .run(&searched)
         })
     })?;
     Ok(paths.into_iter().map(Path).collect())
@@ -238,7 +264,9 @@ pub fn score(
         let solutions: Vec<Solution> = coefs.chunks(d).zip(intercepts).map(solution).collect();
         view.with_data(|data| {
             Fold { train: test, test, class_weights: &[] }.check(number, data.weights)?;
-            HeldOut::new(data, metric, test, data.weights, number)?.scores(&solutions, monitor)
+            let job = Job { settings: view.settings, monitor };
+            HeldOut::new(data, metric, (test, data.weights), number, job)?
+                .scores(&solutions, monitor)
         })
     })
 }

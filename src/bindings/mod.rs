@@ -21,6 +21,7 @@ mod first_order;
 mod fit;
 mod inference;
 mod io;
+mod leave_one_out;
 mod matrix;
 mod online;
 mod operator;
@@ -54,6 +55,8 @@ mod core {
         bordered_gram, cluster_gram, factorise, fit_sums, gram_products, row_terms, whitened_gram,
         whitened_squares,
     };
+    #[pymodule_export]
+    use super::leave_one_out::leave_one_out;
     #[pymodule_export]
     use super::matrix::{check_sparse, predict, row_squares};
     #[pymodule_export]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use numpy::{Element, PyArray1, PyReadonlyArray1};
+use numpy::{Element, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::matrix::{Matrix, MatrixView, require};
@@ -71,6 +71,7 @@ impl FitOptions {
 struct OutputShape {
     size: usize,
     joint: bool,
+    are_targets: bool,
 }
 
 #[derive(FromPyObject)]
@@ -78,7 +79,8 @@ pub struct Dataset<'py> {
     options: FitOptions,
     pub matrix: Matrix<'py>,
     outputs: OutputShape,
-    targets: Floats<'py>,
+    /// A column for each target, in Fortran order.
+    targets: PyReadonlyArrayDyn<'py, f64>,
     weights: Floats<'py>,
     offsets: Option<Floats<'py>>,
 }
@@ -97,11 +99,15 @@ pub struct DatasetView<'a> {
 impl Dataset<'_> {
     pub fn view(&self) -> PyResult<DatasetView<'_>> {
         let n = self.matrix.shape.0;
-        let targets = slice_of(&self.targets, n, "y")?;
-        let OutputShape { size: classes, joint } = self.outputs;
-        let several = if joint { Outputs::Joint } else { Outputs::Separate };
-        let outputs = if classes > 2 { several(classes) } else { Outputs::One };
-        require(outputs == Outputs::One || targets.iter().all(|&y| (y as usize) < classes), "y")?;
+        let (OutputShape { size, joint, are_targets }, targets) =
+            (&self.outputs, self.targets.as_slice()?);
+        let (outputs, columns) = match *size {
+            2.. if *are_targets => (Outputs::Targets(*size), *size),
+            3.. => (if *joint { Outputs::Joint } else { Outputs::Separate }(*size), 1),
+            _ => (Outputs::One, 1),
+        };
+        require(self.targets.is_fortran_contiguous() && targets.len() == n * columns, "y")?;
+        require(outputs.size() == columns || targets.iter().all(|&y| (y as usize) < *size), "y")?;
         Ok(DatasetView {
             outputs,
             matrix: self.matrix.view()?,

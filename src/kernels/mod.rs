@@ -4,6 +4,7 @@
 //! [`vectorised!`] picks one at run time. What a kernel calls must be `#[inline(always)]`, or it
 //! is compiled for the baseline CPU.
 
+pub mod band;
 mod buffer;
 pub mod cholesky;
 pub mod compensated;
@@ -12,6 +13,7 @@ pub mod gram;
 pub mod lines;
 pub mod math;
 pub mod matrix;
+pub mod product;
 mod real;
 pub mod sparse;
 pub mod sparse_cholesky;

@@ -22,7 +22,7 @@ pub struct Data<'a> {
     pub outputs: Outputs,
 }
 
-/// How many predictions a row has. With several, the targets are class numbers.
+/// How many predictions a row has. With classes, the targets are their numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outputs {
     One,
@@ -30,15 +30,21 @@ pub enum Outputs {
     Joint(usize),
     /// This many classes, each against the rest.
     Separate(usize),
+    /// This many targets. All rows of the first come first.
+    Targets(usize),
 }
 
 impl Outputs {
+    pub fn size(self) -> usize {
+        match self {
+            Self::One => 1,
+            Self::Joint(size) | Self::Separate(size) | Self::Targets(size) => size,
+        }
+    }
+
     /// The length of a solution on this many columns.
     pub fn coefficients(self, n_columns: usize) -> usize {
-        match self {
-            Self::One => n_columns,
-            Self::Joint(classes) | Self::Separate(classes) => classes * (n_columns + 1),
-        }
+        if self == Self::One { n_columns } else { self.size() * (n_columns + 1) }
     }
 }
 
@@ -53,6 +59,12 @@ pub(super) fn by_row<S: Simd>(simd: S, values: &[f64], lanes: usize, at: usize) 
 }
 
 impl Data<'_> {
+    /// The problem of one target alone.
+    pub fn target(&self, number: usize) -> Self {
+        let n = self.weights.len();
+        Self { targets: &self.targets[number * n..][..n], outputs: Outputs::One, ..*self }
+    }
+
     /// Passes skip rows without weight, so they would not show a NaN there.
     pub fn check_weightless_rows(&self) -> Result<()> {
         if self.weights.contains(&0.0) { self.design.check_finite() } else { Ok(()) }
@@ -136,7 +148,8 @@ impl<'a> Subset<'a> {
         let mut weights = take(whole.weights);
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
-        Self { whole, targets: take(whole.targets), weights, offsets: whole.offsets.map(take) }
+        let targets = whole.targets.chunks(whole.weights.len()).flat_map(take).collect();
+        Self { whole, targets, weights, offsets: whole.offsets.map(take) }
     }
 
     /// The problem on these rows, whose X is `design`.

@@ -3,6 +3,7 @@
 //! With A = [1, y - c_y, X - c] and u = [b + c.w - c_y, -1, w], the residuals are A u. So the loss
 //! is u' G u / 2 for G = A' S A, and G is a sum over rows: parts of the data add up.
 
+use faer::Mat;
 use ndarray::Array2;
 
 use super::data::Data;
@@ -13,7 +14,7 @@ use super::{
 use crate::design::{BORDER, Batch, Costs, GramRequest, centre_of, gram};
 use crate::kernels::matrix::not_finite;
 use crate::kernels::{add_scaled, dot};
-use crate::runtime::{Monitor, Result, parallel, reserved, zeros};
+use crate::runtime::{Monitor, Result, check_available, parallel, reserved, zeros};
 
 #[derive(Clone)]
 pub struct GramSums {
@@ -68,6 +69,44 @@ impl GramSums {
             let (centres, working_set) = (centres.clone(), working_set.clone());
             Ok(Self { matrix, share, centres, target_centre, properties, working_set })
         })
+    }
+
+    pub fn of_all(data: &Data, monitor: &Monitor) -> Result<Self> {
+        Ok(Self::of_parts(data, 1, |_, _| true, monitor)?.remove(0))
+    }
+
+    /// The same rows with another target, given as [`Self::of_target`] gives it.
+    pub fn with_target(&self, level: f64, square: f64, cross: impl Iterator<Item = f64>) -> Self {
+        let mut matrix = self.matrix.clone();
+        for (k, entry) in [0.0, square].into_iter().chain(cross).enumerate() {
+            (matrix[(1, k)], matrix[(k, 1)]) = (entry, entry);
+        }
+        let (centres, working_set) = (self.centres.clone(), self.working_set.clone());
+        Self { matrix, centres, working_set, target_centre: level, ..*self }
+    }
+
+    /// An entry of G about the means, or about 0 without an intercept.
+    fn about_means(&self, a: usize, b: usize) -> f64 {
+        let level = self.matrix[(0, a)] * self.matrix[(0, b)];
+        self.matrix[(a, b)] - if self.properties.has_intercept { level } else { 0.0 }
+    }
+
+    /// X' S X on these columns, in the same sense.
+    pub fn centred(&self, columns: &[usize]) -> Result<Mat<f64>> {
+        check_available(columns.len() * columns.len())?;
+        let entry = |i: usize, j: usize| self.about_means(BORDER + columns[j], BORDER + columns[i]);
+        Ok(Mat::from_fn(columns.len(), columns.len(), entry))
+    }
+
+    /// The target's mean, y' S y and X' S y, in the same sense.
+    pub fn of_target(&self) -> (f64, f64, Vec<f64>) {
+        let level = if self.properties.has_intercept {
+            self.target_centre + self.matrix[(0, 1)]
+        } else {
+            0.0
+        };
+        let cross = (0..self.centres.len()).map(|j| self.about_means(1, BORDER + j));
+        (level, self.about_means(1, 1), cross.collect())
     }
 
     /// The sums of several parts together.

@@ -13,7 +13,7 @@ pub struct BlocksSpec<'a> {
     pub norm: Arc<dyn Norm>,
     /// Each block's columns, and its weight.
     pub blocks: Vec<(&'a [usize], f64)>,
-    /// Whether a multinomial's classes share each block, or each have their own.
+    /// Whether a multinomial's classes, or several targets, share each block, or each have their own.
     pub joins_classes: bool,
     /// False for a factor's fused levels, whose differences have a meaning only as they stand.
     pub standardizes: bool,
@@ -137,7 +137,7 @@ impl PenaltySpec<'_> {
     ) -> Result<Joint> {
         let scale = self.scales(intercept, moments)?;
         let (len, present, reference) = (origin.means.len(), origin.present(), origin.reference());
-        let (classes, mut own) = (present.len(), self.clone());
+        let mut own = self.clone();
         if is_alpha_zero || !self.is_penalised() {
             own.l1_ratio = None;
             own.blocks.retain(|spec| spec.norm.level() == Level::Zero);
@@ -150,19 +150,44 @@ impl PenaltySpec<'_> {
             .flat_map(|spec| &spec.blocks)
             .flat_map(|block| block.0)
             .for_each(|&j| is_free[j] = false);
+        let is_held = |class: usize, j: usize| class == reference && is_free[j];
+        Ok(Joint {
+            penalty: own.repeated((len, intercept), &present, is_held, scale)?,
+            free: (0..=len).filter(|&j| is_free[j]).collect(),
+        })
+    }
+
+    /// For `count` targets, each with `len` coefficients and then its intercept.
+    pub fn for_targets(
+        &self,
+        (len, count): (usize, usize),
+        intercept: bool,
+        moments: impl FnOnce() -> Result<GramDiagonal>,
+    ) -> Result<Box<dyn Penalty>> {
+        let scale = self.scales(intercept, moments)?;
+        self.repeated((len, intercept), &vec![true; count], |_, _| false, scale)
+    }
+
+    /// On `len` coefficients and an intercept for each output. Those that are not `present` stay at 0.
+    fn repeated(
+        &self,
+        (len, intercept): (usize, bool),
+        present: &[bool],
+        is_held: impl Fn(usize, usize) -> bool,
+        scale: impl Fn(usize) -> f64,
+    ) -> Result<Box<dyn Penalty>> {
+        let unbounded = [Term::FREE.lower, Term::FREE.upper];
         let coefficient = |index: usize| match (index / (len + 1), index % (len + 1)) {
-            (class, j) if !present[class] || (class == reference && is_free[j]) => {
+            (output, j) if !present[output] || is_held(output, j) => {
                 (f64::INFINITY, 1.0, unbounded)
             }
             (_, j) if j == len => (if intercept { 0.0 } else { f64::INFINITY }, 1.0, unbounded),
-            (_, j) => (own.column(j).0, scale(j), own.column(j).1),
+            (_, j) => (self.column(j).0, scale(j), self.column(j).1),
         };
-        let net = ElasticNet::new(classes * (len + 1), own.l1_ratio.unwrap_or(0.0), coefficient);
+        let net =
+            ElasticNet::new(present.len() * (len + 1), self.l1_ratio.unwrap_or(0.0), coefficient);
         let firsts: Vec<_> =
-            (0..classes).map(|class| (class * (len + 1), present[class])).collect();
-        Ok(Joint {
-            penalty: own.with_blocks(net, &firsts, &scale)?,
-            free: (0..=len).filter(|&j| is_free[j]).collect(),
-        })
+            present.iter().enumerate().map(|(k, &own)| (k * (len + 1), own)).collect();
+        self.with_blocks(net, &firsts, &scale)
     }
 }

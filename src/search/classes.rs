@@ -11,13 +11,26 @@ pub(super) fn signs(targets: &[f64], class: usize) -> Vec<f64> {
     targets.iter().map(|&y| if y == class as f64 { 1.0 } else { -1.0 }).collect()
 }
 
-/// Runs `work` on the problem of one class against the rest.
-fn against_rest<T>(data: Data, class: usize, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
-    work(Data { targets: &signs(data.targets, class), outputs: Outputs::One, ..data })
+/// Runs `work` on the problem of one target, or of one class against the rest.
+pub(super) fn with_output<T>(
+    data: Data,
+    output: usize,
+    work: impl FnOnce(Data) -> Result<T>,
+) -> Result<T> {
+    match data.outputs {
+        Outputs::Targets(_) => work(data.target(output)),
+        _ => work(Data { targets: &signs(data.targets, output), outputs: Outputs::One, ..data }),
+    }
+}
+
+/// One output's part of a start for all.
+pub(super) fn own_start(start: &Option<Point>, output: usize, d: usize) -> Option<Point> {
+    let own = start.as_ref().map(|start| &start.coef[output * (d + 1)..][..=d]);
+    own.map(|own| Point { coef: own[..d].to_vec(), intercept: own[d] })
 }
 
 /// The classes' solutions at one alpha. The objectives add up, so the largest gap bounds theirs.
-fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> Solution {
+pub(super) fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> Solution {
     let mut whole = Solution::at_intercept(0.0, 0.0);
     for (class, part) in parts.enumerate() {
         let columns = part.columns.iter().chain([&n_columns]);
@@ -27,6 +40,9 @@ fn joined<'s>(parts: impl Iterator<Item = &'s Solution>, n_columns: usize) -> So
             (whole.gap.max(part.gap), whole.iterations.max(part.iterations));
         (whole.objective, whole.scale) =
             (whole.objective + part.objective, whole.scale + part.scale);
+        whole.penalty += part.penalty;
+        let moves = part.recession.iter().map(|&(j, by)| (class * (n_columns + 1) + j, by));
+        whole.recession.extend(moves.filter(|_| part.stop == Stop::NoMinimiser));
         whole.stop = if part.stop == Stop::Converged { whole.stop } else { part.stop };
     }
     whole
@@ -44,19 +60,35 @@ pub fn join_classes(paths: &[&Path], n_columns: usize) -> Path {
     }
 }
 
-/// Each class's own model.
-pub fn split_classes(whole: &Solution, classes: usize, n_columns: usize) -> Vec<Solution> {
-    let mut parts = vec![Solution::at_intercept(0.0, 1.0); classes];
-    for (&index, &w) in whole.columns.iter().zip(&whole.coef) {
-        match (&mut parts[index / (n_columns + 1)], index % (n_columns + 1)) {
-            (part, j) if j == n_columns => part.intercept = w,
-            (part, j) => {
-                part.columns.push(j);
-                part.coef.push(w);
+/// One output's own model, with the report of the whole.
+pub(super) fn part(
+    whole: &Solution,
+    outputs: Outputs,
+    output: usize,
+    n_columns: usize,
+) -> Solution {
+    if outputs == Outputs::One {
+        return whole.clone();
+    }
+    let (first, mut own) = (
+        output * (n_columns + 1),
+        Solution { gap: whole.gap, stop: whole.stop, ..Solution::at_intercept(0.0, 1.0) },
+    );
+    let place = |index: usize| match whole.columns.is_empty() {
+        true => index.min(whole.coef.len()),
+        false => whole.columns.partition_point(|&own| own < index),
+    };
+    for k in place(first)..place(first + n_columns + 1) {
+        match (whole.columns.get(k).unwrap_or(&k) - first, whole.coef[k]) {
+            (j, w) if j == n_columns => own.intercept = w,
+            (_, 0.0) => (),
+            (j, w) => {
+                own.columns.push(j);
+                own.coef.push(w);
             }
         }
     }
-    parts
+    own
 }
 
 impl Job<'_> {
@@ -68,7 +100,7 @@ impl Job<'_> {
         grid: Grid,
     ) -> Result<Vec<f64>> {
         let own =
-            |class| against_rest(data, class, |data| self.alphas(data, None, spec, Grid::Start));
+            |class| with_output(data, class, |data| self.alphas(data, None, spec, Grid::Start));
         grid.below(|| {
             Ok(parallel::try_queue(classes, own)?.concat().into_iter().fold(0.0, f64::max))
         })
@@ -85,9 +117,8 @@ impl Job<'_> {
         let (alphas, d) =
             (self.separate_alphas(data, classes, spec, grid)?, data.design.n_columns());
         let paths = parallel::try_queue(classes, |class| {
-            let own = start.as_ref().map(|start| &start.coef[class * (d + 1)..][..=d]);
-            let start = own.map(|own| Point { coef: own[..d].to_vec(), intercept: own[d] });
-            against_rest(data, class, |data| {
+            let start = own_start(&start, class, d);
+            with_output(data, class, |data| {
                 self.path(data, None, spec, (Grid::Given(&alphas), start), &mut |_, _| ())
             })
         })?;

@@ -29,7 +29,7 @@ impl Fold<'_> {
 
     /// Weights over all rows, which sum to 1.
     pub fn training_weights(&self, sample_weights: &[f64], targets: &[f64]) -> Result<Vec<f64>> {
-        let mut weights = filled(0.0, targets.len())?;
+        let mut weights = filled(0.0, sample_weights.len())?;
         for &row in self.train {
             // Of two classes, the first has the target -1, which the cast makes 0.
             weights[row] +=

@@ -1,24 +1,23 @@
-//! Weighted scores of held-out predictions, as scikit-learn defines them. Higher is better.
+//! Weighted scores of predictions, as scikit-learn defines them. Higher is better.
 
-use super::classes::signs;
-use super::classes::split_classes;
-use super::folds::in_fold;
-use crate::design::{Batch, predict};
-use crate::kernels::{LANES, vectorised};
+use crate::design::Dense;
+use crate::kernels::{dot, vectorised, weighted_square};
 use crate::losses::Loss;
-use crate::losses::softmax::{self, NO_CLASS};
-use crate::objective::{Data, GramSums, Outputs};
-use crate::runtime::{Error, Monitor, Result, filled, parallel};
-use crate::solvers::Solution;
+use crate::objective::{Data, Outputs, Subset};
+use crate::runtime::{Error, Result, filled};
+use crate::solvers::Job;
 
+const BLOCK_ROWS: usize = 256;
 /// -ln(epsilon). scikit-learn's log loss clips probabilities to [epsilon, 1 - epsilon], so no row
 /// costs more than this. To rounding, it bounds the log odds too.
-const LARGEST_LOG_LOSS: f64 = 52.0 * std::f64::consts::LN_2;
+pub(super) const LARGEST_LOG_LOSS: f64 = 52.0 * std::f64::consts::LN_2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Metric {
     /// Minus twice the mean loss.
     Deviance,
+    /// 1 less the deviance over that of the best intercept for the same rows.
+    Explained,
     /// Minus the mean logistic loss, of clipped probabilities.
     LogLoss,
     Accuracy,
@@ -33,6 +32,7 @@ impl Metric {
     pub fn by_name(name: &str) -> Result<Self> {
         Ok(match name {
             "deviance" => Self::Deviance,
+            "deviance_explained" => Self::Explained,
             "neg_log_loss" => Self::LogLoss,
             "accuracy" => Self::Accuracy,
             "roc_auc" => Self::RocAuc,
@@ -45,212 +45,161 @@ impl Metric {
     }
 }
 
-/// A fold's test rows that have weight.
-pub struct HeldOut<'a> {
-    data: Data<'a>,
-    metric: Metric,
-    rows: Vec<usize>,
-    targets: Vec<f64>,
-    /// They sum to 1.
-    weights: Vec<f64>,
+/// Over some rows: the count, and the sums of s v, s^2 v and (s v)^2 for each one's weight s and value v.
+#[derive(Clone, Copy, Default)]
+pub struct ValueSums([f64; 4]);
+
+impl ValueSums {
+    pub fn mean(&self) -> f64 {
+        self.0[1]
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, other)| *sum += other);
+    }
 }
 
-impl<'a> HeldOut<'a> {
+#[derive(Clone, Copy)]
+pub struct Scores {
+    pub mean: f64,
+    /// The standard error, from the spread of the rows.
+    pub error: f64,
+}
+
+/// For a metric that is a function of a weighted mean over the rows.
+pub struct RowScorer<'a> {
+    pub metric: Metric,
+    loss: &'a dyn Loss,
+    pub targets: Vec<f64>,
+    /// They sum to 1.
+    pub weights: Vec<f64>,
+    square_weight: f64,
+    /// The mean of a model without columns, for the metrics that are shares of it.
+    null: Option<f64>,
+    /// A mean that is not positive counts as this tiny one, so that scores stay finite.
+    least: f64,
+}
+
+impl<'a> RowScorer<'a> {
+    /// On these rows of one target, which all have weight.
     pub fn new(
         data: Data<'a>,
         metric: Metric,
-        test: &[usize],
-        sample_weights: &[f64],
-        fold: usize,
+        (rows, sample_weights): (&[usize], &[f64]),
+        job: Job,
     ) -> Result<Self> {
-        let rows: Vec<usize> =
-            test.iter().copied().filter(|&row| sample_weights[row] > 0.0).collect();
         let total: f64 = rows.iter().map(|&row| sample_weights[row]).sum();
-        let weights = rows.iter().map(|&row| sample_weights[row] / total).collect();
+        let weights: Vec<f64> = rows.iter().map(|&row| sample_weights[row] / total).collect();
         let targets: Vec<f64> = rows.iter().map(|&row| data.targets[row]).collect();
-        if metric == Metric::RocAuc && targets.iter().all(|&y| y == targets[0]) {
-            return Err(in_fold(
-                fold,
-                "its test rows have only one class, so ROC AUC is undefined",
-            ));
-        }
-        if metric == Metric::R2 && rows.len() < 2 {
-            return Err(in_fold(fold, "it has only one test row, so R2 is undefined"));
-        }
-        Ok(Self { data, metric, rows, targets, weights })
-    }
-
-    fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
-        self.weights.iter().enumerate().map(|(i, weight)| weight * value(i)).sum()
-    }
-
-    /// The score, for the metrics that depend on the mean squared error alone.
-    fn by_squared_error(&self) -> Option<impl Fn(f64) -> f64> {
-        let metric = self.metric;
-        let applies = match metric {
-            Metric::Deviance => self.data.loss.is_quadratic(),
-            other => matches!(other, Metric::SquaredError | Metric::RootSquaredError | Metric::R2),
+        let null = match metric {
+            Metric::R2 => {
+                let mut deviations: Vec<f64> = targets.iter().map(|y| y - targets[0]).collect();
+                let shift = dot(&weights, &deviations);
+                deviations.iter_mut().for_each(|own| *own -= shift);
+                Some(weighted_square(&deviations, &weights))
+            }
+            Metric::Explained => {
+                let (subset, none) = (
+                    Subset::new(Data { weights: sample_weights, ..data }, rows),
+                    filled(0.0, rows.len())?,
+                );
+                let null = job.null_model(subset.data(&Dense::new(none, rows.len(), 1, false)))?;
+                // Where y is constant, the objective is the solver's floor.
+                let is_constant = data.offsets.is_none()
+                    && data.intercept
+                    && targets.iter().all(|&y| y == targets[0]);
+                Some(if is_constant { 0.0 } else { 2.0 * null.objective })
+            }
+            _ => None,
         };
-        let variance = (metric == Metric::R2).then(|| {
-            let shift = self.mean(|i| self.targets[i] - self.targets[0]);
-            self.mean(|i| (self.targets[i] - self.targets[0] - shift).powi(2))
-        });
-        applies.then_some(move |error: f64| match variance {
-            Some(0.0) => f64::from(error == 0.0),
-            Some(variance) => 1.0 - error / variance,
-            None if metric == Metric::RootSquaredError => -error.sqrt(),
-            None => -error,
+        let has_floor = data.outputs == Outputs::One && data.loss.has_domain_constraint();
+        let least = if has_floor { 1e-10 * dot(&weights, &targets) } else { f64::NEG_INFINITY };
+        Ok(Self {
+            metric,
+            loss: data.loss,
+            square_weight: dot(&weights, &weights),
+            targets,
+            weights,
+            null,
+            least,
         })
     }
 
-    fn score(&self, mut z: Vec<f64>) -> f64 {
-        let loss: &dyn Loss = self.data.loss;
-        let error = |i: usize| loss.link().inverse(z[i]) - self.targets[i];
-        if let Some(score) = self.by_squared_error() {
-            return score(self.mean(|i| error(i).powi(2)));
-        }
+    /// Whether a row's value is its squared error.
+    pub fn is_of_squares(&self) -> bool {
         match self.metric {
-            Metric::AbsoluteError => -self.mean(|i| error(i).abs()),
-            Metric::Accuracy => {
-                let boundary = loss.link().apply(0.0);
-                self.mean(|i| f64::from((z[i] > boundary) == (self.targets[i] > 0.0)))
-            }
-            Metric::RocAuc => self.area_under_roc(&z),
-            _ => {
-                // A mean that is not positive counts as a tiny one, so that scores stay finite.
-                if loss.has_domain_constraint() {
-                    let least = 1e-10 * self.mean(|i| self.targets[i]);
-                    z.iter_mut().for_each(|z| *z = z.max(least));
-                }
-                if self.metric == Metric::LogLoss {
-                    z.iter_mut().for_each(|z| *z = z.clamp(-LARGEST_LOG_LOSS, LARGEST_LOG_LOSS));
-                }
-                self.of_loss(loss.mean_value(&self.targets, &mut z, &self.weights))
-            }
+            Metric::Deviance | Metric::Explained => self.loss.is_quadratic(),
+            other => matches!(other, Metric::SquaredError | Metric::RootSquaredError | Metric::R2),
         }
     }
 
-    /// The chance that a positive row outranks a negative one; ties count half.
-    fn area_under_roc(&self, z: &[f64]) -> f64 {
-        let mut ranked: Vec<(f64, f64)> =
-            (0..z.len()).map(|i| (z[i], self.weights[i] * self.targets[i])).collect();
-        ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut area, mut negatives, mut positives) = (0.0, 0.0, 0.0);
-        for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
-            let weight_of = |sign: f64| tied.iter().map(|row| (sign * row.1).max(0.0)).sum::<f64>();
-            let (negative, positive) = (weight_of(-1.0), weight_of(1.0));
-            area += positive * (negatives + negative / 2.0);
-            (negatives, positives) = (negatives + negative, positives + positive);
-        }
-        area / (negatives * positives)
-    }
-
-    /// The scores from the test rows' Gram matrix, if it has the digits and the metric allows.
-    pub fn scores_from_gram(&self, sums: &GramSums, solutions: &[Solution]) -> Option<Vec<f64>> {
-        let score = self.by_squared_error()?;
-        let of = |solution: &Solution| {
-            let (loss, rounding) =
-                sums.loss_of(&solution.columns, &solution.coef, solution.intercept);
-            (rounding <= 1e-9 * loss).then(|| score(2.0 * loss))
-        };
-        solutions.iter().map(of).collect()
-    }
-
-    /// `z` has the rows' scores, class by class.
-    fn score_classes(&self, z: Vec<Vec<f64>>) -> f64 {
-        let row = |i: usize| z.iter().map(move |scores| scores[i]);
-        if self.metric == Metric::Accuracy {
-            let best = |i: usize| {
-                row(i).enumerate().reduce(|best, other| if other.1 > best.1 { other } else { best })
-            };
-            return self.mean(|i| {
-                f64::from(best(i).is_some_and(|best| best.0 == self.targets[i] as usize))
-            });
-        }
-        let loss = if matches!(self.data.outputs, Outputs::Joint(_)) {
-            let mut scores = vec![[NO_CLASS; LANES]; z.len().div_ceil(LANES)];
-            let (least, most) = match self.metric {
-                Metric::LogLoss => (f64::EPSILON, LARGEST_LOG_LOSS),
-                _ => (f64::NEG_INFINITY, f64::INFINITY),
-            };
-            let mut total = 0.0;
-            vectorised!(simd => for (i, weight) in self.weights.iter().enumerate() {
-                scores.fill([NO_CLASS; LANES]);
-                scores.as_flattened_mut().iter_mut().zip(row(i)).for_each(|(out, z)| *out = z);
-                let loss = softmax::probabilities(simd, &mut scores, self.targets[i] as usize).0;
-                total += weight * loss.clamp(least, most);
-            });
-            total
+    /// Turns `z` into each row's value: its error or its deviance, or 1 if its class is right.
+    fn values(&self, y: &[f64], z: &mut [f64]) {
+        let (link, is_squared) = (self.loss.link(), self.is_of_squares());
+        if is_squared && self.loss.is_quadratic() {
+            vectorised!(_ => z.iter_mut().zip(y).for_each(|(z, y)| *z = (*z - y) * (*z - y)));
+        } else if is_squared || self.metric == Metric::AbsoluteError {
+            let error =
+                |z: f64, y: f64| (link.inverse(z) - y).abs().powi(1 + i32::from(is_squared));
+            z.iter_mut().zip(y).for_each(|(z, &y)| *z = error(*z, y));
+        } else if self.metric == Metric::Accuracy {
+            let boundary = link.apply(0.0);
+            z.iter_mut().zip(y).for_each(|(z, &y)| *z = f64::from((*z > boundary) == (y > 0.0)));
         } else {
-            z.into_iter()
-                .enumerate()
-                .map(|(class, mut z)| {
-                    self.data.loss.mean_value(&signs(&self.targets, class), &mut z, &self.weights)
-                })
-                .sum()
-        };
-        self.of_loss(loss)
-    }
-
-    fn of_loss(&self, loss: f64) -> f64 {
-        -loss * if self.metric == Metric::Deviance { 2.0 } else { 1.0 }
-    }
-
-    pub fn scores(&self, solutions: &[Solution], monitor: &Monitor) -> Result<Vec<f64>> {
-        let (Outputs::Joint(classes) | Outputs::Separate(classes)) = self.data.outputs else {
-            return self.each_prediction(solutions, monitor, |z| self.score(z));
-        };
-        let of = |solution: &Solution| {
-            let parts = split_classes(solution, classes, self.data.design.n_columns());
-            Ok(self.score_classes(self.each_prediction(&parts, monitor, |z| z)?))
-        };
-        solutions.iter().map(of).collect()
-    }
-
-    /// `work` of each solution's predictions.
-    fn each_prediction<T: Send>(
-        &self,
-        solutions: &[Solution],
-        monitor: &Monitor,
-        work: impl Fn(Vec<f64>) -> T + Sync,
-    ) -> Result<Vec<T>> {
-        let mut used = vec![false; self.data.design.n_columns()];
-        solutions.iter().flat_map(|solution| &solution.columns).for_each(|&j| used[j] = true);
-        let columns: Vec<usize> = (0..used.len()).filter(|&j| used[j]).collect();
-        let narrowed = if 2 * columns.len() < used.len() {
-            self.data.design.take_columns(&columns)?
-        } else {
-            None
-        };
-        let design = narrowed.as_deref().unwrap_or(self.data.design);
-        let place = |j: usize| {
-            if narrowed.is_some() { columns.partition_point(|&column| column < j) } else { j }
-        };
-
-        let mut scores = Vec::new();
-        for group in solutions.chunks(LANES) {
-            let mut coefs = Batch::zeros(group.len(), design.n_columns())?;
-            for (lane, solution) in group.iter().enumerate() {
-                solution
-                    .columns
-                    .iter()
-                    .zip(&solution.coef)
-                    .for_each(|(&j, &w)| coefs.set(lane, place(j), w));
-            }
-            let mut products = filled(0.0, self.rows.len() * coefs.lanes)?;
-            predict(design, Some(&self.rows), &coefs, &mut products, monitor)?;
-            design
-                .check_predictions(&products)
-                .or_else(|error| self.data.design.check_finite().and(Err(error)))?;
-            scores.extend(parallel::map(group.iter().enumerate().collect(), |(lane, solution)| {
-                let offset = |row: usize| self.data.offsets.map_or(0.0, |offsets| offsets[row]);
-                let rows = products.chunks_exact(coefs.lanes).zip(&self.rows);
-                work(
-                    rows.map(|(product, &row)| product[lane] + solution.intercept + offset(row))
-                        .collect(),
-                )
-            }));
+            let is_clipped = self.metric == Metric::LogLoss;
+            let (least, most) = if is_clipped {
+                (-LARGEST_LOG_LOSS, LARGEST_LOG_LOSS)
+            } else {
+                (self.least, f64::INFINITY)
+            };
+            let mut terms = [[0.0; BLOCK_ROWS]; 2];
+            let [losses, curvatures] = terms.each_mut().map(|own| &mut own[..z.len()]);
+            vectorised!(_ => z.iter_mut().for_each(|z| *z = crate::kernels::within(*z, least, most)));
+            self.loss.derivatives(y, z, losses, curvatures);
+            let factor = self.factor();
+            vectorised!(_ => z.iter_mut().zip(&*losses).for_each(|(z, loss)| *z = factor * loss));
         }
-        Ok(scores)
+    }
+
+    /// What a loss is multiplied by.
+    pub fn factor(&self) -> f64 {
+        if self.metric == Metric::LogLoss { 1.0 } else { 2.0 }
+    }
+
+    /// Of the rows from `first` on, whose predictions it spoils.
+    pub fn sums(&self, first: usize, z: &mut [f64]) -> ValueSums {
+        let mut total = ValueSums::default();
+        for (first, z) in (first..).step_by(BLOCK_ROWS).zip(z.chunks_mut(BLOCK_ROWS)) {
+            let weights = &self.weights[first..][..z.len()];
+            self.values(&self.targets[first..][..z.len()], z);
+            let mean = dot(z, weights);
+            vectorised!(_ => z.iter_mut().zip(weights).for_each(|(z, weight)| *z *= weight));
+            total.add(&ValueSums([z.len() as f64, mean, dot(z, weights), dot(z, z)]));
+        }
+        total
+    }
+
+    /// The score, from the mean of the rows' values.
+    pub fn of_mean(&self, mean: f64) -> f64 {
+        match (self.null, self.metric) {
+            (Some(0.0), _) => f64::from(mean == 0.0),
+            (Some(null), _) => 1.0 - mean / null,
+            (_, Metric::RootSquaredError) => -mean.sqrt(),
+            (_, Metric::Accuracy) => mean,
+            _ => -mean,
+        }
+    }
+
+    /// Minus infinity unless the sums are of all rows.
+    pub fn scores(&self, &ValueSums([count, mean, products, squares]): &ValueSums) -> Scores {
+        if count < self.weights.len() as f64 || !mean.is_finite() {
+            return Scores { mean: f64::NEG_INFINITY, error: 0.0 };
+        }
+        let spread = squares - mean * (2.0 * products - mean * self.square_weight);
+        let error = (spread.max(0.0) * count / (count - 1.0).max(1.0)).sqrt();
+        Scores {
+            mean: self.of_mean(mean),
+            error: (self.of_mean(mean + error) - self.of_mean(mean)).abs(),
+        }
     }
 }

@@ -223,10 +223,8 @@ impl<'a> PathSolver<'a> {
         let (alphas, mut solutions, mut retired) = (self.alphas(grid)?, Vec::new(), 0);
         if let Some(null_fit) = self.null_fit.clone() {
             // Another pass may round alpha_max differently; this much moves the objective by 1e-24.
-            solutions.resize(
-                alphas.partition_point(|&alpha| alpha >= self.alpha_max * (1.0 - 1e-12)),
-                null_fit,
-            );
+            let count = alphas.partition_point(|&alpha| alpha >= self.alpha_max * (1.0 - 1e-12));
+            solutions.resize(count, null_fit);
         }
         while solutions.len() < alphas.len() {
             let ((solved, left), model) = (alphas.split_at(solutions.len()), &self.newton.model);
@@ -244,7 +242,10 @@ impl<'a> PathSolver<'a> {
             let block = AlphaBlock { alphas: &left[..len], solved: solved.len(), left: left.len() };
             let history: Vec<(f64, &Solution)> =
                 solved.iter().copied().zip(&solutions).rev().take(HISTORY).collect();
-            solutions.extend(self.solve_block(block, &history)?);
+            let found = self.solve_block(block, &history)?;
+            let Context { penalty, .. } = self.newton.model.context;
+            solutions
+                .extend(found.into_iter().zip(left).map(|(own, &alpha)| own.under(penalty, alpha)));
             // The rows take over where a Gram matrix of all the data stalls.
             let is_stuck = |last: &&Solution| {
                 last.stop == Stop::Stalled && !self.newton.sums.properties().has_rows()

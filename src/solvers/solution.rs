@@ -1,6 +1,7 @@
 //! What a solver found at one alpha.
 
 use crate::objective::Point;
+use crate::prox::Penalty;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Stop {
@@ -16,7 +17,8 @@ pub enum Stop {
 
 #[derive(Clone, Debug)]
 pub struct Solution {
-    /// The non-zero coefficients and their columns.
+    /// The non-zero coefficients and their columns. A model of several targets may instead have all its
+    /// coefficients, and no columns.
     pub coef: Vec<f64>,
     pub columns: Vec<usize>,
     pub intercept: f64,
@@ -24,6 +26,8 @@ pub struct Solution {
     pub gap: f64,
     /// F.
     pub objective: f64,
+    /// The part of F that is alpha times the penalty.
+    pub penalty: f64,
     /// F, or a floor if that is more.
     pub scale: f64,
     pub stop: Stop,
@@ -57,6 +61,7 @@ impl Solution {
             intercept,
             gap: 0.0,
             objective: scale,
+            penalty: 0.0,
             scale,
             stop: Stop::Converged,
             iterations: 1,
@@ -67,7 +72,11 @@ impl Solution {
     /// The same report, for a point whose coefficients belong to `columns`.
     pub fn moved_to(&self, point: &Point, columns: &[usize]) -> Self {
         let entries = columns.iter().zip(&point.coef).filter(|(_, w)| **w != 0.0);
-        let (columns, coef) = entries.map(|(&j, &w)| (j, w)).unzip();
+        let (columns, coef) = match point.coef.len() == columns.len() && !point.coef.contains(&0.0)
+        {
+            true => (columns.to_vec(), point.coef.clone()),
+            false => entries.map(|(&j, &w)| (j, w)).unzip(),
+        };
         Self {
             coef,
             columns,
@@ -77,8 +86,19 @@ impl Solution {
         }
     }
 
+    /// With its `penalty` filled in.
+    pub fn under(self, penalty: &dyn Penalty, alpha: f64) -> Self {
+        let size = || penalty.value(&self.to_point(penalty.terms().len()).coef);
+        Self { penalty: if alpha > 0.0 { alpha * size() } else { 0.0 }, ..self }
+    }
+
+    /// Each stored coefficient, with its number.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.coef.iter().enumerate().map(|(k, &w)| (self.columns.get(k).copied().unwrap_or(k), w))
+    }
+
     pub fn scatter(&self, zeros: &mut [f64]) {
-        self.columns.iter().zip(&self.coef).for_each(|(&j, &w)| zeros[j] = w);
+        self.entries().for_each(|(j, w)| zeros[j] = w);
     }
 
     pub fn drop_coefficients(&mut self) {
@@ -87,6 +107,8 @@ impl Solution {
 
     /// With all `len` coefficients.
     pub fn to_point(&self, len: usize) -> Point {
-        Point::scattered(&self.columns, (&self.coef, self.intercept), len)
+        let mut point = Point { coef: vec![0.0; len], intercept: self.intercept };
+        self.scatter(&mut point.coef);
+        point
     }
 }

@@ -9,7 +9,8 @@ from .._input.checks import is_dask, refuse_dask
 from .._input.frames import check_aligned
 from .._input.rows import Inputs
 from .._input.tables import collected
-from .._selection.metrics import score_sums, total_score
+from .._input.targets import has_several_columns
+from .._selection.metrics import mean_r2, score_sums, total_score
 from .._spec.options import FitOptions
 from .._spec.problem import Problem
 from .._terms.encoding import Encoding
@@ -24,6 +25,8 @@ def make_problem(options: FitOptions, inputs: Inputs, terms: TermOptions) -> Pro
     if not is_dask(inputs.X):
         design = learn_design(inputs, terms)
         return frame_problem(options, inputs, design) if design else local_problem(options, inputs)
+    if has_several_columns(inputs.y):
+        raise ValueError("y must be one column with Dask input; fit one target at a time")
     from .dask.problem import DaskProblem
 
     return DaskProblem(options, inputs, terms)
@@ -59,4 +62,6 @@ def score(
     refuse_dask(y, "y")
     refuse_dask(sample_weight, "sample_weight")
     check_aligned(X, y=y, sample_weight=sample_weight)
-    return total_score([score_sums(predict(X, offset), y, sample_weight, classifies)], classifies)
+    if (predictions := predict(X, offset)).ndim == 2:
+        return mean_r2(predictions, y, sample_weight)
+    return total_score([score_sums(predictions, y, sample_weight, classifies)], classifies)

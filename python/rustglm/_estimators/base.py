@@ -47,6 +47,11 @@ def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
     return value if changed == value else changed
 
 
+def with_several_targets(tags: Any) -> Any:
+    tags.target_tags.multi_output = True
+    return tags
+
+
 class Estimator(Saveable, BaseEstimator):
     _schema = Schema(("n_features_in_", "feature_names_in_"))
 
@@ -103,6 +108,11 @@ class LinearModel(Estimator):
     warm_start: bool
     l1_ratio: Any
     penalty: Any
+    standardize: bool
+    theta_: Any
+    gap_: float
+    converged_: bool
+    n_iter_: int
 
     #: Stands in for a missing `offset` argument, for scorers that cannot pass one.
     _bound_offset: Floats | None = None
@@ -112,6 +122,14 @@ class LinearModel(Estimator):
     __metadata_request__fit: ClassVar = {"offset": True}
     __metadata_request__predict: ClassVar = {"offset": True}
     __metadata_request__score: ClassVar = {"offset": True}
+
+    @classmethod
+    def _with_options_of(cls, source: object) -> Self:
+        """An unfitted estimator with the options that `source` has as attributes."""
+        model = cls()
+        shared = vars(model).keys() & vars(source).keys()
+        model._store_parameters({name: getattr(source, name) for name in shared})
+        return model
 
     def _warm_start(self, problem: Problem) -> Point | None:
         if not (flag(self.warm_start, "warm_start") and np.size(getattr(self, "coef_", ()))):
@@ -123,7 +141,8 @@ class LinearModel(Estimator):
             )
         if outputs != problem.outputs.size:
             raise ValueError(
-                "y has another number of classes than the fit that warm_start continues"
+                f"y has another number of {'classes' if self._classifies else 'targets'} than the "
+                "fit that warm_start continues"
             )
         return flattened(self.coef_, getattr(self, "intercept_", 0.0))
 
@@ -135,20 +154,25 @@ class LinearModel(Estimator):
             self.feature_names_in_ = names
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        self.n_features_in_ = coef.shape[-1] if encoding is None else len(encoding.keys)
-        self._encoding = encoding
-        if encoding is not None:
-            coef = coef[..., : encoding.n_columns]
         self._fitted_loss = problem.options.given_loss
         if (theta := problem.options.loss._theta) is not None:
             self.theta_ = theta
         elif hasattr(self, "theta_"):
             del self.theta_
         self._needs_offset = problem.needs_offset
+        self._set_coefficients(coef, intercept, problem.classes, encoding)
+
+    def _set_coefficients(
+        self, coef: Floats, intercept: Any, classes: NDArray[Any] | None, encoding: Encoding | None
+    ) -> None:
+        self.n_features_in_ = coef.shape[-1] if encoding is None else len(encoding.keys)
+        self._encoding = encoding
+        if encoding is not None:
+            coef = coef[..., : encoding.n_columns]
         self.coef_: Floats = coef
-        self.intercept_: Any = intercept
-        if problem.classes is not None:
-            self.classes_ = problem.classes
+        self.intercept_: Any = np.array(intercept) if coef.ndim == 2 else intercept
+        if classes is not None:
+            self.classes_ = classes
             self.coef_, self.intercept_ = np.atleast_2d(coef), np.array(intercept, ndmin=1)
 
     def _linear_prediction(self, X: Any, offset: Any) -> Floats:
@@ -227,11 +251,11 @@ class Regressor(RegressorMixin, LinearModel):
 
     @lazy_on_dask()
     def predict(self, X: Any, offset: Any = None) -> Floats:
-        """The mean of y."""
+        """The mean of y; with several targets, a column for each."""
         return _predict.means(self._linear_prediction(X, offset), self._fitted_loss)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The coefficient of determination, R2."""
+        """The coefficient of determination, R2; with several targets, its mean over them."""
         inputs = self._scored(X, y, sample_weight, offset)
         return score(self.predict, inputs, self._classifies, self._encoding)
 

@@ -1,59 +1,86 @@
 """Estimators that choose alpha by cross-validation."""
 
 import warnings
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
-from .._input.checks import Floats, one_of
+from .._backends.local import LocalProblem
+from .._inference.measure import null_loss
+from .._input.checks import Floats, flag, one_of
 from .._input.rows import Inputs
 from .._input.tables import collected
-from .._selection.choice import choose, standard_errors
-from .._selection.search import Search
-from .._spec.coefficients import unflattened
-from .._spec.grid import make_grids
+from .._selection.choice import Pick
+from .._selection.limit import read_limit
+from .._selection.results import results_table
+from .._selection.search import Rules, Search
+from .._spec.coefficients import flattened, points_at, unflattened
+from .._spec.grid import Places, make_grids, ranks
 from .._spec.options import CVOptions, GridOptions, PenaltyOptions, read_options
 from .._spec.penalty import make_penalty
-from .._spec.problem import Problem
-from .._spec.records import AutoGrid, Penalty, Point
+from .._spec.problem import CrossValidation, Problem
+from .._spec.records import AutoGrid, Grid, Penalty, Point
 from .._spec.runtime import progress
 from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
-from .base import Classifier, LinearModel, Regressor
+from .base import Classifier, LinearModel, Regressor, with_several_targets
 from .convergence import warn_unless_converged
+from .folds import out_of_fold
 from .glm import GLMClassifier, GLMRegressor
-from .path import assemble_path
+from .path import GLMPath, assemble_path, deviance_explained
 from .reports import Reporting
 from .theta import choose_theta
 
+#: The shares of the penalised fit in the relaxed lasso's blends, as in glmnet.
+_GAMMAS = (1.0, 0.75, 0.5, 0.25, 0.0)
+#: These set coefficients to 0, and tie none to another.
+_SELECTING = ("l1", "elasticnet", "group", "sparse_group", "slope")
+#: Attributes that only some options give.
+_OPTIONAL = ("gamma_", "oof_predictions_", "selection_frequency_")
 
-def _results(
-    ratios: Floats, alphas: Floats, scores: Floats, repeats: float, nonzeros: Any
-) -> dict[str, Any]:
-    table = scores.reshape(alphas.size, -1)
-    return {
-        "alpha": alphas.ravel(),
-        "l1_ratio": np.repeat(ratios, alphas.shape[1]),
-        "mean_test_score": table.mean(axis=1),
-        "std_test_score": table.std(axis=1),
-        "sem_test_score": standard_errors(table, repeats),
-        **{f"split{k}_test_score": column for k, column in enumerate(table.T)},
-        "n_nonzero": np.ravel(nonzeros),
-    }
+
+def _is_list(l1_ratio: Any) -> bool:
+    return bool(np.iterable(l1_ratio)) and not isinstance(l1_ratio, str)
 
 
 class _GLMCV(Reporting):
     _schema = Schema(
-        ("alpha_", "alpha_best_", "alpha_1se_", "alphas_", "l1_ratio_", "path_", "cv_results_")
+        (
+            "alpha_",
+            "alpha_best_",
+            "alpha_1se_",
+            "alphas_",
+            "l1_ratio_",
+            "path_",
+            "cv_results_",
+            *_OPTIONAL,
+        )
     )
     _plain: ClassVar[type[LinearModel]]
     scoring: Any
     selection: str
     alpha_min_ratio: float | None
+    max_features: int | None
+    relax: bool
+    keep_folds: bool
+    alpha_per_target: bool = False
+    alpha_: Any
+    alpha_best_: Any
+    alpha_1se_: Any
+    path_: GLMPath
 
     __metadata_request__fit: ClassVar = {"groups": True}
+
+    def _unfitted(self, penalty: Penalty) -> LinearModel:
+        model = self._plain._with_options_of(self)
+        model.l1_ratio = None if self.l1_ratio is None else penalty.mix
+        return model
 
     def _fold_model(
         self,
@@ -65,13 +92,81 @@ class _GLMCV(Reporting):
         offsets: Floats | None,
     ) -> LinearModel:
         """The plain estimator that holds one of a fold's solutions, for a scorer."""
-        model = self._plain()
-        shared = vars(model).keys() & vars(self).keys()
-        model._store_parameters({name: getattr(self, name) for name in shared} | {"alpha": alpha})
-        model.l1_ratio = None if self.l1_ratio is None else penalty.mix
+        model = self._unfitted(penalty)
+        model._store_parameters({"alpha": alpha})
         model._set_model(X, problem, *unflattened(problem, *point))
         model._bound_offset = offsets
         return model
+
+    def _chosen_model(self, search: Search, picks: list[Pick], problem: Problem, X: Any) -> Any:
+        """The plain estimator on all rows at one pick, or at one for each target."""
+        candidate, places = picks[0].candidate, [pick.place for pick in picks]
+        pieces, alphas = search.on_all_rows(candidate), search.alphas[candidate, places]
+        model = self._unfitted(search.penalties[candidate])
+        model._store_parameters({"alpha": alphas if len(picks) > 1 else float(alphas[0])})
+        coefs, intercepts = points_at(
+            pieces, np.broadcast_to(places, problem.outputs.size), problem
+        )
+        point = (coefs, intercepts) if len(coefs) > 1 else (coefs[0], float(intercepts[0]))
+        model._set_model(X, problem, *point)
+        model.gap_ = float(np.concatenate([piece.gaps for piece in pieces])[places].max())
+        model.n_iter_ = int(np.concatenate([piece.iterations for piece in pieces])[places].max())
+        model.converged_ = model.gap_ <= problem.options.tol
+        return model
+
+    def _penalties(self, problem: Problem) -> list[Penalty]:
+        ratios = list(self.l1_ratio) if _is_list(self.l1_ratio) else [self.l1_ratio]
+        if not ratios:
+            raise ValueError("l1_ratio must not be empty")
+        options = read_options(PenaltyOptions, self)
+        return [make_penalty(options._replace(l1_ratio=ratio), problem) for ratio in ratios]
+
+    def _cross_validation(self, problem: Problem, groups: Any) -> CrossValidation:
+        relax, name = flag(self.relax, "relax"), getattr(self.penalty, "name", self.penalty)
+        if relax and name not in _SELECTING:
+            raise ValueError(
+                f"relax=True refits the columns that a penalty selects, so penalty must be one of "
+                f"{str(_SELECTING)[1:-1]}; got {self.penalty!r}"
+            )
+        options = read_options(CVOptions, self)._replace(
+            gammas=_GAMMAS if relax else _GAMMAS[:1],
+            keeps_folds=flag(self.keep_folds, "keep_folds"),
+        )
+        cv = problem.cross_validation(options, groups, partial(self._fold_model, problem))
+        if one_of(self.selection, "selection", ["best", "1se"]) == "1se" and not cv.has_errors:
+            raise ValueError(
+                "selection='1se' needs at least two splits from cv, or with cv='loo' a scoring "
+                "that is a mean over the rows"
+            )
+        return cv
+
+    def _rules(self, problem: Problem, penalty: Penalty, grid: Grid, cv: CrossValidation) -> Rules:
+        per_target = flag(self.alpha_per_target, "alpha_per_target")
+        obstacles = {
+            f"penalty={self.penalty!r} spans the targets": penalty.joins_outputs,
+            "relax=True chooses one gamma with one alpha": self.relax,
+            f"scoring={self.scoring!r} gives one score for all": not cv.scores_each_target,
+        }
+        if per_target := per_target and problem.outputs.are_targets:
+            for cause in (cause for cause, holds in obstacles.items() if holds):
+                raise ValueError(f"alpha_per_target cannot be honoured, as {cause}")
+        settle = isinstance(grid, AutoGrid) and self.alpha_min_ratio is None
+        return Rules(settle, per_target, read_limit(self.max_features, problem))
+
+    def _path(
+        self, search: Search, candidate: int, places: Places, problem: Problem, X: Any
+    ) -> GLMPath:
+        plain = self._unfitted(search.penalties[candidate]).set_params(random_state=None)
+        kept = ranks(places[: search.is_within[candidate].sum()])
+        path = assemble_path(search.on_all_rows(candidate), kept, problem, X, plain)
+        if search.gammas[candidate] == 1:
+            return path
+        assert isinstance(problem, LocalProblem)
+        losses = problem.losses(
+            [flattened(*own) for own in zip(path.coefs, path.intercepts, strict=True)]
+        )
+        null = null_loss(problem, search.on_all_rows(0)[0])
+        return replace(path, deviance_explained=deviance_explained(losses, null))
 
     def fit(
         self,
@@ -88,51 +183,54 @@ class _GLMCV(Reporting):
         """
         X = collected(X)
         problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=True)
-        one_of(self.selection, "selection", ["best", "1se"])
-        several = np.iterable(self.l1_ratio) and not isinstance(self.l1_ratio, str)
-        ratios = list(self.l1_ratio) if several else [self.l1_ratio]
-        if not ratios:
-            raise ValueError("l1_ratio must not be empty")
-        options = read_options(PenaltyOptions, self)
-        penalties = [make_penalty(options._replace(l1_ratio=ratio), problem) for ratio in ratios]
+        penalties = self._penalties(problem)
         grids, places = make_grids(read_options(GridOptions, self), penalties, problem)
-        make_model = partial(self._fold_model, problem)
-        cv = problem.cross_validation(read_options(CVOptions, self), groups, make_model)
-        if self.selection == "1se" and cv.n_splits < 2:
-            raise ValueError("selection='1se' needs at least two splits from cv")
-        settle = isinstance(grids[0], AutoGrid) and self.alpha_min_ratio is None
-        search = Search(cv, problem, penalties, grids, settle=settle)
+        cv = self._cross_validation(problem, groups)
+        rules = self._rules(problem, penalties[0], grids[0], cv)
+        search = Search(cv, problem, penalties, grids, rules)
         if problem.options.loss._estimates_theta:
             choose_theta(problem, cv, penalties, grids)
         with progress(self.verbose, problem.progress_unit) as bar:
             search.run(self._warm_start(problem), bar)
 
-        if search.is_automatic:
-            places = np.arange(search.alphas.shape[1])
-        order = np.argsort(places)
-        alphas, scores = search.alphas[:, order], search.scores[:, order]
-        candidate, best, one_se = choose(alphas, scores, cv.repeats, settle=settle)
-        chosen = best if self.selection == "best" else one_se
-        coefs = search.coefs(candidate, places)
-        path = assemble_path(
-            search.on_all_rows(candidate),
-            places,
-            coefs,
-            problem,
-            X,
-            standardize=options.standardize,
+        solved = int(search.is_within.any(axis=0).sum())
+        places = np.arange(solved) if search.is_automatic else ranks(places[:solved])
+        picks = dict(
+            zip(("best", "1se"), map(list, zip(*search.choices(), strict=True)), strict=True)
         )
-        nonzeros = [search.nonzeros(k)[order] for k in range(len(penalties))]
-        l1_ratios = np.array([penalty.mix for penalty in penalties])
+        models = {rule: self._chosen_model(search, own, problem, X) for rule, own in picks.items()}
+        model, candidate = models[self.selection], picks[self.selection][0].candidate
+        path = replace(self._path(search, candidate, places, problem, X), _choices=models)
+        optional: dict[str, Any] = {
+            "gamma_": float(search.gammas[candidate]) if self.relax else None
+        }
+        if self.keep_folds:
+            chosen = [pick.place for pick in picks[self.selection]]
+            optional |= zip(
+                _OPTIONAL[1:], out_of_fold(search, cv, problem, candidate, chosen), strict=True
+            )
 
-        self._set_model(X, problem, path.coefs[chosen].copy(), path.intercepts[chosen].tolist())
-        self.gap_, self.converged_ = float(path.gaps[chosen]), bool(path.converged[chosen])
-        self.n_iter_, self.path_ = int(path.n_iter[chosen]), path
-        self.alpha_best_, self.alpha_1se_ = path.alphas[[best, one_se]].tolist()
-        self.alpha_, self.l1_ratio_ = float(path.alphas[chosen]), float(l1_ratios[candidate])
-        self.alphas_ = alphas if several else alphas[0]
-        self.cv_results_ = _results(l1_ratios, alphas, scores, cv.repeats, nonzeros)
-        warn_unless_converged((p for piece in search.pieces for own in piece for p in own), problem)
+        coef = model.coef_ if problem.outputs.size > 1 else model.coef_.ravel()
+        self._set_model(X, problem, coef.copy(), model.intercept_)
+        for own in models.values():
+            own.set_params(random_state=None)._encoding = None
+        for name in _OPTIONAL:
+            self.__dict__.pop(name, None)
+        self.__dict__.update({name: value for name, value in optional.items() if value is not None})
+        self.gap_, self.converged_, self.n_iter_ = model.gap_, model.converged_, model.n_iter_
+        self.alpha_best_, self.alpha_1se_ = (copy(own.alpha) for own in models.values())
+        self.alpha_, self.l1_ratio_ = copy(model.alpha), float(search.penalties[candidate].mix)
+        alphas = search.alphas[:: len(cv.gammas), np.argsort(places)]
+        self.alphas_, self.path_ = alphas if _is_list(self.l1_ratio) else alphas[0], path
+        self.cv_results_ = results_table(search, np.argsort(places), per_target=rules.per_target)
+        warn_unless_converged(search.penalised_paths(), problem)
+        if search.gammas[candidate] < 1 and not self.converged_:
+            warnings.warn(
+                "The relaxed lasso's refit without a penalty did not converge at the chosen alpha, "
+                "as when its columns separate some rows. Use relax=False.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         if search.is_short():
             warnings.warn(
                 f"The score still improves at the smallest alpha, {alphas.min():.3g}, after "
@@ -141,6 +239,18 @@ class _GLMCV(Reporting):
                 stacklevel=2,
             )
         return self
+
+    def at(self, alpha: float | str) -> Any:
+        """The plain, fitted estimator at "best", "1se" or an alpha of `path_`. It needs no data."""
+        check_is_fitted(self)
+        if self.path_._plain is not None:
+            return self.path_.at(alpha)
+        # An older release saved this path without its options.
+        plain = self._unfitted(Penalty(None, mix=self.l1_ratio_))
+        rules = {"best": self.alpha_best_, "1se": self.alpha_1se_}
+        return replace(self.path_, _plain=plain).at(
+            rules.get(alpha, alpha) if isinstance(alpha, str) else alpha
+        )
 
 
 class GLMClassifierCV(_GLMCV, Classifier):
@@ -157,15 +267,25 @@ class GLMClassifierCV(_GLMCV, Classifier):
         warns if the score does not level off.
     l1_ratio : float or list, optional
         For "elasticnet" and "sparse_group". Each value gets its own automatic grid.
-    cv : int, splitter or iterable of (train, test)
-        A count gives shuffled folds, stratified for a classifier.
+    cv : int, "loo", splitter or iterable of (train, test)
+        A count gives shuffled folds, stratified for a classifier. "loo" leaves out each row in
+        turn, at about the cost of one path: exactly for a least-squares ridge, and approximately
+        for other smooth losses under "l1", "l2" and "elasticnet".
     random_state : int or RandomState, optional
         Shuffles the folds of a count. None is the seed 0, so every run has the same folds.
     scoring : str or callable, optional
         Any scikit-learn scorer; by default minus the mean held-out deviance, twice the loss.
+        "deviance_explained" is the share of that which the model explains.
     selection : {"best", "1se"}
         The best mean score, or the largest alpha within one standard error of it. Ties go to the
         larger alpha.
+    relax : bool
+        Blends each fit with an unpenalised one on the columns that it selects, and chooses the
+        penalised fit's share `gamma_` from 0, 0.25, 0.5, 0.75 and 1 together with alpha.
+    max_features : int, optional
+        The grid ends before the fit on all rows has more non-zero coefficients than this.
+    keep_folds : bool
+        Adds `oof_predictions_` and `selection_frequency_`.
 
     Attributes
     ----------
@@ -175,7 +295,13 @@ class GLMClassifierCV(_GLMCV, Classifier):
         What each `selection` chooses.
     alphas_ : ndarray of shape (n_alphas,), or (n_l1_ratios, n_alphas) for a list of ratios
     path_ : GLMPath
-        The path on all rows, at `l1_ratio_`.
+        The path on all rows, at `l1_ratio_` and `gamma_`.
+    oof_predictions_ : ndarray
+        Each row's held-out prediction at the choice, averaged over the splits that test it; NaN if
+        none does. It is that of `predict_proba`, or without one `decision_function`; for a
+        regressor, that of `predict`.
+    selection_frequency_ : ndarray of shape (n_features,)
+        The share of the splits whose fit at the choice uses each column. "loo" has none.
     cv_results_ : dict of arrays
         A row for each ratio and alpha: ``alpha``, ``l1_ratio``, ``mean_test_score``,
         ``std_test_score``, ``sem_test_score``, ``split<k>_test_score`` and ``n_nonzero``.
@@ -194,6 +320,9 @@ class GLMClassifierCV(_GLMCV, Classifier):
         cv: Any = 5,
         scoring: Any = None,
         selection: str = "best",
+        relax: bool = False,
+        max_features: int | None = None,
+        keep_folds: bool = False,
         formula: str | None = None,
         missing: str = "error",
         unseen: str = "error",
@@ -219,6 +348,12 @@ class GLMRegressorCV(_GLMCV, Regressor):
 
     The search's options and results are those of `GLMClassifierCV`. A negative binomial without a
     theta gets one from a first search. The second holds it, as `theta_`, for every fold and alpha.
+
+    Parameters
+    ----------
+    alpha_per_target : bool
+        With several targets, chooses an alpha for each, and `alpha_` is an array. Otherwise they
+        share the one with the best mean of their scores.
     """
 
     _plain = GLMRegressor
@@ -234,6 +369,10 @@ class GLMRegressorCV(_GLMCV, Regressor):
         cv: Any = 5,
         scoring: Any = None,
         selection: str = "best",
+        relax: bool = False,
+        max_features: int | None = None,
+        keep_folds: bool = False,
+        alpha_per_target: bool = False,
         formula: str | None = None,
         missing: str = "error",
         unseen: str = "error",
@@ -251,3 +390,6 @@ class GLMRegressorCV(_GLMCV, Regressor):
         verbose: int = False,
     ) -> None:
         self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())

@@ -4,45 +4,35 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .. import _core
 from .._backends.local import LocalProblem
 from .._inference.measure import UNCONVERGED, measure
 from .._inference.options import PENALISED, read_request
-from .._input.checks import Floats, number
+from .._inference.record import Statistics
+from .._input.checks import non_negative, number, vector
 from .._input.rows import Inputs
 from .._input.tables import collected
 from .._spec.coefficients import unflattened
 from .._spec.options import PenaltyOptions, is_zero, read_options
 from .._spec.penalty import make_penalty
-from .._spec.problem import Problem, solve_path
+from .._spec.problem import Problem
 from .._spec.records import Penalty, Point
 from .._storage import Schema
 from ..losses import Loss
 from ..penalties import BlockPenalty
 from .absorbing import fit_absorbed
-from .base import Classifier, Regressor
+from .base import Classifier, Regressor, with_several_targets
 from .convergence import warn_unless_converged
-from .firth import fit_firth, warn_unless_stationary
+from .firth import FirthFit, warn_unless_stationary
 from .reports import Reporting
-from .theta import fit_theta, warn_unless_settled
-
-
-def fit_one(
-    problem: Problem, penalty: Penalty, alpha: float, start: Point | None
-) -> tuple[_core.Path, Floats, Any]:
-    """The core's report, the coefficients and the intercept."""
-    path, coefs = solve_path(
-        problem, penalty, np.array([alpha]), [0], start, problem.options.verbose
-    )
-    return path, *unflattened(problem, coefs[0], path.intercepts[0])
-
+from .single import Fit, fit_model
+from .theta import warn_unless_settled
 
 _OF_AN_OLD_FIT = "the model was fitted by a release that kept no statistics; fit it again"
 
 
 class _GLM(Reporting):
     _schema = Schema(added={"_statistics": _OF_AN_OLD_FIT})
-    alpha: float | None
+    alpha: Any
 
     def _alpha(self, problem: Problem) -> float:
         if self.alpha is not None:
@@ -63,6 +53,28 @@ class _GLM(Reporting):
             )
         return 0.0
 
+    def _own_alphas(self, problem: Problem, penalty: Penalty) -> list[float]:
+        """Each target's alpha if they must be fitted one at a time, and else none."""
+        size = problem.outputs.size
+        if np.ndim(self.alpha) == 0 or self.penalty in ("none", "firth"):
+            is_apart = self.penalty == "firth" or problem.options.loss._estimates_theta
+            return [self._alpha(problem)] * size if is_apart and not penalty.joins_outputs else []
+        if penalty.joins_outputs:
+            raise ValueError(
+                f"alpha must be one number, as penalty={self.penalty!r} spans the targets"
+            )
+        return list(non_negative(vector(self.alpha, "alpha", size), "alpha"))
+
+    def _fit_each(self, problem: LocalProblem, penalty: Penalty, alphas: list[float]) -> list[Fit]:
+        start, is_firth = self._warm_start(problem), self.penalty == "firth"
+        starts = (
+            [None] * len(alphas) if start is None else map(Point, *unflattened(problem, *start))
+        )
+        return [
+            fit_model(problem.of_target(target), penalty, alpha, own, is_firth=is_firth)
+            for target, (alpha, own) in enumerate(zip(alphas, starts, strict=True))
+        ]
+
     def fit(
         self,
         X: Any,
@@ -76,7 +88,7 @@ class _GLM(Reporting):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
-        y : array of shape (n_samples,)
+        y : array of shape (n_samples,), or (n_samples, n_targets) for a regressor
             Left out if the formula has a left side.
         sample_weight : array of shape (n_samples,), optional
             A weight of 3 counts as three copies of the row.
@@ -90,39 +102,46 @@ class _GLM(Reporting):
         penalised = self._classifies if self.alpha is None else not is_zero(self.alpha)
         problem = self._problem(Inputs(X, y, sample_weight, offset), penalised=penalised)
         penalty = make_penalty(read_options(PenaltyOptions, self), problem)
-        alpha, start = self._alpha(problem), self._warm_start(problem)
+        alphas = self._own_alphas(problem, penalty) if problem.outputs.are_targets else []
+        alpha, start = max(alphas) if alphas else self._alpha(problem), self._warm_start(problem)
         request = read_request(self, problem, (penalty, alpha), X, clusters)
-        is_absorbing = problem.encoding is not None and bool(problem.encoding.effects)
-        if self.penalty == "firth":
-            if is_absorbing:
+        statistics: Statistics | str
+        if problem.encoding is not None and problem.encoding.effects:
+            if self.penalty == "firth":
                 raise ValueError("fixed effects after | cannot be fitted with penalty='firth'")
-            firth = fit_firth(problem, start)
-            self._set_model(X, problem, *firth.point)
-            self._statistics = PENALISED
-            self.n_iter_, self.gap_ = firth.n_iter, firth.gap
-            self.converged_ = self.gap_ <= problem.options.tol
-            warn_unless_stationary(firth, problem)
-            return self
-        thetas = []
-        if is_absorbing:
-            fit = fit_absorbed(cast(LocalProblem, problem), penalty, alpha, request)
-            path, (coef, intercept), statistics = fit
+            if problem.outputs.are_targets:
+                raise ValueError("fixed effects after | take one target; fit one at a time")
+            path, point, statistics = fit_absorbed(
+                cast(LocalProblem, problem), penalty, alpha, request
+            )
+            fits = [Fit(*point, path.gaps[0], path.iterations[0], path)]
+        elif alphas:
+            fits = self._fit_each(cast(LocalProblem, problem), penalty, alphas)
+            point = Point(
+                np.array([fit.coef for fit in fits]), cast(Any, [fit.intercept for fit in fits])
+            )
+            statistics = cast(str, request)
         else:
-            if problem.options.loss._estimates_theta:
-                thetas.append(fit_theta(problem, penalty, np.array([alpha]), start))
-                start = thetas[0].point
-            path, coef, intercept = fit_one(problem, penalty, alpha, start)
-            statistics = measure(problem, request, penalty, path, Point(coef, intercept))
-        is_settled = all(theta.is_settled for theta in thetas)
-        self._set_model(X, problem, coef, intercept)
-        self._statistics = statistics if is_settled else UNCONVERGED
-        self.n_iter_, self.gap_ = path.iterations[0], path.gaps[0]
-        for theta in thetas:
-            self.n_iter_ += theta.n_iter
-            self.gap_ = self.gap_ if theta.is_settled else np.inf
+            fits = [
+                fit := fit_model(problem, penalty, alpha, start, is_firth=self.penalty == "firth")
+            ]
+            point = Point(fit.coef, fit.intercept)
+            statistics = (
+                measure(problem, request, penalty, fit.path, point) if fit.path else PENALISED
+            )
+        thetas = [fit.theta for fit in fits if fit.theta]
+        self._set_model(X, problem, *point)
+        if alphas and thetas:
+            self.theta_ = np.array([own.theta for own in thetas])
+        self._statistics = statistics if all(own.is_settled for own in thetas) else UNCONVERGED
+        self.n_iter_, self.gap_ = max(fit.n_iter for fit in fits), max(fit.gap for fit in fits)
         self.converged_ = self.gap_ <= problem.options.tol
-        warn_unless_converged([path], problem)
+        warn_unless_converged([fit.path for fit in fits if fit.path], problem)
         warn_unless_settled(thetas, problem)
+        if fits[0].firth:
+            warn_unless_stationary(
+                cast(FirthFit, max(fits, key=lambda fit: fit.gap).firth), problem
+            )
         return self
 
 
@@ -158,8 +177,8 @@ class GLMClassifier(_GLM, Classifier):
         Like the next two options, it may be a dict or a Series by term or coefficient name.
     feature_groups : array of shape (n_features,), optional
         Each column's group, for "group", "sparse_group" and "binarsity". A multinomial's groups
-        span all classes, and by default each has one column. With factors or a formula, the
-        groups default to the terms.
+        span all classes, and a regressor's all targets; by default each then has one column. With
+        factors or a formula, the groups default to the terms.
     bounds : (lower, upper), optional
         Each is None, a number or an array of shape (n_features,), on the scale of `coef_`.
     fit_intercept : bool
@@ -251,11 +270,12 @@ class GLMRegressor(_GLM, Regressor):
         "tweedie", "huber", "absolute", "quantile" or "epsilon_insensitive".
     alpha : float, optional
         The penalty's strength. It is 0 by default under "l2"; the other penalties need a value.
+        Several targets may each have their own, unless the penalty spans them.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-    intercept_ : float
+    coef_ : ndarray of shape (n_features,), or (n_targets, n_features)
+    intercept_ : float, or ndarray of shape (n_targets,)
     theta_ : float
         Only for the negative binomial. It is infinite where there is no overdispersion.
     coef_names_, coef_terms_, selected_terms_, gap_, converged_, n_iter_, covariance_ and the rest
@@ -288,3 +308,6 @@ class GLMRegressor(_GLM, Regressor):
         verbose: int = False,
     ) -> None:
         self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())

@@ -1,6 +1,7 @@
 """Regularisation paths."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
@@ -12,12 +13,14 @@ from sklearn.base import BaseEstimator
 from .. import _core
 from .._backends import predict as _predict
 from .._backends.dispatch import lazy_on_dask, make_problem
-from .._input.checks import Floats
+from .._inference.measure import null_loss
+from .._input.checks import Floats, number
 from .._input.frames import column_keys, column_names, naming_columns, validate_columns
 from .._input.rows import Inputs, check_offset
 from .._input.tables import collected
-from .._spec.coefficients import unflattened
-from .._spec.grid import Places, make_grids
+from .._selection.limit import grid_values, limited_path, nonzeros_of, read_limit, within
+from .._spec.coefficients import point_at, unflattened
+from .._spec.grid import Places, make_grids, ranks
 from .._spec.options import GridOptions, PenaltyOptions, fit_options, read_options, term_options
 from .._spec.penalty import make_penalty
 from .._spec.problem import Problem, solve_path
@@ -27,9 +30,16 @@ from .._terms.predicting import read_design
 from ..losses import Loss
 from ..losses._base import _has_probabilities
 from ..penalties import BlockPenalty
+from .base import LinearModel
 from .convergence import warn_unless_converged
+from .glm import GLMClassifier, GLMRegressor
 from .terms import coef_names, coef_terms, design_matrix
-from .theta import theta_path, warn_unless_settled
+from .theta import ThetaFit, theta_path, warn_unless_settled
+
+#: An alpha that was printed with seven digits still finds its place.
+_SAME_ALPHA = 1e-6
+#: A null loss below this is the solver's floor, where y is constant.
+_LEAST_LOSS = 1e-300
 
 
 def _check_names(X: Any, fitted: NDArray[np.object_] | None) -> None:
@@ -48,7 +58,9 @@ class GLMPath(Saveable):
     ----------
     alphas, intercepts, gaps, converged, n_iter : ndarray of shape (n_alphas,)
     coefs : ndarray of shape (n_alphas, n_features)
-        With more than two classes, `coefs` and `intercepts` have an axis for them, second.
+        Several targets, or more than two classes, give `coefs` and `intercepts` a second axis.
+    deviance_explained : ndarray of shape (n_alphas,)
+        1 less the deviance over that of the intercept and offset alone, on the rows of the fit.
     classes : ndarray, or None for a regression
     feature_names : ndarray of shape (n_features,), or None if X had none
     coef_names, coef_terms : ndarray of str
@@ -74,6 +86,12 @@ class GLMPath(Saveable):
     #: What was learnt of a frame with factors or a formula.
     _encoding: Encoding | None = field(default=None, repr=False)
     scales: Floats | None = field(default=None, repr=False)
+    #: None in a path that was saved before it had them.
+    deviance_explained: Floats | None = field(default=None, repr=False)
+    #: An unfitted estimator with the options of the fit.
+    _plain: LinearModel | None = field(default=None, repr=False)
+    #: What a search chose, by the name of its rule. They leave their encoding to the path.
+    _choices: dict[str, LinearModel] | None = field(default=None, repr=False)
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -82,6 +100,45 @@ class GLMPath(Saveable):
     @property
     def coef_terms(self) -> NDArray[np.object_]:
         return coef_terms(self._encoding, self.feature_names, self.coefs.shape[-1])
+
+    def _place(self, alpha: Any) -> int:
+        if isinstance(alpha, str):
+            rules = "'best', '1se' or " if self._choices else ""
+            raise ValueError(
+                f"alpha must be {rules}one of the path's alphas; got {alpha!r}"
+                + ("" if self._choices else ". Only a CV estimator chooses among them")
+            )
+        place = int(np.abs(self.alphas - number(alpha, "alpha")).argmin())
+        if not np.isclose(alpha, self.alphas[place], rtol=_SAME_ALPHA, atol=0):
+            raise ValueError(
+                f"alpha={alpha:.8g} is not one of the path's alphas; the nearest is "
+                f"{self.alphas[place]:.8g}. For another, fit a plain estimator"
+            )
+        return place
+
+    def at(self, alpha: float | str) -> Any:
+        """The plain, fitted estimator at one of `alphas`. It needs no data.
+
+        The path of a CV estimator also takes "best" and "1se".
+        """
+        if isinstance(alpha, str) and self._choices and alpha in self._choices:
+            model = deepcopy(self._choices[alpha])
+            model._encoding = self._encoding
+            return model
+        place = self._place(alpha)
+        if self._plain is None:
+            raise ValueError("this path was saved without its options; compute it again to use at")
+        model = deepcopy(self._plain).set_params(alpha=float(self.alphas[place]))
+        coef, intercept = self.coefs[place].copy(), self.intercepts[place].tolist()
+        model._set_coefficients(coef, intercept, self.classes, self._encoding)
+        model._fitted_loss, model._needs_offset = self.loss, self.needs_offset
+        if self.feature_names is not None:
+            model.feature_names_in_ = self.feature_names
+        if self.thetas is not None:
+            model.theta_ = float(self.thetas[place])
+        model.gap_, model.n_iter_ = float(self.gaps[place]), int(self.n_iter[place])
+        model.converged_ = bool(self.converged[place])
+        return model
 
     def design_matrix(self, X: Any) -> Any:
         """As that of the estimators."""
@@ -103,13 +160,13 @@ class GLMPath(Saveable):
 
     @lazy_on_dask(axis=1)
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of classes."""
+        """Linear predictions of shape (n_alphas, n_samples), or with a last axis of outputs."""
         z = self._linear_prediction(X, offset)
         return z if self.classes is None else _predict.margins(z, self.loss)
 
     @lazy_on_dask(axis=1)
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        """The classes or the means, of shape (n_alphas, n_samples)."""
+        """The classes or means, of shape (n_alphas, n_samples), or with a last axis of targets."""
         z = self.decision_function(X, offset)
         if self.classes is None:
             return _predict.means(z, self.loss)
@@ -132,22 +189,50 @@ def _column_scales(problem: Problem) -> Floats:
     return np.asarray(np.hypot(scales.deviations, centres)[:width])
 
 
+def _gathered(
+    pieces: Sequence[_core.Path], places: Places, problem: Problem
+) -> tuple[Floats, Floats]:
+    """The pieces' coefficients and intercepts, with the k-th solution's at `places[k]`."""
+    size, d = problem.outputs.size, problem.shape[1]
+    outputs = (size,) if size > 1 else ()
+    coefs, intercepts = np.zeros((len(places), *outputs, d)), np.zeros((len(places), *outputs))
+    solutions = ((path, k) for path in pieces for k in range(len(path.alphas)))
+    for place, (path, k) in zip(places, solutions, strict=False):
+        if outputs:
+            coefs[place], intercepts[place] = unflattened(problem, *point_at(path, k, problem))
+        else:
+            path.scatter(k, coefs[place])
+    if not outputs:
+        intercepts[places] = np.concatenate([path.intercepts for path in pieces])[: len(places)]
+    return coefs, intercepts
+
+
+def deviance_explained(losses: Any, null: Any) -> Floats:
+    """0 where there is nothing to explain."""
+    return np.where(null > _LEAST_LOSS, 1 - np.divide(losses, np.maximum(null, _LEAST_LOSS)), 0.0)
+
+
 def assemble_path(
     pieces: Sequence[_core.Path],
     places: Places,
-    coefs: Floats,
     problem: Problem,
     X: Any,
-    *,
-    standardize: bool,
+    plain: LinearModel,
+    coefs: Floats | None = None,
 ) -> GLMPath:
-    """Joins solved pieces end to end, with their k-th solution at `places[k]` as in `coefs`."""
+    """Joins solved pieces end to end, with their k-th solution at `places[k]`, and no others.
+
+    `coefs` are in that order, if the pieces have handed theirs over.
+    """
     order = np.argsort(places)
-    alphas, intercepts, gaps, n_iter = (
+    alphas, intercepts, gaps, n_iter, losses = (
         np.concatenate([getattr(piece, name) for piece in pieces])[order]
-        for name in ("alphas", "intercepts", "gaps", "iterations")
+        for name in ("alphas", "intercepts", "gaps", "iterations", "losses")
     )
-    coefs, intercepts = unflattened(problem, coefs, intercepts)
+    if coefs is None:
+        coefs, intercepts = _gathered(pieces, places, problem)
+    else:
+        coefs, intercepts = unflattened(problem, coefs, intercepts)
     theta = problem.options.loss._theta
     return GLMPath(
         loss=problem.options.given_loss,
@@ -163,7 +248,9 @@ def assemble_path(
         n_jobs=problem.options.n_jobs,
         thetas=None if theta is None else np.full(len(alphas), theta),
         _encoding=problem.encoding,
-        scales=_column_scales(problem) if standardize else None,
+        scales=_column_scales(problem) if plain.standardize else None,
+        deviance_explained=deviance_explained(losses, null_loss(problem, pieces[0])),
+        _plain=plain,
     )
 
 
@@ -175,6 +262,7 @@ def glm_path(
     penalty: str | BlockPenalty = "l1",
     alphas: Any = 100,
     alpha_min_ratio: float | None = None,
+    max_features: int | None = None,
     sample_weight: Any = None,
     offset: Any = None,
     l1_ratio: float | None = None,
@@ -210,6 +298,8 @@ def glm_path(
         The last alpha of an automatic grid over its first. By default 1e-4 if X has more rows
         than columns, else 1e-2; for a ridge, a thousandth of that. The default falls by a
         further decade for each whole factor of ten between the columns' scales.
+    max_features : int, optional
+        The path ends before the first alpha at which more coefficients than this are not 0.
     """
     given = SimpleNamespace(**locals())
     X, options, terms = collected(X), fit_options(given, None), term_options(given, penalised=True)
@@ -218,15 +308,32 @@ def glm_path(
     (grid,), places = make_grids(
         GridOptions(alphas, alpha_min_ratio), [checked], problem, exact_count=True
     )
-    if problem.options.loss._estimates_theta:
-        pieces, coefs, fits = theta_path(problem, checked, grid, places.tolist())
-        warn_unless_converged(pieces, problem)
-        warn_unless_settled(fits, problem)
-        path = assemble_path(pieces, places, coefs, problem, X, standardize=standardize)
-        fits = [fits[k] for k in np.argsort(places)]
-        gaps = np.where([fit.is_settled for fit in fits], path.gaps, np.inf)
-        thetas = np.array([fit.theta for fit in fits])
-        return replace(path, thetas=thetas, gaps=gaps, converged=gaps <= tol)
-    solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
-    warn_unless_converged([solved], problem)
-    return assemble_path([solved], places, coefs, problem, X, standardize=standardize)
+    most = read_limit(max_features, problem)
+    plain = (GLMRegressor if problem.classes is None else GLMClassifier)._with_options_of(given)
+    plain.set_params(random_state=None)
+    fits: list[ThetaFit] = []
+    if most is None and not problem.options.loss._estimates_theta:
+        solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)
+        pieces = [solved]
+    else:
+        if problem.options.loss._estimates_theta:
+            pieces, coefs, fits = theta_path(problem, checked, grid, most)
+        else:
+            pieces, coefs = limited_path(
+                problem, checked, grid_values(problem, checked, grid), most
+            )
+        places = ranks(places[: within(nonzeros_of(coefs, problem), most).sum()])
+        coefs = coefs[np.argsort(places)]
+    warn_unless_converged(pieces, problem)
+    warn_unless_settled(fits, problem)
+    path = assemble_path(pieces, places, problem, X, plain, coefs)
+    if not fits:
+        return path
+    fits = [fits[k] for k in np.argsort(places)]
+    gaps = np.where([fit.is_settled for fit in fits], path.gaps, np.inf)
+    thetas = np.array([fit.theta for fit in fits])
+    nulls = np.array([null_loss(problem, pieces[k]) for k in np.argsort(places)])
+    explained = deviance_explained([pieces[k].losses[0] for k in np.argsort(places)], nulls)
+    return replace(
+        path, thetas=thetas, gaps=gaps, converged=gaps <= tol, deviance_explained=explained
+    )

@@ -17,7 +17,7 @@ from .._backends.local import LocalProblem
 from .._backends.predict import linear_predictions
 from .._input.checks import Floats
 from .._selection.choice import choose
-from .._selection.search import Search
+from .._selection.search import Rules, Search
 from .._spec.coefficients import point_at
 from .._spec.problem import CrossValidation, Problem, solve_path
 from .._spec.records import AutoGrid, Destination, Grid, Penalty, Point
@@ -107,6 +107,12 @@ class ThetaFit(NamedTuple):
 def fit_theta(problem: Problem, penalty: Penalty, grid: Grid, start: Point | None) -> ThetaFit:
     """At the grid's first alpha. It starts from the problem's theta, or else from Poisson's fit."""
     assert isinstance(problem, LocalProblem)
+    if problem.outputs.are_targets:
+        raise ValueError(
+            "each of several targets needs a theta of its own, which only GLMRegressor can "
+            "estimate, and not under a group penalty; pass NegativeBinomial(theta), or fit one "
+            "target at a time"
+        )
     options, n_iter, is_settled = problem.options, 0, False
     theta = options.loss._theta or math.inf
     first = AutoGrid(1, 1.0) if isinstance(grid, AutoGrid) else grid[:1]
@@ -124,21 +130,23 @@ def fit_theta(problem: Problem, penalty: Penalty, grid: Grid, start: Point | Non
 
 
 def theta_path(
-    problem: Problem, penalty: Penalty, grid: Grid, places: list[int]
+    problem: Problem, penalty: Penalty, grid: Grid, most: int | None
 ) -> tuple[list[_core.Path], Floats, list[ThetaFit]]:
-    """As `solve_path`, with a report and a theta of its own for each alpha."""
+    """As `limited_path`, with a report and a theta of its own for each alpha."""
     if isinstance(grid, AutoGrid):
         grid = np.array(_core.grid_below(grid, fit_theta(problem, penalty, grid, None).alpha))
     coefs = np.zeros((grid.size, problem.n_coefficients))
     paths: list[_core.Path] = []
     fits: list[ThetaFit] = []
     with progress(problem.options.verbose, problem.progress_unit) as bar:
-        for k, place in enumerate(places):
+        for k in range(grid.size):
             alpha = grid[k : k + 1]
             fits.append(fit_theta(problem, penalty, alpha, fits[-1].point if fits else None))
-            out = Destination(coefs[place : place + 1], [0])
+            out = Destination(coefs[k : k + 1], [0])
             paths.append(problem.solve(penalty, alpha, fits[-1].point, out, bar))
-    return paths, coefs, fits
+            if most is not None and np.count_nonzero(coefs[k]) > most:
+                break
+    return paths, coefs[: len(paths)], fits
 
 
 def choose_theta(
@@ -149,10 +157,10 @@ def choose_theta(
     It suits the means of the best model of a first search, at the theta of the largest alpha.
     """
     fit_theta(problem, penalties[0], grids[0], None)
-    search = Search(cv, problem, penalties, grids, settle=False)
+    search = Search(cv, problem, penalties, grids, Rules())
     with progress(problem.options.verbose, problem.progress_unit) as bar:
         search.run(None, bar)
-    candidate, best, _ = choose(search.alphas, search.scores)
+    candidate, best = choose(search.alphas, search.scores).best
     fits = [(path, k) for path in search.on_all_rows(candidate) for k in range(len(path.alphas))]
     update_theta(problem, point_at(*fits[best], problem))
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from .checks import Floats
 from .frames import check_aligned
 from .matrices import Matrix, as_matrix
-from .targets import as_column, sample_weights
+from .targets import as_column, as_columns, has_several_columns, sample_weights
 
 
 class Inputs(NamedTuple):
@@ -21,21 +21,27 @@ class Inputs(NamedTuple):
 
 class Rows(NamedTuple):
     matrix: Matrix
-    #: A vector of labels or numbers.
+    #: A vector of labels or numbers, or a column for each of several targets.
     y: NDArray[Any]
     #: None if all are 1.
     weights: Floats | None
 
 
 def read_rows(
-    X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, partial: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    offset: Any = None,
+    *,
+    partial: bool = False,
+    multi_target: bool = False,
 ) -> Rows:
     """`partial` marks one batch or partition among others, whose weights may all be 0."""
     matrix = as_matrix(X)
     # A plain array has no index, and a call of one row has no time to spare.
     if matrix.values is not X:
         check_aligned(X, y=y, sample_weight=sample_weight, offset=offset)
-    y = as_column(y, matrix.shape[0])
+    y = (as_columns if multi_target and has_several_columns(y) else as_column)(y, matrix.shape[0])
     if sample_weight is not None:
         sample_weight = sample_weights(sample_weight, len(y), partial=partial)
     return Rows(matrix, y, sample_weight)

@@ -1,14 +1,25 @@
 """Targets, class labels and the weights of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from .checks import Floats, is_masked, non_negative, number, refuse_dask, refuse_where, vector
+from .checks import (
+    Floats,
+    floats,
+    is_masked,
+    naming,
+    non_negative,
+    number,
+    refuse_dask,
+    refuse_where,
+    vector,
+)
 
 #: More than this is a column of identifiers or amounts, given by mistake.
 MOST_CLASSES = 2**16
@@ -46,11 +57,41 @@ def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
     column = as_labels(y)
     if column.ndim != 1 or column.dtype.kind == "c":
         column = column_or_1d(column, warn=warn)
-    if len(column) != length:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {length} and {len(column)}"
-        )
+    _check_length(column, length)
     return column
+
+
+def has_several_columns(y: Any) -> bool:
+    shape = getattr(y, "shape", None)
+    if shape is None and isinstance(y, list | tuple):
+        shape = (len(y), *np.shape(y[0])) if y else ()
+    return shape is not None and len(shape) == 2 and shape[1] > 1
+
+
+def as_columns(y: Any, length: int) -> Floats:
+    """Several targets, each contiguous."""
+    refuse_dask(y, "y")
+    if sparse.issparse(y):
+        raise TypeError("y must be dense; pass y.toarray()")
+    columns = floats(y.T if type(y) is np.ndarray else y, "y")
+    columns = columns.T if type(y) is np.ndarray else np.asfortranarray(columns)
+    _check_length(columns, length)
+    return columns
+
+
+def check_columns(y: Floats, check: Callable[[Floats], Floats] | None = None) -> Floats:
+    """Each target must be finite, and pass the `check` of its loss."""
+    for target, column in enumerate(y.T):
+        with naming(f"target {target}"):
+            vector(column, "y", len(column))
+            if check is not None:
+                check(column)
+    return y
+
+
+def _check_length(y: NDArray[Any], length: int) -> None:
+    if len(y) != length:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {length} and {len(y)}")
 
 
 def _is_missing(label: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input.checks import Floats
+from .._spec.scores import Scores
 
 #: Equal scores may differ by this much, relatively, when their means are summed.
 _TIE = 1e-12
@@ -12,43 +13,45 @@ _TIE = 1e-12
 _LEVEL = 5e-3
 
 
-class Choice(NamedTuple):
-    """A candidate, and two places in its grid."""
+class Pick(NamedTuple):
+    """A candidate, and a place in its grid."""
 
     candidate: int
-    best: int
-    one_se: int
+    place: int
 
 
-def standard_errors(scores: Floats, repeats: float = 1) -> Floats:
-    """Of the mean over the last axis, whose splits test each row `repeats` times; 0 for one split.
-
-    Testing a row again adds no data, so only one round of the splits counts as independent.
-    """
-    return np.asarray(scores.std(axis=-1) / np.sqrt(max(scores.shape[-1] / repeats - 1, 1)))
+class Choice(NamedTuple):
+    best: Pick
+    one_se: Pick
 
 
-def choose(alphas: Floats, scores: Floats, repeats: float = 1, *, settle: bool = False) -> Choice:
-    """`alphas` is candidates x grid, and `scores` has a last axis of splits.
+def _largest_alpha(alphas: Floats, allowed: Any) -> Pick:
+    """Of several candidates with that alpha, the first."""
+    return Pick(*map(int, np.unravel_index(np.where(allowed, alphas, -1).argmax(), alphas.shape)))
+
+
+def choose(alphas: Floats, scores: Scores, *, settle: bool = False, siblings: int = 1) -> Choice:
+    """`alphas` is candidates x grid. The best one's `siblings` compete for the second pick.
 
     With `settle`, a win of a falling grid's last alpha goes to where the score has levelled off.
     """
-    means = scores.mean(axis=-1)
+    means = scores.means
     tied = means.max() - _TIE * abs(means.max())
-    candidate, best = np.unravel_index(np.where(means >= tied, alphas, -1).argmax(), means.shape)
-    own = means[candidate]
-    near = own >= tied - standard_errors(scores[candidate, best], repeats)
-    one_se = int(np.where(near, alphas[candidate], -1).argmax())
-    if settle and best == len(own) - 1:
-        best = (own >= own[-1] - _LEVEL * _margin(own)).argmax()
-        one_se = min(one_se, int(best))
-    return Choice(int(candidate), int(best), one_se)
+    best = _largest_alpha(alphas, means >= tied)
+    related = np.arange(len(means))[:, np.newaxis] // siblings == best.candidate // siblings
+    one_se = _largest_alpha(alphas, related & (means >= tied - scores.errors[best]))
+    own = means[best.candidate]
+    if settle and best.place == len(own) - 1:
+        best = best._replace(place=int((own >= own[-1] - _LEVEL * _margin(own)).argmax()))
+        one_se = best if best.place < one_se.place else one_se
+    return Choice(best, one_se)
 
 
 def _margin(means: Floats) -> float:
     """A gain that matters at the end of a falling grid."""
     # A hundredth of the score; where that nears 0, as on separable data, 1e-4 of its whole rise.
-    return float(max(1e-2 * abs(means[-1]), 1e-4 * (means[-1] - means[0])))
+    first = means[np.isfinite(means).argmax()]
+    return float(max(1e-2 * abs(means[-1]), 1e-4 * (means[-1] - first)))
 
 
 def _above_last(grid: Floats, decades: float) -> int:
@@ -56,37 +59,37 @@ def _above_last(grid: Floats, decades: float) -> int:
     return max(int(np.count_nonzero(grid >= 10**decades * grid[-1] * (1 - _TIE))) - 1, 0)
 
 
-def still_improving(alphas: Floats, scores: Floats, repeats: float, *, settle: bool) -> bool:
+def still_improving(alphas: Floats, scores: Scores, *, settle: bool) -> bool:
     """Whether the last alpha of a falling grid wins, or nearly, by a margin that matters."""
-    candidate, best, _ = choose(alphas, scores, repeats, settle=settle)
-    grid, means = alphas[candidate], scores[candidate].mean(axis=-1)
+    candidate, best = choose(alphas, scores, settle=settle).best
+    grid, means = alphas[candidate], scores.means[candidate]
     if settle and 0 < best == len(grid) - 1:
         return True
     # The score can level off at the grid's end, and rise again once more columns come in. So a
     # last alpha that is all but tied with the best counts as winning.
-    tie = 0.1 * standard_errors(scores[candidate, best], repeats)
+    tie = 0.1 * scores.errors[candidate, best]
     wins = means[best] - means[-1] <= tie
     return bool(wins and means[-1] - means[_above_last(grid, 1)] > _margin(means))
 
 
-def levelling_off(alphas: Floats, scores: Floats) -> bool:
+def levelling_off(alphas: Floats, scores: Scores) -> bool:
     """Whether the last decade of a falling grid gained less than two thirds of the one before."""
-    candidate = choose(alphas, scores).candidate
+    candidate = choose(alphas, scores).best.candidate
     places = [_above_last(alphas[candidate], decades) for decades in (2, 1, 0)]
-    before, last = np.diff(scores[candidate, places].mean(axis=-1))
+    with np.errstate(invalid="ignore"):
+        before, last = np.diff(scores.means[candidate, places])
     return bool(0 < last < before * 2 / 3)
 
 
 def columns_stay_out(
-    alphas: Floats, scores: Floats, repeats: float, nonzeros: Any, most: int
+    alphas: Floats, means: Floats, errors: Floats, nonzeros: Any, most: int
 ) -> bool:
     """Whether a falling grid ends near its best score, with columns that have long stayed out.
 
     The count of columns that are out by chance falls tenfold in a decade. One that stays out is
     close to a combination of the others. The arguments are those of one candidate.
     """
-    means = scores.mean(axis=-1)
-    near = means[-1] >= means.max() - standard_errors(scores[means.argmax()], repeats)
+    near = means[-1] >= means.max() - errors[means.argmax()]
     return bool(near and nonzeros[-1] <= nonzeros[_above_last(alphas, 1)] < most)
 
 

@@ -11,7 +11,15 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import assert_all_finite
 
 from .._input.checks import vector
-from .._input.targets import as_column, check_total_weight, distinct_labels, sample_weights
+from .._input.targets import (
+    as_column,
+    as_columns,
+    check_columns,
+    check_total_weight,
+    distinct_labels,
+    has_several_columns,
+    sample_weights,
+)
 
 
 class ScoreSums(NamedTuple):
@@ -47,6 +55,16 @@ def score_sums(
     assert_all_finite(predictions)
     mean, error = (weights * y).sum() / weight, (weights * (y - predictions) ** 2).sum()
     return ScoreSums(n, weight, error, mean, (weights * (y - mean) ** 2).sum())
+
+
+def mean_r2(predictions: NDArray[Any], y: Any, sample_weight: Any) -> float:
+    """Of several targets, which are the columns of `predictions`."""
+    n, size = predictions.shape
+    if not has_several_columns(y) or (y := as_columns(y, n)).shape[1] != size:
+        raise ValueError(f"y must have a column for each of the model's {size} targets")
+    pairs = zip(predictions.T, check_columns(y).T, strict=True)
+    sums = (score_sums(*pair, sample_weight, classifies=False) for pair in pairs)
+    return float(np.mean([total_score([own], classifies=False) for own in sums]))
 
 
 def r2(errors: Any, variance: float) -> Any:

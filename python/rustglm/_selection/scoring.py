@@ -41,6 +41,8 @@ def core_metric(scoring: object, options: FitOptions, n_outputs: int) -> str | N
     loss = options.loss
     if scoring is None:
         return "deviance"
+    if isinstance(scoring, str) and scoring == "deviance_explained":
+        return scoring
     if not isinstance(scoring, str) or (scoring == "roc_auc" and n_outputs > 1):
         return None
     if scoring == "neg_log_loss" and loss.classifies and not loss._is_log_odds:

@@ -1,18 +1,19 @@
 """The grids of a cross-validation, and how automatic ones grow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._input.checks import Floats
 from .._spec.coefficients import point_at, unflattened
-from .._spec.grid import Places
 from .._spec.problem import CrossValidation, FoldsRedrawn, Problem, solve_path
 from .._spec.records import AutoGrid, Candidate, Grid, Penalty, Point
 from .._spec.runtime import Progress
-from .choice import choose, columns_stay_out, levelling_off, next_decade, still_improving
+from .._spec.scores import Scores
+from .choice import Choice, choose, columns_stay_out, levelling_off, next_decade, still_improving
+from .limit import grid_values, limited_path, nonzeros_of, within
 
 #: After this many added decades, a grid grows only while its gains shrink. So the growth ends.
 _MOST_EXTENSIONS = 4
@@ -20,8 +21,20 @@ _MOST_EXTENSIONS = 4
 _LOOK_AHEAD = 6
 
 
+class Rules(NamedTuple):
+    #: As in `choose`.
+    settle: bool = False
+    per_target: bool = False
+    max_features: int | None = None
+
+
 class Search:
-    """The grids solved so far, in falling order, with their scores."""
+    """The grids solved so far, in falling order, with their scores.
+
+    A candidate is a penalty with one of the cross-validation's gammas.
+    """
+
+    scores: Scores
 
     def __init__(
         self,
@@ -29,47 +42,100 @@ class Search:
         problem: Problem,
         penalties: list[Penalty],
         grids: Sequence[Grid],
-        *,
-        settle: bool,
+        rules: Rules,
     ) -> None:
         self._cv, self._problem, self._penalties = cv, problem, penalties
-        self._grids, self._settle = grids, settle
+        self._grids, self._rules = grids, rules
+        self.penalties = [penalty for penalty in penalties for _ in cv.gammas]
+        self.gammas = np.tile(cv.gammas, len(penalties))
         self._forget()
 
     def _forget(self) -> None:
-        self.alphas = np.empty((len(self._penalties), 0))
-        self.scores = np.empty((*self.alphas.shape, self._cv.n_splits))
+        self.alphas = np.empty((len(self.penalties), 0))
+        #: False where a path has passed `max_features`.
+        self.is_within = np.empty(self.alphas.shape, bool)
         #: By call into the core, then by candidate: the path on all rows and that of each fold.
         self.pieces: list[list[list[_core.Path]]] = []
 
+    def _shortened(self, candidates: list[Candidate], most: int) -> list[Candidate]:
+        """Up to the alpha at which the last of their paths on all rows passes the limit."""
+        problem, grids, length = self._problem, [], 0
+        for penalty, grid, starts in candidates:
+            grids.append(grid_values(problem, penalty, grid))
+            coefs = limited_path(problem, penalty, grids[-1], most, starts[0] if starts else None)[
+                1
+            ]
+            length = max(length, int(np.r_[nonzeros_of(coefs, problem) > most, True].argmax()) + 1)
+        return [
+            own._replace(grid=grid[:length]) for own, grid in zip(candidates, grids, strict=True)
+        ]
+
     def _solve(self, grids: Sequence[Grid], starts: Sequence[list[Point]], bar: Progress) -> None:
-        paths, scores = self._cv.run(list(map(Candidate, self._penalties, grids, starts)), bar)
+        candidates = list(map(Candidate, self._penalties, grids, starts))
+        if (most := self._rules.max_features) is not None:
+            candidates = self._shortened(candidates, most)
+        paths, scores = self._cv.run(candidates, bar)
         width = 1 + self._cv.n_splits
         piece = [paths[k : k + width] for k in range(0, len(paths), width)]
+        self.scores = self.scores.joined(scores) if self.pieces else scores
         self.pieces.append(piece)
         self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
-        by_fold = np.reshape(scores, (len(piece), self._cv.n_splits, -1))
-        self.scores = np.hstack([self.scores, by_fold.swapaxes(1, 2)])
+        self.is_within = np.ones(self.alphas.shape, bool)
+        if most is not None:
+            counts = [self.nonzeros(self._unrelaxed(k)) for k in range(len(self.penalties))]
+            self.is_within = within(counts, most)
+            self.scores.means[~self.is_within] = self.scores.target_means[~self.is_within] = -np.inf
+        if self.scores.means.max() == -np.inf:
+            raise ValueError(
+                "cv='loo' cannot be trusted at any of these alphas, as some rows have a leverage "
+                "near 1; use larger alphas, or folds, such as cv=5"
+            )
+
+    def _unrelaxed(self, candidate: int) -> int:
+        return candidate - candidate % len(self._cv.gammas)
 
     def _extend(self, bar: Progress) -> None:
         """Goes on for a decade, from where each path stopped."""
-        grids, problem = next_decade(self.alphas), self._problem
-        starts = [[point_at(p, len(p.alphas) - 1, problem) for p in own] for own in self.pieces[-1]]
-        self._solve(list(grids), starts, bar)
+        step, problem = len(self._cv.gammas), self._problem
+        ends = self.pieces[-1][::step]
+        starts = [[point_at(p, len(p.alphas) - 1, problem) for p in own] for own in ends]
+        self._solve(list(next_decade(self.alphas[::step])), starts, bar)
 
     @property
     def is_automatic(self) -> bool:
         return isinstance(self._grids[0], AutoGrid)
 
+    def _tables(self) -> Iterator[Scores]:
+        """Those of each choice that is to be made."""
+        if not self._rules.per_target:
+            return iter([self.scores])
+        return map(self.scores.of_target, range(self._problem.outputs.size))
+
+    def choices(self) -> list[Choice]:
+        """One, or one for each target. The targets share their candidate."""
+        settle, siblings = bool(self._rules.settle and self.is_within.all()), len(self._cv.gammas)
+        if not self._rules.per_target:
+            return [choose(self.alphas, self.scores, settle=settle, siblings=siblings)]
+        shared = int(self.scores.target_means.max(axis=1).mean(axis=-1).argmax())
+        others = np.where(np.arange(len(self.alphas)) == shared, 0, -np.inf)[:, np.newaxis]
+        tables = (own._replace(means=own.means + others) for own in self._tables())
+        return [choose(self.alphas, own, settle=settle) for own in tables]
+
+    def _improving(self) -> list[Scores]:
+        can_grow = self.is_automatic and self.is_within.all()
+        tables = self._tables() if can_grow else ()
+        return [
+            own for own in tables if still_improving(self.alphas, own, settle=self._rules.settle)
+        ]
+
     def is_short(self) -> bool:
         """Whether an automatic grid ends while the score still improves."""
-        return self.is_automatic and still_improving(
-            self.alphas, self.scores, self._cv.repeats, settle=self._settle
-        )
+        return bool(self._improving())
 
     def _grow(self, bar: Progress) -> None:
-        while self.is_short() and (
-            len(self.pieces) <= _MOST_EXTENSIONS or levelling_off(self.alphas, self.scores)
+        while (tables := self._improving()) and (
+            len(self.pieces) <= _MOST_EXTENSIONS
+            or any(levelling_off(self.alphas, own) for own in tables)
         ):
             self._extend(bar)
 
@@ -80,16 +146,16 @@ class Search:
         no column shows.
         """
         problem, (n, d) = self._problem, self._problem.shape
-        if not (self._settle and n > d and self.alphas.shape[1] > 1):
+        if not (self._rules.settle and n > d and self.alphas.shape[1] > 1 and self.is_within.all()):
             return False
-        candidate = choose(self.alphas, self.scores).candidate
-        alphas, scores = self.alphas[candidate], self.scores[candidate]
-        nonzeros, most = self.nonzeros(candidate), d * problem.outputs.size
-        if not columns_stay_out(alphas, scores, self._cv.repeats, nonzeros, most):
+        candidate = self._unrelaxed(choose(self.alphas, self.scores).best.candidate)
+        alphas, nonzeros = self.alphas[candidate], self.nonzeros(candidate)
+        means, errors = self.scores.means[candidate], self.scores.errors[candidate]
+        if not columns_stay_out(alphas, means, errors, nonzeros, d * problem.outputs.size):
             return False
         last = self.on_all_rows(candidate)[-1]
         start, alpha = point_at(last, len(last.alphas) - 1, problem), alphas[-1:] / 10**_LOOK_AHEAD
-        far, coefs = solve_path(problem, self._penalties[candidate], alpha, [0], start, verbose=0)
+        far, coefs = solve_path(problem, self.penalties[candidate], alpha, [0], start, verbose=0)
         entered = np.count_nonzero(unflattened(problem, coefs, 0.0)[0]) > nonzeros[-1]
         return bool(entered and far.objectives[0] < 0.99 * last.objectives[-1])
 
@@ -101,7 +167,8 @@ class Search:
             self._grow(bar)
             if self._gains_far_below():
                 for _ in range(_LOOK_AHEAD):
-                    self._extend(bar)
+                    if self.is_within.all():
+                        self._extend(bar)
                 self._grow(bar)
         except FoldsRedrawn:
             self._forget()
@@ -115,10 +182,7 @@ class Search:
     def on_all_rows(self, candidate: int) -> list[_core.Path]:
         return [piece[candidate][0] for piece in self.pieces]
 
-    def coefs(self, candidate: int, places: Places) -> Floats:
-        """Those on all rows, with the k-th alpha's in the row `places[k]`."""
-        coefs = np.zeros((len(places), self._problem.n_coefficients))
-        solutions = ((p, k) for p in self.on_all_rows(candidate) for k in range(len(p.alphas)))
-        for place, (path, k) in zip(places, solutions, strict=True):
-            path.scatter(k, coefs[place])
-        return coefs
+    def penalised_paths(self) -> list[_core.Path]:
+        """All but the blends."""
+        step = len(self._cv.gammas)
+        return [path for piece in self.pieces for own in piece[::step] for path in own]

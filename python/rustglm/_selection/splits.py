@@ -22,6 +22,10 @@ def fold_count(cv: Any) -> int | None:
     return 5 if cv is None else int(cv) if is_integer(cv) else None
 
 
+def is_leave_one_out(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "loo"
+
+
 def _check_fold_count(count: int, n: int) -> None:
     if not 2 <= count <= n:
         raise ValueError(f"cv must be from 2 to the number of samples, n_samples={n}; got {count}")

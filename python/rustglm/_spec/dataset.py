@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._input.checks import Counts, Floats, vector
 from .._input.matrices import Matrix
 from .._input.rows import Rows
-from .._input.targets import class_numbers, label_targets, sample_weights
+from .._input.targets import check_columns, class_numbers, label_targets, sample_weights
 from ..losses import Loss
 from .options import FitOptions
 from .records import Outputs
@@ -17,7 +17,7 @@ from .records import Outputs
 class Dataset(NamedTuple):
     options: FitOptions
     matrix: Matrix
-    #: -1 and +1 for two classes; for more, their numbers.
+    #: -1 and +1 for two classes; for more, their numbers. Several targets are columns.
     targets: Floats
     #: Sample weights times class weights, over `total_weight`.
     weights: Floats
@@ -64,12 +64,18 @@ def make_dataset(
     """Checks y and the offset. The weights are the sample weights as they were given."""
     n, loss = len(rows.y), options.loss
     weights = sample_weights(None, n) if rows.weights is None else rows.weights
-    if classes is None:
+    outputs = outputs_of(loss, classes)
+    if rows.y.ndim == 2:
+        targets, outputs = (
+            check_columns(rows.y, loss._check_targets),
+            Outputs(rows.y.shape[1], are_targets=True),
+        )
+    elif classes is None:
         targets = loss._check_targets(vector(rows.y, "y", n))
     else:
         targets = label_targets(rows.y, classes)
     offsets = None if offset is None else vector(offset, "offset", n)
-    outputs, weighted = outputs_of(loss, classes), rows.weights is not None
+    weighted = rows.weights is not None
     return Dataset(
         options, rows.matrix, targets, weights, offsets, classes, outputs, weights, weighted
     )

@@ -19,6 +19,11 @@ _MOST_EXTRA_DECADES = 30
 Places = NDArray[np.intp]
 
 
+def ranks(places: Places) -> Places:
+    """The places of the first alphas among themselves."""
+    return np.argsort(np.argsort(places))
+
+
 def _predicts_in_units_of_y(problem: Problem) -> bool:
     """Whether the link is the identity, which alone maps 0 to 0."""
     return problem.classes is None and not problem.options.loss._mean(np.zeros(1))[0]

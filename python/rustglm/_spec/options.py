@@ -29,6 +29,8 @@ class FitOptions(NamedTuple):
     verbose: int = 0
     #: Whether y may have more than two classes.
     multi_class: bool = True
+    #: Whether a regression's y may have several columns.
+    multi_target: bool = False
 
 
 class PenaltyOptions(NamedTuple):
@@ -53,14 +55,18 @@ class CVOptions(NamedTuple):
     random_state: object
     #: None, a scorer's name, or a callable.
     scoring: object
+    #: The relaxed lasso's, falling from 1.
+    gammas: tuple[float, ...] = (1.0,)
+    keeps_folds: bool = False
 
 
 _Record = TypeVar("_Record", PenaltyOptions, GridOptions, CVOptions)
 
 
 def read_options(record: type[_Record], source: object) -> _Record:
-    """Fills the record from the attributes of an estimator."""
-    return record._make([getattr(source, name) for name in record._fields])
+    """Fills the record from the attributes of an estimator, but for fields with a default."""
+    names = (name for name in record._fields if name not in record._field_defaults)
+    return record(*(getattr(source, name) for name in names))
 
 
 def fit_options(estimator: Any, classifies: bool | None) -> FitOptions:
@@ -82,6 +88,7 @@ def fit_options(estimator: Any, classifies: bool | None) -> FitOptions:
         tol=number(estimator.tol, "tol", positive=True),
         max_iter=count(estimator.max_iter, "max_iter"),
         class_weight=class_weight,
+        multi_target=not loss.classifies,
         n_jobs=estimator.n_jobs,
         verbose=estimator.verbose,
     )

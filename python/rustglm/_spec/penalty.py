@@ -89,8 +89,7 @@ def _label_codes(labels: Any, n_features: int) -> NDArray[np.intp]:
 def _blocks(
     kind: BlockPenalty, labels: Any, factors: Floats | None, mix: float, problem: Problem
 ) -> Blocks:
-    d, (classes, joint) = problem.shape[1], problem.outputs
-    outputs = classes if joint and kind.joins_classes else 1
+    d, outputs = problem.shape[1], problem.outputs.in_a_group if kind.joins_classes else 1
     if "feature_groups" not in kind.options:
         return make_blocks(kind, np.arange(d), [d])
     if labels is None and outputs == 1:
@@ -137,7 +136,7 @@ def _multitype(factors: Floats | None, problem: Problem) -> tuple[Blocks, ...]:
         if 0 < own[0] < np.inf:
             found[kind].append((columns, own[0]))
             has_level |= isinstance(kind, TV)
-    outputs, blocks = problem.outputs.size if problem.outputs.joint else 1, []
+    outputs, blocks = problem.outputs.in_a_group, []
     for kind, terms in found.items():
         if terms:
             spans, weights = zip(*terms, strict=True)

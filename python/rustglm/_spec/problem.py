@@ -14,6 +14,7 @@ from .options import CVOptions, FitOptions
 from .records import Candidate, Destination, Grid, Outputs, Penalty, Point
 from .runtime import Progress, Runtime, progress
 from .scales import Scales
+from .scores import Scores
 
 #: Makes the estimator that a scorer gets, from its penalty, alpha, solution, X and offsets.
 MakeModel = Callable[[Penalty, float, Point, Any, Floats | None], object]
@@ -29,6 +30,15 @@ class Partitioning(NamedTuple):
     precision: float
 
 
+class HeldOut(NamedTuple):
+    """One split's test rows. The arrays have a row for each output."""
+
+    rows: NDArray[Any]
+    z: Floats
+    #: None for leave-one-out.
+    coefs: Floats | None
+
+
 class FoldsRedrawn(Exception):
     """The folds have changed, so the search must start again. This happens at most once."""
 
@@ -36,14 +46,27 @@ class FoldsRedrawn(Exception):
 class CrossValidation(Protocol):
     """A problem with its folds, which are drawn once so that every alpha sees the same ones."""
 
+    #: 0 for leave-one-out, which fits no folds.
     n_splits: int
-    #: The mean number of splits that test a row.
-    repeats: float
+    #: As in `CVOptions`.
+    gammas: tuple[float, ...] = (1.0,)
+    #: Whether its scores have standard errors, and whether each target has scores of its own.
+    has_errors: bool = True
+    scores_each_target: bool = True
 
     def run(
         self, candidates: Sequence[Candidate], bar: Progress
-    ) -> tuple[list[_core.Path], Sequence[Any]]:
-        """For each candidate, its path on all rows and then each fold's; and each fold's scores."""
+    ) -> tuple[list[_core.Path], Scores]:
+        """For each candidate and gamma, the path on all rows and each fold's; and the scores."""
+
+    def held_out(
+        self, penalty: Penalty, paths: Sequence[_core.Path], places: Sequence[int]
+    ) -> Iterable[HeldOut]:
+        """Of each split, from one candidate's paths. `places` has each output's alpha.
+
+        Only a backend that takes `keeps_folds` has any.
+        """
+        return ()
 
 
 class Problem(Protocol):

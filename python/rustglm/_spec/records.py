@@ -12,10 +12,17 @@ class Outputs(NamedTuple):
     size: int = 1
     #: Whether several share one loss, as in the multinomial. If not, each is a fit of its own.
     joint: bool = False
+    #: Whether they are those of several targets, and not of classes.
+    are_targets: bool = False
 
     @property
     def n_fits(self) -> int:
         return 1 if self.joint else self.size
+
+    @property
+    def in_a_group(self) -> int:
+        """How many of them a group of columns spans."""
+        return self.size if self.joint or self.are_targets else 1
 
     def n_coefficients(self, n_columns: int) -> int:
         """With several outputs, each one's intercept counts as a coefficient."""
@@ -53,6 +60,10 @@ class Penalty(NamedTuple):
     #: The `l1_ratio` to report.
     mix: float = 0.0
 
+    @property
+    def joins_outputs(self) -> bool:
+        return any(own.joins_classes and len(own.lengths) for own in self.blocks)
+
 
 class AutoGrid(NamedTuple):
     """Alphas that fall geometrically from alpha_max to `min_ratio` times it."""
@@ -86,6 +97,18 @@ class Split(NamedTuple):
     test: Indices
     #: Empty for a regression.
     class_weights: list[float]
+
+
+class Validation(NamedTuple):
+    splits: list[Split]
+    #: Before class weights, which training has and scoring does not.
+    sample_weights: Floats
+    #: None leaves the scoring to Python.
+    metric: str | None
+    #: The relaxed lasso's that are below 1.
+    gammas: tuple[float, ...]
+    #: Whether the folds' paths keep all their coefficients.
+    keeps_folds: bool
 
 
 class FoldModels(NamedTuple):

@@ -36,7 +36,10 @@ def measure_scales(data: Dataset, runtime: Runtime, *, densities: bool) -> Scale
     """Takes one pass over X. With `densities` it takes a second; without, they are all 1."""
     weight = float(data.sample_weights.sum())
     of_columns = data._replace(weights=data.sample_weights / weight)
-    targets = data.targets[:, np.newaxis]
+    by_target = data.targets.reshape(len(data.weights), -1)
+    # Of several targets, the one with the widest range stands for all.
+    widest = np.ptp(by_target, axis=0).argmax() if data.outputs.are_targets else 0
+    targets = by_target[:, widest, np.newaxis]
     of_targets = of_columns._replace(matrix=Matrix(targets, (len(targets), 1)))
     found = [_core.column_moments(each, runtime) for each in (of_columns, of_targets)]
     centres = np.concatenate([each["centres"] for each in found])

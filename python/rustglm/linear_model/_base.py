@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._backends.local import LocalProblem, local_problem
 from .._estimators.base import LinearModel
 from .._estimators.convergence import warn_unless_converged
-from .._estimators.glm import fit_one
+from .._estimators.single import fit_one
 from .._input.checks import (
     Floats,
     count,

@@ -5,6 +5,8 @@
 
 pub mod blocks;
 pub mod effects;
+pub mod leaving_out;
+pub mod ridge;
 pub mod steps;
 mod subproblem;
 #[cfg(test)]
@@ -32,6 +34,10 @@ pub const LEAST_SUBSAMPLE: usize = 2000;
 /// Newton steps on a piecewise loss with no kink. If it needs more, rows keep crossing between its
 /// pieces, and the interior-point method is quicker.
 pub const PLAIN_STEPS: usize = 20;
+
+/// Cycles of the multi-task lasso's sweeps for one alpha. If it needs more, its columns are nearly
+/// dependent, and Newton's method is quicker.
+pub const MOST_TASK_CYCLES: usize = 300;
 
 /// The form of the data on which a penalised path is solved.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,4 +129,12 @@ pub fn subsample_stride(data: &Data, penalty: &dyn Penalty, alpha: f64) -> Optio
         && penalty.terms().iter().any(|term| alpha * term.l1 > 0.0);
     let takes_newton_steps = !(data.loss.is_kinked() || data.loss.is_quadratic());
     (stride >= 5 && !misleads && takes_newton_steps).then_some(stride)
+}
+
+/// Whether the multi-task lasso runs on a factor of X' X, or on a dense copy of X. `None` if either would be
+/// large beside X.
+pub fn multi_task_has_factor(data: &Data) -> Option<bool> {
+    let (n, d) = (data.design.n_rows(), data.design.n_columns());
+    let room = (2 * data.design.stored()).max(LARGEST_FACTOR * LARGEST_FACTOR);
+    (n.min(d) * d <= room).then_some(d < n && d <= LAST_RESORT_FACTOR)
 }

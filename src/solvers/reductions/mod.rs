@@ -5,13 +5,20 @@
 
 pub mod absorb;
 mod kernel;
+mod multi_task;
+mod ridge;
 mod subsample;
+mod targets;
 
 use kernel::Kernel;
+pub use kernel::kernel_factor;
+pub use multi_task::MultiTask;
+pub use ridge::{LeftOut, Ridge};
+pub use targets::Deviations;
 
 use super::dual_ascent::DualAscent;
 use super::plan::{self, Plan};
-use super::{Grid, Job, Path, PathSolver, Retire, Solution, Stop};
+use super::{Byproducts, Grid, Job, Path, PathSolver, Retire, Solution, Stop};
 use crate::design::TileStore;
 use crate::objective::{Data, GramSums, PenaltySpec, Point, RowSums, Sums};
 use crate::prox::Penalty;
@@ -55,15 +62,25 @@ impl Job<'_> {
         spec: &PenaltySpec,
         grid: Grid,
     ) -> Result<Vec<f64>> {
+        let penalty = build_penalty(data, gram.as_ref(), spec)?;
+        self.alphas_under(data, gram, &*penalty, grid)
+    }
+
+    fn alphas_under(
+        &self,
+        data: Data,
+        gram: Option<GramSums>,
+        penalty: &dyn Penalty,
+        grid: Grid,
+    ) -> Result<Vec<f64>> {
         if let Grid::Given(alphas) = grid {
             return Ok(alphas.to_vec());
         }
-        let penalty = build_penalty(data, gram.as_ref(), spec)?;
         let mut sums: Box<dyn Sums> = match gram {
             Some(gram) => Box::new(gram),
             None => Box::new(RowSums::new(data, self.monitor)?),
         };
-        PathSolver::new((&mut *sums, Some(data)), &*penalty, None, *self)?.alphas(grid)
+        PathSolver::new((&mut *sums, Some(data)), penalty, None, *self)?.alphas(grid)
     }
 
     fn on_rows(
@@ -96,16 +113,50 @@ impl Job<'_> {
     ) -> Result<Path> {
         let is_penalised = spec.is_penalised() && !grid.is_zero();
         if gram.is_none() && is_penalised && plan::gram_pays(&data, grid.count()) {
-            gram = GramSums::of_parts(&data, 1, |_, _| true, self.monitor)?.pop();
+            gram = Some(GramSums::of_all(&data, self.monitor)?);
         }
         let penalty = &*build_penalty(data, gram.as_ref(), spec)?;
+        let form = plan::ridge::for_path(&data, penalty, grid.count(), gram.is_some());
+        let Some(form) = form.filter(|_| is_penalised) else {
+            return self.iterate(data, gram, (penalty, is_penalised), (grid, start), retire);
+        };
+        let alphas = self.alphas_under(data, gram.clone(), penalty, grid)?;
+        let ridge = Ridge::new(data, penalty.terms(), (form, gram.as_ref()), *self)?;
+        let (mut solutions, null_loss) = (ridge.solve(&alphas)?, Some(ridge.null_loss()));
+        drop(ridge);
+        let (done, d) = (solutions.len(), data.design.n_columns());
+        let start = solutions.last().map(|last| last.to_point(d)).or(start);
+        solutions.iter_mut().enumerate().for_each(|(index, solution)| retire(index, solution));
+        if let left @ [first, ..] = &alphas[done..] {
+            let mut retire = |index, solution: &mut Solution| retire(done + index, solution);
+            let rest = self.iterate(
+                data,
+                gram,
+                (penalty, *first > 0.0),
+                (Grid::Given(left), start),
+                &mut retire,
+            );
+            solutions.extend(rest?.solutions);
+        }
+        Ok(Path { alphas, solutions, byproducts: Byproducts { null_loss, gram: None } })
+    }
+
+    /// One alpha, or one block of them, after another.
+    fn iterate(
+        &self,
+        data: Data,
+        gram: Option<GramSums>,
+        (penalty, is_penalised): (&dyn Penalty, bool),
+        (grid, start): (Grid, Option<Point>),
+        retire: Retire,
+    ) -> Result<Path> {
         let plan = Plan::new(&data, penalty, grid.count(), gram.is_some());
         if !is_penalised || plan == Plan::Rows {
             return self.on_rows(data, penalty, (grid, start), retire);
         }
         self.monitor.log(|| format!("data: {plan}"));
 
-        let (mut solutions, mut doubtful) = (Vec::new(), None);
+        let (mut solutions, mut doubtful, mut null_loss) = (Vec::new(), None, None);
         let mut take = |mut solution: Solution| {
             if solution.stop == Stop::Stalled {
                 doubtful = Some(solution.to_point(data.design.n_columns()));
@@ -118,10 +169,11 @@ impl Job<'_> {
         let positive = |alphas: &[f64]| alphas.partition_point(|&alpha| alpha > 0.0);
         let alphas = if let Some(mut gram) = gram {
             let path = self.solve((&mut gram, None), penalty, (grid, start), &mut |_, _| ())?;
+            null_loss = path.byproducts.null_loss;
             path.solutions.into_iter().take(positive(&path.alphas)).all(take);
             path.alphas
         } else {
-            let alphas = self.single_alphas(data, None, spec, grid)?;
+            let alphas = self.alphas_under(data, None, penalty, grid)?;
             let (own, weights) = (
                 &alphas[..positive(&alphas)],
                 penalty.inverse_ridge_weights().expect("it is a ridge"),
@@ -131,7 +183,7 @@ impl Job<'_> {
                 let mut ascent = DualAscent::new(data, weights, &mut store, self.monitor)?;
                 for &alpha in own {
                     let Some(solution) = ascent.solve(alpha, self.settings, passes)? else { break };
-                    take(solution);
+                    take(solution.under(penalty, alpha));
                 }
             } else if let Some(kernel) = Kernel::new(data, weights, self.monitor)? {
                 kernel.solve(own, *self, &mut take)?;
@@ -145,6 +197,6 @@ impl Job<'_> {
                 self.on_rows(data, penalty, (Grid::Given(left), start), &mut retire)?.solutions,
             );
         }
-        Ok(Path { alphas, solutions, byproducts: Default::default() })
+        Ok(Path { alphas, solutions, byproducts: Byproducts { null_loss, gram: None } })
     }
 }

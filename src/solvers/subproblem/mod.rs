@@ -1,7 +1,7 @@
 //! Solvers of the penalised quadratic model on the working set.
 
 mod active_set;
-mod anderson;
+pub(super) mod anderson;
 mod cholesky;
 mod conjugate_gradient;
 mod coordinate;

@@ -9,11 +9,12 @@ from ... import _core
 from ..._input.checks import Floats
 from ..._selection.metrics import r2
 from ..._selection.scoring import core_metric
-from ..._selection.splits import naming_fold, partition_folds
+from ..._selection.splits import is_leave_one_out, naming_fold, partition_folds
 from ..._spec.options import CVOptions
 from ..._spec.problem import CrossValidation, FoldsRedrawn
 from ..._spec.records import Candidate, FoldModels
 from ..._spec.runtime import Progress
+from ..._spec.scores import Scores
 from . import workers
 from .data import Division, PartitionedData
 from .fingerprint import RowsMoved
@@ -26,11 +27,16 @@ _FROM_SQUARED_ERROR = ("r2", "neg_root_mean_squared_error")
 class DaskCrossValidation(CrossValidation):
     """Making it takes one round."""
 
-    repeats = 1.0
-
     def __init__(self, data: PartitionedData, options: CVOptions, groups: Any) -> None:
+        unavailable = {
+            "cv='loo'": is_leave_one_out(options.cv),
+            "relax=True": len(options.gammas) > 1,
+            "keep_folds=True": options.keeps_folds,
+        }
+        for option in (option for option, is_given in unavailable.items() if is_given):
+            raise ValueError(f"{option} is not supported on Dask input; call compute() first")
         metric = core_metric(options.scoring, data.options, data.outputs.size)
-        if metric in (None, "roc_auc"):
+        if metric in (None, "roc_auc", "deviance_explained"):
             raise ValueError(
                 f"scoring={options.scoring!r} is not a sum over rows, which Dask input needs"
             )
@@ -80,7 +86,7 @@ class DaskCrossValidation(CrossValidation):
 
     def run(
         self, candidates: Sequence[Candidate], bar: Progress
-    ) -> tuple[list[_core.Path], Sequence[Any]]:
+    ) -> tuple[list[_core.Path], Scores]:
         try:
             return self._run(candidates, bar)
         except RowsMoved:
@@ -89,7 +95,7 @@ class DaskCrossValidation(CrossValidation):
 
     def _run(
         self, candidates: Sequence[Candidate], bar: Progress
-    ) -> tuple[list[_core.Path], Sequence[Any]]:
+    ) -> tuple[list[_core.Path], Scores]:
         data, (penalties, grids, starts) = self._data, zip(*candidates, strict=True)
         values = grid_values(data, penalties, grids, bar)
         requests = [
@@ -106,4 +112,6 @@ class DaskCrossValidation(CrossValidation):
                 models.append(FoldModels(request.fold, coefs, path.intercepts))
         metric = "neg_mean_squared_error" if self._metric in _FROM_SQUARED_ERROR else self._metric
         sums = data.total(workers.scores, (metric, models), self._division)
-        return paths, [self._score(own, each.fold) for own, each in zip(sums, models, strict=True)]
+        scores = [self._score(own, each.fold) for own, each in zip(sums, models, strict=True)]
+        table = np.reshape(scores, (len(candidates), self.n_splits, -1, 1))
+        return paths, Scores.of_splits(table, repeats=1)

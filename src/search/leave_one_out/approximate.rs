@@ -1,0 +1,214 @@
+//! One Newton step from the fit on all rows towards the fit without row i, on the coefficients that are
+//! not at a kink. Rad and Maleki (2020), "A scalable estimate of the out-of-sample prediction error via
+//! approximate leave-one-out cross-validation".
+//!
+//! It moves the row's prediction by s (l' q + p) / (1 - h), for its weight s, the variance q and pull p of
+//! [`Variances`], and the leverage h = s l'' q. The pull is there since the other rows' weights grow.
+
+use super::variances::{Leverages, RowTerms, Variances};
+use crate::kernels::{LANES, dot, vectorised};
+use crate::objective::Data;
+use crate::prox::Term;
+use crate::runtime::{Result, filled, parallel};
+use crate::search::held_out::each_prediction;
+use crate::solvers::plan::leaving_out::{INTERPOLATION_SHARE, WIDEST_RATIO};
+use crate::solvers::{Job, Solution, Stop};
+
+/// A row's step is trusted up to this leverage. For a least-squares ridge it is exact but for rounding.
+const LARGEST_LEVERAGE: f64 = 0.9;
+const LARGEST_EXACT_LEVERAGE: f64 = 1.0 - 1e-9;
+/// Rows above that keep their prediction from the last alpha at which they were below it, as the only row
+/// of a rare level should. An alpha fails if they have more than this share of the weight times l'^2.
+const LARGEST_DOUBTFUL_SHARE: f64 = 0.1;
+
+pub struct Approximation<'a> {
+    data: Data<'a>,
+    terms: &'a [Term],
+    alphas: &'a [f64],
+    solutions: &'a [Solution],
+    job: Job<'a>,
+    is_exact: bool,
+}
+
+/// An alpha whose leverages have been computed.
+struct Anchor {
+    index: usize,
+    /// q / (1 - h) over the count of active coefficients; NaN where h is too large.
+    variances: Vec<f64>,
+    /// p / (1 - h).
+    pulls: Vec<f64>,
+    /// (s l')^2, which times the variance is what leaving the row out adds to the loss.
+    squares: Vec<f64>,
+    fails: bool,
+}
+
+impl<'a> Approximation<'a> {
+    pub fn new(
+        data: Data<'a>,
+        terms: &'a [Term],
+        (alphas, solutions): (&'a [f64], &'a [Solution]),
+        job: Job<'a>,
+    ) -> Self {
+        let is_exact = data.loss.is_quadratic()
+            && terms.iter().all(|term| term.is_smooth() || term.is_fixed());
+        Self { data, terms, alphas, solutions, job, is_exact }
+    }
+
+    fn active(&self, index: usize) -> Vec<usize> {
+        let (point, alpha) = (self.solutions[index].to_point(self.terms.len()), self.alphas[index]);
+        (0..self.terms.len())
+            .filter(|&j| !self.terms[j].scaled(alpha).has_kink_at(point.coef[j]))
+            .collect()
+    }
+
+    fn row_terms(&self, mut z: Vec<f64>) -> Result<RowTerms> {
+        let (mut values, mut curvatures) = (filled(0.0, z.len())?, filled(0.0, z.len())?);
+        self.data.loss.derivatives(self.data.targets, &mut z, &mut values, &mut curvatures);
+        for terms in [&mut z, &mut curvatures] {
+            // A row without weight may hold anything.
+            terms
+                .iter_mut()
+                .zip(self.data.weights)
+                .for_each(|(own, &s)| *own = if s > 0.0 { s * *own } else { 0.0 });
+        }
+        Ok(RowTerms { slopes: z, curvatures })
+    }
+
+    fn anchor(&self, index: usize, leverages: &mut Leverages) -> Result<Anchor> {
+        let (data, active) = (self.data, self.active(index));
+        let rows = self.row_terms(
+            data.predictions(&self.solutions[index].to_point(self.terms.len()), self.job.monitor)?,
+        )?;
+        let alpha = self.alphas[index] * (1.0 - dot(data.weights, data.weights));
+        let Variances { mut variances, mut pulls } = leverages.at(&active, alpha, &rows)?;
+        let largest = if self.is_exact { LARGEST_EXACT_LEVERAGE } else { LARGEST_LEVERAGE };
+        let (mut doubtful, mut total) = (0.0, 0.0);
+        for (i, &weight) in data.weights.iter().enumerate().filter(|own| *own.1 > 0.0) {
+            let (leverage, square) =
+                (rows.curvatures[i] * variances[i], rows.slopes[i].powi(2) / weight);
+            let complement = if leverage <= largest { 1.0 - leverage } else { f64::NAN };
+            (variances[i], pulls[i]) =
+                (variances[i] / complement / (1 + active.len()) as f64, pulls[i] / complement);
+            (doubtful, total) =
+                (doubtful + if leverage <= largest { 0.0 } else { square }, total + square);
+        }
+        let fails = doubtful > LARGEST_DOUBTFUL_SHARE * total
+            || self.solutions[index].stop == Stop::NoMinimiser;
+        Ok(Anchor {
+            index,
+            variances,
+            pulls,
+            squares: rows.slopes.iter().map(|slope| slope * slope).collect(),
+            fails,
+        })
+    }
+
+    /// Whether the alphas between two anchors may be interpolated. A line misses by about an eighth of the
+    /// square of a variance's relative change.
+    fn is_smooth(&self, left: &Anchor, right: &Anchor) -> bool {
+        let (mut missed, mut total) = (0.0, 0.0);
+        for i in 0..left.variances.len() {
+            let (a, b, weight) =
+                (left.variances[i], right.variances[i], left.squares[i] + right.squares[i]);
+            if a + b > 0.0 {
+                (missed, total) =
+                    (missed + weight * (a - b).powi(2) / (a + b) / 2.0, total + weight * (a + b));
+            }
+        }
+        left.fails == right.fails
+            && (left.fails || (!self.is_exact && missed <= INTERPOLATION_SHARE * total))
+    }
+
+    /// The predictions at an alpha from `left` on, up to `right`; NaN for a row whose step is not trusted.
+    fn left_out(
+        &self,
+        index: usize,
+        mut z: Vec<f64>,
+        [left, right]: [&Anchor; 2],
+    ) -> Result<Vec<f64>> {
+        let place = |index: usize| self.alphas[index].ln();
+        let share = ((place(left.index) - place(index)) / (place(left.index) - place(right.index)))
+            .min(1.0);
+        let left = if index == right.index { right } else { left };
+        let (count, mut slopes) = ((1 + self.active(index).len()) as f64, z.clone());
+        self.data.loss.slopes_in_place(self.data.targets, &mut slopes);
+        let n = z.len();
+        let [slopes, weights, q, next_q, p, next_p] = [
+            &slopes[..],
+            self.data.weights,
+            &left.variances,
+            &right.variances,
+            &left.pulls,
+            &right.pulls,
+        ]
+        .map(|own| &own[..n]);
+        vectorised!(_ => for i in 0..n {
+            let variance = count * (q[i] + share * (next_q[i] - q[i]));
+            z[i] += weights[i] * (slopes[i] * variance + p[i] + share * (next_p[i] - p[i]));
+        });
+        Ok(z)
+    }
+
+    /// `take` of the number of each alpha from `first` on that does not fail, and of the predictions of the
+    /// rows that have weight.
+    pub fn run<T: Send>(
+        &self,
+        first: usize,
+        take: &(dyn Fn(usize, &mut [f64]) -> T + Sync),
+    ) -> Result<Vec<T>> {
+        let (data, monitor, rows) = (self.data, self.job.monitor, self.data.rows_with_weight());
+        let mut leverages = Leverages::new(data, self.terms, monitor);
+        // Until a row's step has been trusted, it has the prediction of the intercept alone.
+        let (mut trusted, mut found): (Option<Vec<f64>>, _) = (None, Vec::new());
+        let (mut left, mut pending, mut next): (Option<Anchor>, Vec<Anchor>, _) =
+            (None, Vec::new(), first);
+        while next < self.alphas.len() {
+            let is_near = |alpha: &&f64| {
+                left.as_ref().is_some_and(|left| **alpha * WIDEST_RATIO > self.alphas[left.index])
+            };
+            let far = next
+                + self.alphas[next..].iter().take_while(is_near).count().clamp(1, 4 * LANES)
+                - 1;
+            let right = pending.pop().map_or_else(|| self.anchor(far, &mut leverages), Ok)?;
+            let ends = [left.as_ref().unwrap_or(&right), &right];
+            if right.index > next && !self.is_smooth(ends[0], ends[1]) {
+                let middle = self.anchor((next - 1 + right.index) / 2, &mut leverages)?;
+                pending.extend([right, middle]);
+                continue;
+            }
+            for group in parallel::blocks(next..right.index + 1, LANES).filter(|_| !right.fails) {
+                let work = |k: usize, z: Vec<f64>| self.left_out(group.start + k, z, ends);
+                let predictions =
+                    each_prediction(data, None, &self.solutions[group.clone()], monitor, work)?;
+                let mut predictions = predictions.into_iter().collect::<Result<Vec<_>>>()?;
+                for k in 0..predictions.len() {
+                    if predictions[k].iter().any(|z| z.is_nan()) {
+                        let (before, own) = predictions.split_at_mut(k);
+                        let null = || {
+                            data.predictions(
+                                &self.job.null_model(data)?.to_point(self.terms.len()),
+                                monitor,
+                            )
+                        };
+                        let last =
+                            before.last().or(trusted.as_ref()).cloned().map_or_else(null, Ok)?;
+                        own[0]
+                            .iter_mut()
+                            .zip(last)
+                            .filter(|own| own.0.is_nan())
+                            .for_each(|(z, last)| *z = last);
+                    }
+                }
+                trusted = predictions.last().cloned();
+                found.extend(parallel::map(group.zip(predictions).collect(), |(index, mut z)| {
+                    if rows.len() < z.len() {
+                        z = rows.iter().map(|&row| z[row]).collect();
+                    }
+                    take(index, &mut z)
+                }));
+            }
+            (next, left) = (right.index + 1, Some(right));
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,32 @@
+//! Where approximate leave-one-out takes its leverages from, and at which alphas.
+
+use super::LARGEST_FACTOR;
+use crate::design::Design;
+
+/// Leverages are interpolated between alphas that are within this ratio, at the cost of at most this share
+/// of what leaving a row out adds to its loss.
+pub const WIDEST_RATIO: f64 = 6.0;
+pub const INTERPOLATION_SHARE: f64 = 0.02;
+
+#[derive(Clone, Copy)]
+pub enum Matrix {
+    Kernel,
+    AllColumns,
+    ActiveColumns,
+}
+
+/// Those that can be factorised, the cheapest first, for this many active columns and of those with a ridge.
+pub fn matrices(
+    design: &dyn Design,
+    active: usize,
+    penalised: usize,
+) -> impl Iterator<Item = Matrix> {
+    let (n, d) = (design.n_rows(), design.n_columns());
+    let kernel = penalised > n + n / 4 && n + active - penalised <= LARGEST_FACTOR;
+    // A copy of most of the columns saves less than it costs.
+    let columns = if 8 * active >= 7 * d { Matrix::AllColumns } else { Matrix::ActiveColumns };
+    kernel
+        .then_some(Matrix::Kernel)
+        .into_iter()
+        .chain((active <= LARGEST_FACTOR).then_some(columns))
+}
