@@ -20,7 +20,7 @@ import table_racers
 GROUPS = cases.GROUPS | {"table": table_cases.CASES}
 RACERS = racers.RACERS | table_racers.RACERS
 #: Groups that time calls at fixed settings, each in a module of that name.
-MODULES = ["online", "toolbox", "cluster", "sweep", "frames", "fixed_effects"]
+MODULES = ["online", "toolbox", "cluster", "sweep", "frames", "fixed_effects", "choosing"]
 ACCURACY = 1e-6
 #: A library is dropped once one call takes this many times the best peer's.
 HOPELESS = 2

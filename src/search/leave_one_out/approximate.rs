@@ -5,17 +5,19 @@
 //! It moves the row's prediction by s (l' q + p) / (1 - h), for its weight s, the variance q and pull p of
 //! [`Variances`], and the leverage h = s l'' q. The pull is there since the other rows' weights grow.
 
+use super::refits::Refits;
 use super::variances::{Leverages, RowTerms, Variances};
 use crate::kernels::{LANES, dot, vectorised};
 use crate::objective::Data;
-use crate::prox::Term;
+use crate::prox::{Penalty, Term};
 use crate::runtime::{Result, filled, parallel};
 use crate::search::held_out::each_prediction;
-use crate::solvers::plan::leaving_out::{INTERPOLATION_SHARE, WIDEST_RATIO};
+use crate::solvers::plan::leaving_out::{self, INTERPOLATION_SHARE, WIDEST_RATIO};
 use crate::solvers::{Job, Solution, Stop};
 
-/// A row's step is trusted up to this leverage. For a least-squares ridge it is exact but for rounding.
-const LARGEST_LEVERAGE: f64 = 0.9;
+/// A row's step is trusted up to these leverages: under a penalty with kinks, and under a smooth one. For a
+/// least-squares ridge it is exact but for rounding.
+const LARGEST_LEVERAGES: [f64; 2] = [0.9, 0.97];
 const LARGEST_EXACT_LEVERAGE: f64 = 1.0 - 1e-9;
 /// Rows above that keep their prediction from the last alpha at which they were below it, as the only row
 /// of a rare level should. An alpha fails if they have more than this share of the weight times l'^2.
@@ -23,12 +25,16 @@ const LARGEST_DOUBTFUL_SHARE: f64 = 0.1;
 
 pub struct Approximation<'a> {
     data: Data<'a>,
+    penalty: &'a dyn Penalty,
     terms: &'a [Term],
     alphas: &'a [f64],
     solutions: &'a [Solution],
     job: Job<'a>,
     is_exact: bool,
 }
+
+/// The numbers of some alphas, each with the rows' predictions.
+type Predictions = Vec<(usize, Vec<f64>)>;
 
 /// An alpha whose leverages have been computed.
 struct Anchor {
@@ -45,13 +51,14 @@ struct Anchor {
 impl<'a> Approximation<'a> {
     pub fn new(
         data: Data<'a>,
-        terms: &'a [Term],
+        penalty: &'a dyn Penalty,
         (alphas, solutions): (&'a [f64], &'a [Solution]),
         job: Job<'a>,
     ) -> Self {
+        let terms = penalty.terms();
         let is_exact = data.loss.is_quadratic()
             && terms.iter().all(|term| term.is_smooth() || term.is_fixed());
-        Self { data, terms, alphas, solutions, job, is_exact }
+        Self { data, penalty, terms, alphas, solutions, job, is_exact }
     }
 
     fn active(&self, index: usize) -> Vec<usize> {
@@ -81,7 +88,11 @@ impl<'a> Approximation<'a> {
         )?;
         let alpha = self.alphas[index] * (1.0 - dot(data.weights, data.weights));
         let Variances { mut variances, mut pulls } = leverages.at(&active, alpha, &rows)?;
-        let largest = if self.is_exact { LARGEST_EXACT_LEVERAGE } else { LARGEST_LEVERAGE };
+        let largest = if self.is_exact {
+            LARGEST_EXACT_LEVERAGE
+        } else {
+            LARGEST_LEVERAGES[usize::from(self.penalty.is_smooth(alpha))]
+        };
         let (mut doubtful, mut total) = (0.0, 0.0);
         for (i, &weight) in data.weights.iter().enumerate().filter(|own| *own.1 > 0.0) {
             let (leverage, square) =
@@ -120,12 +131,7 @@ impl<'a> Approximation<'a> {
     }
 
     /// The predictions at an alpha from `left` on, up to `right`; NaN for a row whose step is not trusted.
-    fn left_out(
-        &self,
-        index: usize,
-        mut z: Vec<f64>,
-        [left, right]: [&Anchor; 2],
-    ) -> Result<Vec<f64>> {
+    fn left_out(&self, index: usize, mut z: Vec<f64>, [left, right]: [&Anchor; 2]) -> Vec<f64> {
         let place = |index: usize| self.alphas[index].ln();
         let share = ((place(left.index) - place(index)) / (place(left.index) - place(right.index)))
             .min(1.0);
@@ -146,7 +152,39 @@ impl<'a> Approximation<'a> {
             let variance = count * (q[i] + share * (next_q[i] - q[i]));
             z[i] += weights[i] * (slopes[i] * variance + p[i] + share * (next_p[i] - p[i]));
         });
-        Ok(z)
+        z
+    }
+
+    /// Gives `take` the predictions of the alphas from `next` on that do not fail, a few alphas at a time.
+    fn walk(&self, mut next: usize, mut take: impl FnMut(Predictions) -> Result<()>) -> Result<()> {
+        let (data, monitor) = (self.data, self.job.monitor);
+        let mut leverages = Leverages::new(data, self.terms, monitor);
+        let (mut left, mut pending): (Option<Anchor>, Vec<Anchor>) = (None, Vec::new());
+        while next < self.alphas.len() {
+            let is_near = |alpha: &&f64| {
+                left.as_ref().is_some_and(|left| **alpha * WIDEST_RATIO > self.alphas[left.index])
+            };
+            let far = next + self.alphas[next..].iter().take_while(is_near).count().max(1) - 1;
+            let right = pending.pop().map_or_else(|| self.anchor(far, &mut leverages), Ok)?;
+            let ends = [left.as_ref().unwrap_or(&right), &right];
+            if right.index > next && !self.is_smooth(ends[0], ends[1]) {
+                let middle = self.anchor((next - 1 + right.index) / 2, &mut leverages)?;
+                pending.extend([right, middle]);
+                continue;
+            }
+            for group in parallel::blocks(next..right.index + 1, LANES).filter(|_| !right.fails) {
+                let work = |k: usize, z: Vec<f64>| {
+                    (group.start + k, self.left_out(group.start + k, z, ends))
+                };
+                take(each_prediction(data, None, &self.solutions[group.clone()], monitor, work)?)?;
+            }
+            // Leverages only grow as alpha falls, but for chance.
+            if ends[0].fails && right.fails && ends[0].index < right.index {
+                break;
+            }
+            (next, left) = (right.index + 1, Some(right));
+        }
+        Ok(())
     }
 
     /// `take` of the number of each alpha from `first` on that does not fail, and of the predictions of the
@@ -156,58 +194,52 @@ impl<'a> Approximation<'a> {
         first: usize,
         take: &(dyn Fn(usize, &mut [f64]) -> T + Sync),
     ) -> Result<Vec<T>> {
-        let (data, monitor, rows) = (self.data, self.job.monitor, self.data.rows_with_weight());
-        let mut leverages = Leverages::new(data, self.terms, monitor);
-        // Until a row's step has been trusted, it has the prediction of the intercept alone.
-        let (mut trusted, mut found): (Option<Vec<f64>>, _) = (None, Vec::new());
-        let (mut left, mut pending, mut next): (Option<Anchor>, Vec<Anchor>, _) =
-            (None, Vec::new(), first);
-        while next < self.alphas.len() {
-            let is_near = |alpha: &&f64| {
-                left.as_ref().is_some_and(|left| **alpha * WIDEST_RATIO > self.alphas[left.index])
-            };
-            let far = next
-                + self.alphas[next..].iter().take_while(is_near).count().clamp(1, 4 * LANES)
-                - 1;
-            let right = pending.pop().map_or_else(|| self.anchor(far, &mut leverages), Ok)?;
-            let ends = [left.as_ref().unwrap_or(&right), &right];
-            if right.index > next && !self.is_smooth(ends[0], ends[1]) {
-                let middle = self.anchor((next - 1 + right.index) / 2, &mut leverages)?;
-                pending.extend([right, middle]);
-                continue;
-            }
-            for group in parallel::blocks(next..right.index + 1, LANES).filter(|_| !right.fails) {
-                let work = |k: usize, z: Vec<f64>| self.left_out(group.start + k, z, ends);
-                let predictions =
-                    each_prediction(data, None, &self.solutions[group.clone()], monitor, work)?;
-                let mut predictions = predictions.into_iter().collect::<Result<Vec<_>>>()?;
-                for k in 0..predictions.len() {
-                    if predictions[k].iter().any(|z| z.is_nan()) {
-                        let (before, own) = predictions.split_at_mut(k);
-                        let null = || {
-                            data.predictions(
-                                &self.job.null_model(data)?.to_point(self.terms.len()),
-                                monitor,
-                            )
-                        };
-                        let last =
-                            before.last().or(trusted.as_ref()).cloned().map_or_else(null, Ok)?;
-                        own[0]
-                            .iter_mut()
-                            .zip(last)
-                            .filter(|own| own.0.is_nan())
-                            .for_each(|(z, last)| *z = last);
-                    }
+        let Self { data, penalty, alphas, solutions, job, .. } = *self;
+        let (rows, mut trusted, mut found) = (data.rows_with_weight(), None, Vec::new());
+        let mut finish = |mut predictions: Predictions| {
+            for k in 0..predictions.len() {
+                let (before, [(_, own), ..]) = predictions.split_at_mut(k) else { break };
+                if own.iter().any(|z| z.is_nan()) {
+                    // Until a row's step has been trusted, it has the prediction of the intercept alone.
+                    let null = || {
+                        data.predictions(
+                            &job.null_model(data)?.to_point(self.terms.len()),
+                            job.monitor,
+                        )
+                    };
+                    let last = before
+                        .last()
+                        .map(|last| &last.1)
+                        .or(trusted.as_ref())
+                        .cloned()
+                        .map_or_else(null, Ok)?;
+                    own.iter_mut()
+                        .zip(last)
+                        .filter(|own| own.0.is_nan())
+                        .for_each(|(z, last)| *z = last);
                 }
-                trusted = predictions.last().cloned();
-                found.extend(parallel::map(group.zip(predictions).collect(), |(index, mut z)| {
-                    if rows.len() < z.len() {
-                        z = rows.iter().map(|&row| z[row]).collect();
-                    }
-                    take(index, &mut z)
-                }));
             }
-            (next, left) = (right.index + 1, Some(right));
+            trusted = predictions.last().map(|last| last.1.clone());
+            found.extend(parallel::map(predictions, |(index, mut z)| {
+                if rows.len() < z.len() {
+                    z = rows.iter().map(|&row| z[row]).collect();
+                }
+                take(index, &mut z)
+            }));
+            Ok(())
+        };
+        let largest = solutions.iter().map(|own| own.coef.len()).max().unwrap_or(0);
+        match leaving_out::most_refits(data.design, alphas.len() - first, largest) {
+            0 => self.walk(first, finish)?,
+            most => {
+                let mut all = Vec::new();
+                self.walk(first, |own| {
+                    all.extend(own);
+                    Ok(())
+                })?;
+                Refits { data, penalty, alphas, solutions, job }.mend(&mut all, most)?;
+                finish(all)?;
+            }
         }
         Ok(found)
     }

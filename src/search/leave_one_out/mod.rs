@@ -1,6 +1,7 @@
 //! Leave-one-out scores from the path on all rows: exact for a least-squares ridge, and else approximate.
 
 mod approximate;
+mod refits;
 mod variances;
 
 use approximate::Approximation;
@@ -105,7 +106,7 @@ impl LeaveOneOut<'_> {
                 let own: Vec<_> =
                     solutions.iter().map(|whole| part(whole, data.outputs, target, d)).collect();
                 let approximation =
-                    Approximation::new(data.target(target), penalty.terms(), (&alphas, &own), job);
+                    Approximation::new(data.target(target), &*penalty, (&alphas, &own), job);
                 let take = |index, z: &mut [f64]| {
                     let mut tally = Tally::default();
                     take(&mut tally, LeftOut { index, target, first: 0, z });

@@ -8,6 +8,10 @@ use crate::design::Design;
 pub const WIDEST_RATIO: f64 = 6.0;
 pub const INTERPOLATION_SHARE: f64 = 0.02;
 
+/// The time for all refits. With room for fewer rows than the next, none is refitted.
+const REFITS_NS: f64 = 3e8;
+const LEAST_REFITS: usize = 12;
+
 #[derive(Clone, Copy)]
 pub enum Matrix {
     Kernel,
@@ -29,4 +33,14 @@ pub fn matrices(
         .then_some(Matrix::Kernel)
         .into_iter()
         .chain((active <= LARGEST_FACTOR).then_some(columns))
+}
+
+/// How many rows may get a path of their own, of this many alphas and active columns. That is for small
+/// data, where it is needed and costs no time that anyone would notice.
+pub fn most_refits(design: &dyn Design, alphas: usize, active: usize) -> usize {
+    let (costs, size) = (design.costs(), active.min(design.n_rows()) as f64);
+    let rows = 4.0 * costs.pass + 30.0 * design.n_rows() as f64;
+    let path =
+        (alphas + 8) as f64 * (20_000.0 + rows + size * size * (costs.gram_entry / 4.0 + 20.0));
+    Some((REFITS_NS / path) as usize).filter(|&count| count >= LEAST_REFITS).unwrap_or(0)
 }
