@@ -25,14 +25,14 @@ suppressMessages(library(glmnet))
 given <- commandArgs(TRUE)
 read <- function(name) readBin(file.path(given[1], name), "double", 1e9)
 y <- read("y"); x <- matrix(read("X"), length(y))
-fit <- function() cv.glmnet(x, y, family = given[2], lambda = read("alphas"), foldid = read("folds"),
-                            relax = TRUE, standardize = FALSE)
+fit <- function() cv.glmnet(x, y, family = given[2], lambda = read("alphas"),
+                            foldid = read("folds"), relax = TRUE, standardize = FALSE)
 cat(system.time(suppressWarnings(fit()))[["elapsed"]])
 """
 
 
 def seconds(call, most=5):
-    """The best of up to three runs, or more of a short call. The threads of BLAS come to rest first."""
+    """The best of up to three runs, or more of a short call. BLAS's threads come to rest first."""
     times = []
     time.sleep(0.3)
     while not times or (sum(times) < most and len(times) < 3) or sum(times) < 0.3:
@@ -78,7 +78,11 @@ def multi_task(n, d, targets):
             break
     ours = rg.GLMRegressorCV(penalty="group", alphas=path.alphas, cv=folds)
     theirs = MultiTaskLassoCV(alphas=path.alphas, cv=folds, tol=tol, n_jobs=-1)
-    return seconds(partial(ours.fit, X, y)), seconds(partial(theirs.fit, X, y)), "`MultiTaskLassoCV`"
+    return (
+        seconds(partial(ours.fit, X, y)),
+        seconds(partial(theirs.fit, X, y)),
+        "`MultiTaskLassoCV`",
+    )
 
 
 def searcher(loss, **options):
@@ -90,7 +94,9 @@ def relaxed(n, d, loss):
     X, y = draw(n, d, used=10, loss=loss)
     alphas = rg.glm_path(X, y, loss=loss, alphas=50, alpha_min_ratio=0.1 if d > n else 0.01).alphas
     folds = np.arange(n) % 5
-    ours = searcher(loss, alphas=alphas, cv=[(folds != k, folds == k) for k in range(5)], relax=True)
+    ours = searcher(
+        loss, alphas=alphas, cv=[(folds != k, folds == k) for k in range(5)], relax=True
+    )
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X.T, "y": y, "alphas": alphas, "folds": folds + 1}.items():
             np.ascontiguousarray(values, float).tofile(Path(folder, name))

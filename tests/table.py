@@ -141,6 +141,8 @@ class Oracle:
             classes = np.unique(y)
             self.targets = [2.0 * (y == label) - 1 for label in classes[len(classes) == 2 :]]
         self.joint = len(self.targets) > 1 and self.loss.name == "logistic"
+        #: Whether a group spans the outputs.
+        self.spans = self.joint
         self.scales = np.ones(X.shape[1])
         if more.get("standardize"):
             self.scales = np.sqrt(
@@ -163,7 +165,7 @@ class Oracle:
         if name == "slope":
             return sum(sorted_l1(v, self.fdr) for v in rows)
         if "group" in name:
-            parts = [V] if self.joint else [V[k : k + 1] for k in range(V.shape[0])]
+            parts = [V] if self.spans else [V[k : k + 1] for k in range(V.shape[0])]
             rest = sum(
                 factors[g[0]] * len(g) ** 0.5 * cp.norm(part[:, g], "fro")
                 for part in parts
@@ -207,7 +209,7 @@ class Oracle:
                 program.add_magnitudes(self.ratio * strengths, row)
                 program.add_squares(("group" not in self.name) * (1 - self.ratio) * strengths, row)
         for group in self.groups if "group" in self.name else []:
-            for part in [columns] if self.joint else columns[:, None]:
+            for part in [columns] if self.spans else columns[:, None]:
                 weight = (1 - self.ratio) * strengths[group[0]] * len(group) ** 0.5
                 program.add_norm(weight, part[:, group].ravel())
 

@@ -189,7 +189,7 @@ def test_corrupt_coordinates(damage):
         (dict(X=np.ma.masked_less(TOY_A[0], 0)), "masked"),
         (dict(X=sparse.csr_array((4, 2**30))), "above the limit"),
         (dict(y=[1, 2, 3]), "inconsistent"),
-        (dict(y=np.ones((4, 2))), "1d array"),
+        (dict(y=np.ones((4, 2, 2))), "y must have one or two dimensions"),
         (dict(y=[1, 2, np.nan, 3]), r"y\[2\] is nan"),
         (dict(y=[1, -2, 3, 4]), r"negative; y\[1\]"),
         (dict(y=list("abcd")), "y must hold real numbers"),

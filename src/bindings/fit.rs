@@ -80,6 +80,7 @@ impl Path {
                 .chunks(n_columns + 1)
                 .map(|own| own.iter().rev().skip(1).filter(|w| **w != 0.0).count())
                 .sum(),
+            false if own.columns.last() < Some(&n_columns) => own.columns.len(),
             false => {
                 own.columns.iter().filter(|&index| index % (n_columns + 1) < n_columns).count()
             }

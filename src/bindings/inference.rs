@@ -11,7 +11,7 @@ use super::call::Runtime;
 use super::fit::{Start, point};
 use super::matrix::{Matrix, require};
 use super::problem::{Array, Dataset, Floats, optional, slice_of};
-use crate::inference::{self, Directions, Wanted};
+use crate::inference::{self, Wanted};
 use crate::runtime::{Error, Monitor};
 
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
@@ -154,9 +154,8 @@ pub fn whitened_squares<'py>(
     runtime: Runtime,
 ) -> PyResult<Array<'py>> {
     let (view, basis) = (matrix.view()?, directions_of(&basis, matrix.shape.1)?);
-    let squares = runtime.run(py, |monitor| {
-        inference::row_squares(&*view.design()?, &Directions::new(basis)?, monitor)
-    })?;
+    let squares =
+        runtime.run(py, |monitor| inference::row_squares(&*view.design()?, basis, monitor))?;
     Ok(squares.into_pyarray(py))
 }
 

@@ -1,13 +1,17 @@
 //! Products of X - means with matrices of any width. Dense rows are centred first, and go through
 //! a matrix product; sparse ones stay sparse.
 
+use std::ops::Range;
+
 use faer::reborrow::*;
 use faer::{Mat, MatMut, MatRef};
 
 use super::{Design, Tile, TileStore};
-use crate::kernels::product::{add_product, column, column_mut, set_product, zeros};
+use crate::kernels::product::{add_product, column, column_mut, panels, set_product, zeros};
 use crate::kernels::{add_scaled, add_scaled_with, vectorised};
-use crate::runtime::{Monitor, Result, parallel};
+use crate::runtime::{Monitor, Result, filled, parallel};
+
+const TILE_COLUMNS: usize = 320;
 
 #[derive(Clone, Copy)]
 pub struct Centred<'a> {
@@ -28,29 +32,50 @@ pub struct Coefficients {
     transposed: Mat<f64>,
     /// means' W.
     at_means: Vec<f64>,
+    /// Panels of W's columns, each with the count of rows after which it is 0, as in a triangle.
+    panels: Vec<(Range<usize>, usize)>,
 }
 
 impl Centred<'_> {
-    /// Rows in a block: enough for a matrix product, and at most about 2 MB.
+    /// Rows in a block: enough for a matrix product, and at most about 2 MB if they are copied.
     pub fn block_rows(&self) -> usize {
         let row = self.design.stored() / self.design.n_rows().max(1);
-        ((1 << 18) / row.max(1)).clamp(64, 256) / 8 * 8
+        if self.design.lends_rows() { 256 } else { ((1 << 18) / row.max(1)).clamp(64, 256) / 8 * 8 }
     }
 
-    fn dense<'s>(&self, values: &[f64], centred: &'s mut Vec<f64>) -> MatRef<'s, f64> {
-        let d = self.means.len();
-        centred.resize(values.len(), 0.0);
-        vectorised!(_ => for (out, row) in centred.chunks_exact_mut(d).zip(values.chunks_exact(d)) {
-            out.iter_mut().zip(row).zip(self.means).for_each(|((out, x), mean)| *out = x - mean);
-        });
-        MatRef::from_row_major_slice(centred, values.len() / d, d)
+    /// Gives `work` the centred rows, a few columns at a time so that they stay in the cache.
+    fn dense(
+        &self,
+        values: &[f64],
+        centred: &mut Vec<f64>,
+        mut work: impl FnMut(Range<usize>, MatRef<f64>),
+    ) {
+        let (d, n) = (self.means.len(), values.len() / self.means.len());
+        for columns in parallel::blocks(0..d, d.div_ceil(d.div_ceil(TILE_COLUMNS))) {
+            let means = &self.means[columns.clone()];
+            centred.resize(n * means.len(), 0.0);
+            vectorised!(_ => for (out, row) in centred.chunks_exact_mut(means.len()).zip(values.chunks_exact(d)) {
+                out.iter_mut().zip(&row[columns.start..]).zip(means).for_each(|((out, x), mean)| *out = x - mean);
+            });
+            work(columns, MatRef::from_row_major_slice(centred, n, means.len()));
+        }
     }
 
     pub fn coefficients(&self, w: MatRef<f64>) -> Result<Coefficients> {
         let mut transposed = zeros(w.ncols(), w.nrows())?;
         transposed.copy_from(w.transpose());
         let at_means = &transposed * faer::ColRef::from_slice(self.means);
-        Ok(Coefficients { transposed, at_means: at_means.iter().copied().collect() })
+        let mut panels: Vec<(Range<usize>, usize)> = Vec::new();
+        for own in parallel::blocks(0..w.ncols(), (w.ncols() / 8).max(24).next_multiple_of(8)) {
+            let is_used =
+                |j: usize| column(transposed.rb(), j)[own.clone()].iter().any(|&w| w != 0.0);
+            match ((0..w.nrows()).rposition(is_used).map_or(1, |last| last + 1), panels.last_mut())
+            {
+                (depth, Some(last)) if last.1 == depth => last.0.end = own.end,
+                (depth, _) => panels.push((own, depth)),
+            }
+        }
+        Ok(Coefficients { at_means: at_means.iter().copied().collect(), transposed, panels })
     }
 
     /// Writes (X[rows] - means) W, for one block of rows.
@@ -62,9 +87,21 @@ impl Centred<'_> {
         mut out: MatMut<f64>,
     ) {
         match self.design.tile(rows, &mut scratch.store) {
-            Tile::Dense(values) => {
-                set_product(out, self.dense(values, &mut scratch.centred), w.transposed.transpose())
-            }
+            Tile::Dense(values) => self.dense(values, &mut scratch.centred, |columns, x| {
+                for (panel, depth) in w.panels.iter().filter(|own| own.1 > columns.start) {
+                    let used = columns.start..columns.end.min(*depth);
+                    let (x, own) = (
+                        x.subcols(0, used.len()),
+                        w.transposed.get(panel.clone(), used).transpose(),
+                    );
+                    let out = out.rb_mut().get_mut(.., panel.clone());
+                    if columns.start == 0 {
+                        set_product(out, x, own)
+                    } else {
+                        add_product(out, 1.0, x, own)
+                    }
+                }
+            }),
             Tile::Sparse(lines, _) => vectorised!(simd => for i in 0..rows.len() {
                 let sums = &mut scratch.centred;
                 sums.clear();
@@ -88,11 +125,11 @@ impl Centred<'_> {
         let cost = self.design.costs().pass * (1.0 + k as f64 / 8.0);
         // Threads share out R's columns, and the rows too where the result is small beside X.
         let by_rows =
-            parallel::split(0..rows.len(), cost, (self.design.stored() / (8 * d * k)).clamp(1, 16));
+            parallel::split(0..rows.len(), cost, (self.design.stored() / (2 * d * k)).clamp(1, 16));
         let width = if by_rows.len() > 1 { k } else { k.div_ceil(2).clamp(4, 256) };
         let mut parts = parallel::try_map(by_rows, |task| {
             let mut part = zeros(k, d)?;
-            let panels = crate::kernels::product::panels(part.rb_mut().transpose_mut(), width);
+            let panels = panels(part.rb_mut().transpose_mut(), width);
             parallel::try_map(panels, |(first, out)| {
                 let (mut out, mut scratch) = (out.transpose_mut(), Scratch::default());
                 for block in parallel::blocks(task.clone(), self.block_rows()) {
@@ -105,7 +142,10 @@ impl Centred<'_> {
             Ok(part)
         })?;
         let first = parts.remove(0);
-        Ok(parts.into_iter().fold(first, |total, part| total + part))
+        Ok(parts.into_iter().fold(first, |mut total, part| {
+            total += part;
+            total
+        }))
     }
 
     fn add_transposed(
@@ -116,9 +156,9 @@ impl Centred<'_> {
         mut out: MatMut<f64>,
     ) {
         match self.design.tile(rows, &mut scratch.store) {
-            Tile::Dense(values) => {
-                add_product(out, 1.0, r.transpose(), self.dense(values, &mut scratch.centred))
-            }
+            Tile::Dense(values) => self.dense(values, &mut scratch.centred, |columns, x| {
+                add_product(out.rb_mut().get_mut(.., columns), 1.0, r.transpose(), x)
+            }),
             Tile::Sparse(lines, _) => {
                 let (by_row, mut totals) = (r.transpose().to_owned(), vec![0.0; r.ncols()]);
                 vectorised!(simd => for i in 0..rows.len() {
@@ -156,7 +196,7 @@ pub fn row_gram(
         }
     }
     columns.retain(|entries| !entries.is_empty());
-    let mut gram = crate::runtime::filled(0.0, n * n)?;
+    let mut gram = filled(0.0, n * n)?;
     let tasks = parallel::blocks(0..n, n.div_ceil(32)).collect();
     parallel::try_map(parallel::with_outputs(tasks, n, &mut gram), |(task, out)| {
         for entries in &columns {

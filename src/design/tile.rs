@@ -132,6 +132,17 @@ impl Row<'_> {
         }
     }
 
+    /// Writes every entry, the zeros too.
+    pub fn write(self, out: &mut [f64]) {
+        match self {
+            Self::Dense(values) => out.copy_from_slice(values),
+            Self::Sparse(lines, index) => {
+                out.fill(0.0);
+                lines.add_to(index, 1.0, out);
+            }
+        }
+    }
+
     /// Each stored entry's column and value.
     #[inline(always)]
     pub fn entries(self) -> impl Iterator<Item = (usize, f64)> {

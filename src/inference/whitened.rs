@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use faer::MatRef;
 use ndarray::{Array2, ArrayView2};
 
 use super::moments::bordered_gram;
-use crate::design::{Batch, Design};
-use crate::kernels::{Buffer, LANES, dot, matrix};
+use crate::design::{Batch, Centred, Design, Scratch};
+use crate::kernels::{Buffer, LANES, dot, matrix, product, vectorised};
 use crate::runtime::{Monitor, Result, filled, parallel};
 
 const BLOCK_ROWS: usize = 128;
@@ -62,17 +63,32 @@ impl Directions {
 
 /// The squared length of each row of Z: the variance of its prediction, if V V' is the covariance.
 /// Times the row's weight in the information, it is the row's leverage.
-pub fn row_squares(design: &dyn Design, basis: &Directions, monitor: &Monitor) -> Result<Vec<f64>> {
-    let (count, mut out) = (basis.intercepts.len(), filled(0.0, design.n_rows())?);
+pub fn row_squares(
+    design: &dyn Design,
+    basis: ArrayView2<f64>,
+    monitor: &Monitor,
+) -> Result<Vec<f64>> {
+    let (count, mut out) = (basis.nrows(), filled(0.0, design.n_rows())?);
     if count == 0 {
         return Ok(out);
     }
-    let tasks = parallel::split(0..design.n_rows(), basis.cost(design), 64);
+    let entries = basis.to_slice().expect("it is stored by rows");
+    let directions = MatRef::from_column_major_slice(entries, basis.ncols(), count);
+    let x = Centred { design, means: &vec![0.0; design.n_columns()] };
+    let slopes = x.coefficients(directions.get(1.., ..))?;
+    let tasks =
+        parallel::split(0..design.n_rows(), design.costs().pass * count.div_ceil(LANES) as f64, 16);
     parallel::try_map(parallel::with_outputs(tasks, 1, &mut out), |(task, out)| {
-        basis.visit(design, task.clone(), monitor, |rows, tile| {
-            let out = out[rows.start - task.start..].iter_mut();
-            out.zip(tile.chunks(count)).for_each(|(out, row)| *out = dot(row, row));
-        })
+        let (mut z, mut scratch) = (product::zeros(BLOCK_ROWS, count)?, Scratch::default());
+        for (rows, out) in parallel::blocks(task, BLOCK_ROWS).zip(out.chunks_mut(BLOCK_ROWS)) {
+            x.times(&Vec::from_iter(rows), &slopes, &mut scratch, z.subrows_mut(0, out.len()));
+            vectorised!(_ => for (k, intercept) in directions.row(0).iter().enumerate() {
+                let own = product::column(z.as_ref(), k);
+                out.iter_mut().zip(own).for_each(|(out, z)| *out += (z + intercept) * (z + intercept));
+            });
+            monitor.check()?;
+        }
+        Ok(())
     })?;
     Ok(out)
 }

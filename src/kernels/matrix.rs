@@ -110,6 +110,20 @@ pub fn orthonormal_basis(vectors: &[Vec<f64>], len: usize) -> Vec<Vec<f64>> {
     basis.col_iter().map(|column| column.iter().copied().collect()).collect()
 }
 
+/// An orthonormal basis for the span of columns that may be dependent.
+pub fn range(columns: MatRef<f64>) -> Result<faer::Mat<f64>> {
+    let lengths: Vec<f64> =
+        columns.col_iter().map(|own| own.norm_l2().max(f64::MIN_POSITIVE)).collect();
+    let units =
+        faer::Mat::from_fn(columns.nrows(), columns.ncols(), |i, k| columns[(i, k)] / lengths[k]);
+    if units.ncols() == 0 {
+        return Ok(units);
+    }
+    let svd = units.thin_svd().map_err(|_| not_finite())?;
+    let rank = svd.S().column_vector().iter().take_while(|&&value| value > 1e-10).count();
+    Ok(svd.U().subcols(0, rank).to_owned())
+}
+
 /// Those of a row-major matrix, falling; NaN if its entries are not finite.
 pub fn singular_values(matrix: &[f64], n_rows: usize) -> Vec<f64> {
     let matrix = MatRef::from_row_major_slice(matrix, n_rows, matrix.len() / n_rows);
@@ -145,7 +159,7 @@ pub fn shrink_singular_values(matrix: &mut [f64], n_rows: usize, cut: f64) {
 }
 
 /// A A', at half the cost of a general product.
-fn outer_square(matrix: MatRef<f64>) -> faer::Mat<f64> {
+pub fn outer_square(matrix: MatRef<f64>) -> faer::Mat<f64> {
     let size = matrix.nrows();
     let mut out = faer::Mat::zeros(size, size);
     add_outer_square(out.as_mut(), BlockStructure::TriangularLower, matrix);

@@ -72,7 +72,7 @@ pub(super) fn part(
     }
     let (first, mut own) = (
         output * (n_columns + 1),
-        Solution { gap: whole.gap, stop: whole.stop, ..Solution::at_intercept(0.0, 1.0) },
+        Solution { gap: whole.gap, stop: whole.stop, ..Solution::at_intercept(0.0, 0.0) },
     );
     let place = |index: usize| match whole.columns.is_empty() {
         true => index.min(whole.coef.len()),

@@ -48,7 +48,8 @@ def _with_parameters(value: Any, option: str, changes: dict[str, Any]) -> Any:
 
 
 def with_several_targets(tags: Any) -> Any:
-    tags.target_tags.multi_output = True
+    """Every loss takes them, but scikit-learn's check of this tag needs negative ones."""
+    tags.target_tags.multi_output = not tags.target_tags.positive_only
     return tags
 
 

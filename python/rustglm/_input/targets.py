@@ -55,6 +55,8 @@ def as_column(y: Any, length: int, *, warn: bool = True) -> NDArray[Any]:
     if is_masked(y):
         raise ValueError("y has masked entries; drop their rows")
     column = as_labels(y)
+    if column.ndim > 2:
+        raise ValueError(f"y must have one or two dimensions; got shape {column.shape}")
     if column.ndim != 1 or column.dtype.kind == "c":
         column = column_or_1d(column, warn=warn)
     _check_length(column, length)

@@ -12,7 +12,15 @@ from .._spec.problem import CrossValidation, FoldsRedrawn, Problem, solve_path
 from .._spec.records import AutoGrid, Candidate, Grid, Penalty, Point
 from .._spec.runtime import Progress
 from .._spec.scores import Scores
-from .choice import Choice, choose, columns_stay_out, levelling_off, next_decade, still_improving
+from .choice import (
+    Choice,
+    Pick,
+    choose,
+    columns_stay_out,
+    levelling_off,
+    next_decade,
+    still_improving,
+)
 from .limit import grid_values, limited_path, nonzeros_of, within
 
 #: After this many added decades, a grid grows only while its gains shrink. So the growth ends.
@@ -131,6 +139,11 @@ class Search:
     def is_short(self) -> bool:
         """Whether an automatic grid ends while the score still improves."""
         return bool(self._improving())
+
+    def is_last_trusted(self, pick: Pick) -> bool:
+        """Whether the next alpha has been solved, and has no score."""
+        after = pick.candidate, slice(pick.place + 1, pick.place + 2)
+        return bool((self.is_within[after] & np.isneginf(self.scores.means[after])).any())
 
     def _grow(self, bar: Progress) -> None:
         while (tables := self._improving()) and (

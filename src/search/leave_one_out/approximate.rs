@@ -12,13 +12,13 @@ use crate::objective::Data;
 use crate::prox::{Penalty, Term};
 use crate::runtime::{Result, filled, parallel};
 use crate::search::held_out::each_prediction;
-use crate::solvers::plan::leaving_out::{self, INTERPOLATION_SHARE, WIDEST_RATIO};
+use crate::solvers::plan::leaving_out::{self, INTERPOLATION_SHARES, WIDEST_RATIO};
 use crate::solvers::{Job, Solution, Stop};
 
 /// A row's step is trusted up to these leverages: under a penalty with kinks, and under a smooth one. For a
 /// least-squares ridge it is exact but for rounding.
 const LARGEST_LEVERAGES: [f64; 2] = [0.9, 0.97];
-const LARGEST_EXACT_LEVERAGE: f64 = 1.0 - 1e-9;
+const LARGEST_EXACT_LEVERAGE: f64 = 1.0 - 1e-5;
 /// Rows above that keep their prediction from the last alpha at which they were below it, as the only row
 /// of a rare level should. An alpha fails if they have more than this share of the weight times l'^2.
 const LARGEST_DOUBTFUL_SHARE: f64 = 0.1;
@@ -31,6 +31,7 @@ pub struct Approximation<'a> {
     solutions: &'a [Solution],
     job: Job<'a>,
     is_exact: bool,
+    most_refits: usize,
 }
 
 /// The numbers of some alphas, each with the rows' predictions.
@@ -45,6 +46,8 @@ struct Anchor {
     pulls: Vec<f64>,
     /// (s l')^2, which times the variance is what leaving the row out adds to the loss.
     squares: Vec<f64>,
+    /// The count of active coefficients, with the intercept.
+    count: f64,
     fails: bool,
 }
 
@@ -55,10 +58,11 @@ impl<'a> Approximation<'a> {
         (alphas, solutions): (&'a [f64], &'a [Solution]),
         job: Job<'a>,
     ) -> Self {
-        let terms = penalty.terms();
+        let (terms, largest) = (penalty.terms(), solutions.iter().map(|own| own.coef.len()).max());
+        let most_refits = leaving_out::most_refits(data.design, alphas.len(), largest.unwrap_or(0));
         let is_exact = data.loss.is_quadratic()
             && terms.iter().all(|term| term.is_smooth() || term.is_fixed());
-        Self { data, penalty, terms, alphas, solutions, job, is_exact }
+        Self { data, penalty, terms, alphas, solutions, job, is_exact, most_refits }
     }
 
     fn active(&self, index: usize) -> Vec<usize> {
@@ -103,13 +107,15 @@ impl<'a> Approximation<'a> {
             (doubtful, total) =
                 (doubtful + if leverage <= largest { 0.0 } else { square }, total + square);
         }
-        let fails = doubtful > LARGEST_DOUBTFUL_SHARE * total
+        let refits_all = self.is_exact && self.most_refits >= data.weights.len();
+        let fails = (doubtful > LARGEST_DOUBTFUL_SHARE * total && !refits_all)
             || self.solutions[index].stop == Stop::NoMinimiser;
         Ok(Anchor {
             index,
             variances,
             pulls,
             squares: rows.slopes.iter().map(|slope| slope * slope).collect(),
+            count: (1 + active.len()) as f64,
             fails,
         })
     }
@@ -117,6 +123,7 @@ impl<'a> Approximation<'a> {
     /// Whether the alphas between two anchors may be interpolated. A line misses by about an eighth of the
     /// square of a variance's relative change.
     fn is_smooth(&self, left: &Anchor, right: &Anchor) -> bool {
+        let Solution { objective, penalty, .. } = self.solutions[right.index];
         let (mut missed, mut total) = (0.0, 0.0);
         for i in 0..left.variances.len() {
             let (a, b, weight) =
@@ -126,8 +133,9 @@ impl<'a> Approximation<'a> {
                     (missed + weight * (a - b).powi(2) / (a + b) / 2.0, total + weight * (a + b));
             }
         }
-        left.fails == right.fails
-            && (left.fails || (!self.is_exact && missed <= INTERPOLATION_SHARE * total))
+        let [of_change, of_loss] = INTERPOLATION_SHARES;
+        let allowed = (of_change * total).max(of_loss * 4.0 * (objective - penalty) / right.count);
+        left.fails == right.fails && (left.fails || (!self.is_exact && missed <= allowed))
     }
 
     /// The predictions at an alpha from `left` on, up to `right`; NaN for a row whose step is not trusted.
@@ -228,8 +236,7 @@ impl<'a> Approximation<'a> {
             }));
             Ok(())
         };
-        let largest = solutions.iter().map(|own| own.coef.len()).max().unwrap_or(0);
-        match leaving_out::most_refits(data.design, alphas.len() - first, largest) {
+        match self.most_refits {
             0 => self.walk(first, finish)?,
             most => {
                 let mut all = Vec::new();

@@ -1,6 +1,7 @@
 //! Leave-one-out scores from the path on all rows: exact for a least-squares ridge, and else approximate.
 
 mod approximate;
+mod kernel;
 mod refits;
 mod variances;
 

@@ -80,11 +80,7 @@ impl Refits<'_> {
             &mut |_, _| (),
         )?;
         let mut x = vec![0.0; d];
-        data.design
-            .tile(&[row], &mut TileStore::default())
-            .row(0, d)
-            .entries()
-            .for_each(|(j, entry)| x[j] += entry);
+        data.design.tile(&[row], &mut TileStore::default()).row(0, d).write(&mut x);
         let offset = data.offsets.map_or(0.0, |offsets| offsets[row]);
         Ok(path
             .solutions

@@ -4,9 +4,9 @@ use super::LARGEST_FACTOR;
 use crate::design::Design;
 
 /// Leverages are interpolated between alphas that are within this ratio, at the cost of at most this share
-/// of what leaving a row out adds to its loss.
-pub const WIDEST_RATIO: f64 = 6.0;
-pub const INTERPOLATION_SHARE: f64 = 0.02;
+/// of what leaving the rows out adds to their loss, or else of the next share of that loss.
+pub const WIDEST_RATIO: f64 = 16.0;
+pub const INTERPOLATION_SHARES: [f64; 2] = [0.02, 5e-5];
 
 /// The time for all refits. With room for fewer rows than the next, none is refitted.
 const REFITS_NS: f64 = 3e8;

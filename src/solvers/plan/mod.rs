@@ -138,3 +138,18 @@ pub fn multi_task_has_factor(data: &Data) -> Option<bool> {
     let room = (2 * data.design.stored()).max(LARGEST_FACTOR * LARGEST_FACTOR);
     (n.min(d) * d <= room).then_some(d < n && d <= LAST_RESORT_FACTOR)
 }
+
+/// The multi-task lasso takes a Newton step once its cycles have cost as much, on a working set of this
+/// shape. It waits a quarter as long if the last alpha needed such steps.
+pub fn cycles_a_newton_step(
+    (rows, columns): (usize, usize),
+    targets: usize,
+    was_slow: bool,
+) -> usize {
+    let (m, a) = (rows as f64, columns as f64);
+    let step = 0.03 * m * a * (1.5 * m + a / 2.0)
+        + 2.0 * FACTOR_NS * (m.powi(3) + a.powi(3))
+        + 10.0 * (a + m).powi(2);
+    let cycle = 7.0 * a * (100.0 + 0.1 * m * targets.max(LANES) as f64);
+    (step / cycle / if was_slow { 4.0 } else { 1.0 }).ceil().clamp(1.0, 1e9) as usize
+}

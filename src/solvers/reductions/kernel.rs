@@ -24,20 +24,6 @@ pub struct Kernel<'a> {
     ridges: Vec<f64>,
 }
 
-/// From the lower triangle of a kernel matrix: its Cholesky factor by rows, and what was added to its diagonal.
-pub fn kernel_factor(mut factor: Vec<f64>, size: usize) -> Option<(Vec<f64>, Vec<f64>)> {
-    // The row at the centres has almost no length of its own, so all share the mean's ridge too.
-    let mean = (0..size).map(|i| factor[i * size + i]).sum::<f64>() / size as f64;
-    let ridges: Vec<f64> =
-        (0..size).map(|i| NOISE_CURVATURE * (factor[i * size + i] + mean)).collect();
-    (0..size).for_each(|i| factor[i * size + i] += ridges[i]);
-    if !(mean.is_normal() && matrix::cholesky(&mut factor, size, true)) {
-        return None;
-    }
-    (0..size).for_each(|i| factor[i * size + i + 1..(i + 1) * size].fill(0.0));
-    Some((factor, ridges))
-}
-
 impl<'a> Kernel<'a> {
     /// `None` if X X' cannot be had, or factorised.
     pub fn new(
@@ -46,11 +32,20 @@ impl<'a> Kernel<'a> {
         monitor: &Monitor,
     ) -> Result<Option<Self>> {
         let (rows, centres) = (data.rows_with_weight(), data.centres());
-        let kernel = data.design.row_gram(&rows, &centres, &inverse_weights, monitor)?;
-        let Some((factor, ridges)) = kernel.and_then(|kernel| kernel_factor(kernel, rows.len()))
+        let Some(mut factor) = data.design.row_gram(&rows, &centres, &inverse_weights, monitor)?
         else {
             return Ok(None);
         };
+        let size = rows.len();
+        // The row at the centres has almost no length of its own, so all share the mean's ridge too.
+        let mean = (0..size).map(|i| factor[i * size + i]).sum::<f64>() / size as f64;
+        let ridges: Vec<f64> =
+            (0..size).map(|i| NOISE_CURVATURE * (factor[i * size + i] + mean)).collect();
+        (0..size).for_each(|i| factor[i * size + i] += ridges[i]);
+        if !(mean.is_normal() && matrix::cholesky(&mut factor, size, true)) {
+            return Ok(None);
+        }
+        (0..size).for_each(|i| factor[i * size + i + 1..(i + 1) * size].fill(0.0));
         Ok(Some(Self { data, rows, centres, inverse_weights, factor, ridges }))
     }
 

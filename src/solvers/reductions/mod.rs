@@ -11,7 +11,6 @@ mod subsample;
 mod targets;
 
 use kernel::Kernel;
-pub use kernel::kernel_factor;
 pub use multi_task::MultiTask;
 pub use ridge::{LeftOut, Ridge};
 pub use targets::Deviations;

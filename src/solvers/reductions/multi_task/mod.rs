@@ -4,6 +4,8 @@
 //! steps. It runs on a matrix of unit columns: X itself if that is wide, and else a Cholesky factor of
 //! X' S X. Obozinski, Taskar and Jordan (2010), "Joint covariate selection and joint subspace selection".
 
+mod newton;
+
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::reborrow::*;
 use faer::{Mat, MatRef, Par, Side};
@@ -60,6 +62,13 @@ struct WorkingSet {
 struct Iterate {
     u: Mat<f64>,
     residuals: Mat<f64>,
+}
+
+impl Iterate {
+    /// Where the columns that are not 0 stand in the working set.
+    fn active(&self) -> Vec<usize> {
+        (0..self.u.ncols()).filter(|&j| self.u.col(j).iter().any(|&u| u != 0.0)).collect()
+    }
 }
 
 fn inner(a: MatRef<f64>, b: MatRef<f64>) -> f64 {
@@ -119,12 +128,7 @@ impl<'a> MultiTask<'a> {
             for (i, (&number, weight)) in
                 deviations.rows.iter().zip(&deviations.weights).enumerate()
             {
-                row.fill(0.0);
-                data.design
-                    .tile(&[number], &mut store)
-                    .row(0, d)
-                    .entries()
-                    .for_each(|(j, x)| row[j] += x);
+                data.design.tile(&[number], &mut store).row(0, d).write(&mut row);
                 let root = weight.sqrt();
                 for (j, own) in columns.iter().enumerate() {
                     x[(i, j)] = (row[own.number] - means[own.number]) * root / own.length;
@@ -234,6 +238,32 @@ impl<'a> MultiTask<'a> {
         Ok(jumped)
     }
 
+    /// The end of a Newton step if that is better. It needs a norm without an L1 part.
+    fn by_newton(&self, set: &WorkingSet, at: Iterate, alpha: f64) -> Iterate {
+        let (k, active) = (at.u.nrows(), at.active());
+        let Some([0.0, weight]) = self.norm.as_group(k).filter(|_| !active.is_empty()) else {
+            return at;
+        };
+        let take =
+            |all: &Mat<f64>| Mat::from_fn(all.nrows(), active.len(), |i, j| all[(i, active[j])]);
+        let strengths: Vec<f64> = active
+            .iter()
+            .map(|&j| alpha * weight * self.columns[set.members[j]].strength)
+            .collect();
+        let Some(u) = newton::step(take(&set.x).rb(), self.y.rb(), take(&at.u).rb(), &strengths)
+        else {
+            return at;
+        };
+        let mut next = self.at(set, moved(&u, &active, &Vec::from_iter(0..set.members.len())));
+        self.sweep(set, &mut next, alpha);
+        if self.objective(set, &next, alpha).0 <= self.objective(set, &at, alpha).0 * (1.0 + 1e-14)
+        {
+            next
+        } else {
+            at
+        }
+    }
+
     /// The solutions of the alphas from the first on, until one takes too long or lacks the digits.
     pub fn solve(&self, alphas: &[f64]) -> Result<Vec<Solution>> {
         let (k, size, tol) = (self.y.ncols(), self.columns.len(), self.job.settings.tol);
@@ -242,8 +272,9 @@ impl<'a> MultiTask<'a> {
         let mut norms = self.dual_norms(self.x.rb(), 0..size, &at)?;
         let (mut solutions, mut history): (_, Vec<(f64, Vec<usize>, Mat<f64>)>) =
             (Vec::new(), Vec::new());
+        let mut was_slow = false;
         for &alpha in alphas.iter().take_while(|&&alpha| alpha > 0.0) {
-            let mut cycles = 0;
+            let (mut cycles, mut steps) = (0, 0);
             let (objective, penalty, gap) = loop {
                 let (objective, penalty) = self.objective(&set, &at, alpha);
                 let noise = self.rounding * (self.null_loss + inner(at.u.rb(), at.u.rb()));
@@ -265,6 +296,9 @@ impl<'a> MultiTask<'a> {
                 at = self.at(&set, u);
                 while cycles < MOST_TASK_CYCLES {
                     (at, cycles) = (self.cycle(&set, at, alpha)?, cycles + 1);
+                    if cycles % plan::cycles_a_newton_step(set.x.shape(), k, was_slow) == 0 {
+                        (at, steps) = (self.by_newton(&set, at, alpha), steps + 1);
+                    }
                     self.job.monitor.check()?;
                     let (objective, penalty) = self.objective(&set, &at, alpha);
                     norms = self.dual_norms(set.x.rb(), set.members.iter().copied(), &at)?;
@@ -285,6 +319,7 @@ impl<'a> MultiTask<'a> {
                 ..Solution::at_intercept(0.0, scale)
             };
             solutions.push(self.solution(&set, &at, report));
+            was_slow = steps > 1 || (steps > 0 && !was_slow);
             history.retain(|own| own.0 > alpha);
             history.push((alpha, set.members.clone(), at.u.clone()));
             history.drain(..history.len().saturating_sub(2));
@@ -295,7 +330,7 @@ impl<'a> MultiTask<'a> {
     /// The columns that are not 0, and those with the highest KKT scores.
     fn choose(&self, set: &WorkingSet, at: &Iterate, dual_norms: &[f64], alpha: f64) -> Vec<usize> {
         let mut scores = dual_norms.to_vec();
-        let active = (0..set.members.len()).filter(|&k| at.u.col(k).iter().any(|&u| u != 0.0));
+        let active = at.active().into_iter();
         let count = active.map(|k| scores[set.members[k]] = f64::INFINITY).count();
         let mut members: Vec<usize> =
             (0..scores.len()).filter(|&j| scores[j] > NEARLY_ACTIVE.sqrt() * alpha).collect();
