@@ -8,7 +8,6 @@ import pytest
 import rustglm as rg
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
-from sklearn.exceptions import ConvergenceWarning
 from support import cv_estimator, estimator, fitted, sample, storages
 
 GLMNET = json.loads((Path(__file__).parent / "from_r" / "relaxed.json").read_text())
@@ -69,12 +68,11 @@ def test_each_target_is_refitted_on_its_own_columns():
     assert_allclose(together, np.mean(alone, axis=0), rtol=1e-6)
 
 
-def test_a_refit_without_a_minimiser_warns_only_if_it_is_chosen():
+def test_a_refit_without_a_minimiser_cannot_win():
     X, y = load_iris(return_X_y=True)
-    rg.GLMClassifierCV(alphas=8, relax=True).fit(X[:, :2], y == 1)
-    with pytest.warns(ConvergenceWarning, match="relaxed lasso's refit"):
-        model = rg.GLMClassifierCV(alphas=[0.3, 0.2], relax=True).fit(X, y == 0)
-    assert not model.converged_
+    model = rg.GLMClassifierCV(alphas=[0.3, 0.2], relax=True).fit(X, y == 0)
+    assert (model.gamma_, model.converged_) == (1, True)
+    assert np.isneginf(model.cv_results_["mean_test_score"][2:]).all()
 
 
 @pytest.mark.parametrize("penalty", ["l2", "tv", "multitype"])

@@ -226,8 +226,8 @@ class _GLMCV(Reporting):
         warn_unless_converged(search.penalised_paths(), problem)
         if search.gammas[candidate] < 1 and not self.converged_:
             warnings.warn(
-                "The relaxed lasso's refit without a penalty did not converge at the chosen alpha, "
-                "as when its columns separate some rows. Use relax=False.",
+                f"The relaxed lasso's refit did not converge at the chosen alpha (gap {self.gap_:.2g}); "
+                "raise max_iter or tol, or use relax=False.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -85,6 +85,9 @@ class Search:
         paths, scores = self._cv.run(candidates, bar)
         width = 1 + self._cv.n_splits
         piece = [paths[k : k + width] for k in range(0, len(paths), width)]
+        for k in np.flatnonzero(self.gammas < 1):
+            # A blend with a refit that has no minimiser is no model.
+            scores.means[k, np.equal(piece[k][0].stops, "no_minimiser")] = -np.inf
         self.scores = self.scores.joined(scores) if self.pieces else scores
         self.pieces.append(piece)
         self.alphas = np.hstack([self.alphas, [own[0].alphas for own in piece]])
@@ -141,9 +144,10 @@ class Search:
         return bool(self._improving())
 
     def is_last_trusted(self, pick: Pick) -> bool:
-        """Whether the next alpha has been solved, and has no score."""
+        """Whether leave-one-out has solved the next alpha, and has no score for it."""
         after = pick.candidate, slice(pick.place + 1, pick.place + 2)
-        return bool((self.is_within[after] & np.isneginf(self.scores.means[after])).any())
+        fails = self.is_within[after] & np.isneginf(self.scores.means[after])
+        return not self._cv.n_splits and bool(fails.any())
 
     def _grow(self, bar: Progress) -> None:
         while (tables := self._improving()) and (

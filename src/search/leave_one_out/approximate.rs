@@ -20,7 +20,8 @@ use crate::solvers::{Job, Solution, Stop};
 const LARGEST_LEVERAGES: [f64; 2] = [0.9, 0.97];
 const LARGEST_EXACT_LEVERAGE: f64 = 1.0 - 1e-5;
 /// Rows above that keep their prediction from the last alpha at which they were below it, as the only row
-/// of a rare level should. An alpha fails if they have more than this share of the weight times l'^2.
+/// of a rare level should. An alpha fails if they have more than this share of the weight times l'^2, unless
+/// they are few enough to refit.
 const LARGEST_DOUBTFUL_SHARE: f64 = 0.1;
 
 pub struct Approximation<'a> {
@@ -107,7 +108,11 @@ impl<'a> Approximation<'a> {
             (doubtful, total) =
                 (doubtful + if leverage <= largest { 0.0 } else { square }, total + square);
         }
-        let refits_all = self.is_exact && self.most_refits >= data.weights.len();
+        let (count, n) = (variances.iter().filter(|own| own.is_nan()).count(), data.weights.len());
+        let refits_all = match self.is_exact {
+            true => count <= self.most_refits,
+            false => count <= (self.most_refits / 2).min(n / 10),
+        };
         let fails = (doubtful > LARGEST_DOUBTFUL_SHARE * total && !refits_all)
             || self.solutions[index].stop == Stop::NoMinimiser;
         Ok(Anchor {

@@ -89,13 +89,16 @@ impl Refits<'_> {
             .collect())
     }
 
-    /// Mends at most this many rows of each alpha's predictions. The alphas that score best choose them first.
+    /// Mends at most this many rows of each alpha's predictions. Those without one come first, and then those that
+    /// the best alphas need.
     pub fn mend(&self, predictions: &mut [(usize, Vec<f64>)], most: usize) -> Result<()> {
         let mut doubts =
             parallel::try_map(predictions.iter().collect(), |(index, z)| self.doubtful(*index, z))?;
         doubts.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut is_taken = vec![false; self.data.weights.len()];
-        let wanted = doubts.into_iter().flat_map(|own| own.1);
+        let untrusted =
+            predictions.iter().flat_map(|own| (0..own.1.len()).filter(|&i| own.1[i].is_nan()));
+        let wanted = untrusted.chain(doubts.into_iter().flat_map(|own| own.1));
         let rows: Vec<usize> =
             wanted.filter(|&row| !std::mem::replace(&mut is_taken[row], true)).take(most).collect();
         let alphas: Vec<f64> = predictions.iter().map(|own| self.alphas[own.0]).collect();
