@@ -283,9 +283,11 @@ impl Design for Repeated<'_> {
     }
 }
 
+type Column<'a> = (&'a dyn Columns, usize);
+
 impl Repeated<'_> {
     /// A column's rows; its column of X, unless it is of ones; and the number that it adds to that.
-    fn locate(&self, column: usize) -> (Range<usize>, Option<(&dyn Columns, usize)>, f64) {
+    fn locate(&self, column: usize) -> (Range<usize>, Option<Column<'_>>, f64) {
         let (j, all) =
             (column % self.width(), self.inner().columns().expect("`columns` has made them"));
         let mean = self.means.get(j);

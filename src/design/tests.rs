@@ -156,6 +156,40 @@ proptest! {
     }
 
     #[test]
+    fn copies_along_a_diagonal(table in tables(), count in 1..=LANES, known in 0..9usize) {
+        let (n, d, weights) = (table.n, table.d, weights(3 * table.n));
+        let means: Vec<f64> = (0..d).map(|j| (j as f64).sin()).collect();
+        let at = |i: usize, k: usize| match k % (d + 1) {
+            _ if i / n != k / (d + 1) => 0.0,
+            j if j == d => 1.0,
+            j => table.at(i % n, j) - means[j],
+        };
+        let columns: Vec<usize> = (0..3 * (d + 1)).filter(|k| (k % (d + 1)) % 3 == 0).collect();
+        let from = if known < columns.len() { BORDER + known } else { 0 };
+        table.each_layout(|design| {
+            let whole = Repeated::new(design, (means.clone(), design.centres(&vec![1.0; n])), 3);
+            check_products(&whole, count, at);
+            check_products(&*whole.take_rows(&[3 * n - 1, 0]).unwrap(), count, |i, k| at([3 * n - 1, 0][i], k));
+            if let Some(narrow) = whole.take_columns(&columns).unwrap() {
+                check_products(&*narrow, count, |i, k| at(i, columns[k]));
+            }
+            let zeros = vec![0.0; whole.n_columns()];
+            let request = GramRequest { columns: &columns, centres: &zeros[..columns.len()], weights: &weights, target: None, from };
+            let entry = |i: usize, k: usize| if k < BORDER { f64::from(k == 0) } else { at(i, columns[k - BORDER]) };
+            let expected = |a, b| (0..3 * n).map(|i| weights[i] * entry(i, a) * entry(i, b)).sum();
+            let found = gram(&whole, &request, &Monitor::default()).unwrap();
+            found.indexed_iter().for_each(|((a, b), &found)| assert_close(found, expected(from + a, b)));
+            let (moments, by_column) = (column_moments(&whole, &weights, &zeros).unwrap(), whole.columns().unwrap());
+            for (&j, k) in columns.iter().zip(BORDER..) {
+                let mut r = vec![0.0; 3 * n];
+                by_column.add_weighted(j, 1.0, &weights, &mut r);
+                assert_close(moments[j][0], expected(0, k));
+                [moments[j][1], by_column.dot(j, &r)].into_iter().for_each(|own| assert_close(own, expected(k, k)));
+            }
+        });
+    }
+
+    #[test]
     fn access_by_column(table in tables()) {
         let (weights, j) = (weights(table.n), table.d / 2);
         table.each_layout(|design| {

@@ -126,9 +126,12 @@ class LinearModel(Estimator):
 
     @classmethod
     def _with_options_of(cls, source: object) -> Self:
-        """An unfitted estimator with the options that `source` has as attributes."""
+        """An unfitted estimator with the options that `source` has as attributes.
+
+        Its solver needs no `random_state`, which may be an object that cannot be saved.
+        """
         model = cls()
-        shared = vars(model).keys() & vars(source).keys()
+        shared = (vars(model).keys() & vars(source).keys()) - {"random_state"}
         model._store_parameters({name: getattr(source, name) for name in shared})
         return model
 

@@ -156,7 +156,7 @@ class _GLMCV(Reporting):
     def _path(
         self, search: Search, candidate: int, places: Places, problem: Problem, X: Any
     ) -> GLMPath:
-        plain = self._unfitted(search.penalties[candidate]).set_params(random_state=None)
+        plain = self._unfitted(search.penalties[candidate])
         kept = ranks(places[: search.is_within[candidate].sum()])
         path = assemble_path(search.on_all_rows(candidate), kept, problem, X, plain)
         if search.gammas[candidate] == 1:
@@ -213,7 +213,7 @@ class _GLMCV(Reporting):
         coef = model.coef_ if problem.outputs.size > 1 else model.coef_.ravel()
         self._set_model(X, problem, coef.copy(), model.intercept_)
         for own in models.values():
-            own.set_params(random_state=None)._encoding = None
+            own._encoding = None
         for name in _OPTIONAL:
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in optional.items() if value is not None})

@@ -310,7 +310,6 @@ def glm_path(
     )
     most = read_limit(max_features, problem)
     plain = (GLMRegressor if problem.classes is None else GLMClassifier)._with_options_of(given)
-    plain.set_params(random_state=None)
     fits: list[ThetaFit] = []
     if most is None and not problem.options.loss._estimates_theta:
         solved, coefs = solve_path(problem, checked, grid, places.tolist(), None, verbose)

@@ -19,8 +19,9 @@ pub const LARGEST_BAND: usize = 10_000;
 /// With fewer columns or alphas, a Cholesky factor for each alpha costs no more.
 const LEAST_SIZE: usize = 32;
 const LEAST_ALPHAS: usize = 4;
-/// Conjugate gradients take about this many passes for a path's first alpha, and again for every 16.
-const PATH_PASSES: f64 = 200.0;
+/// Conjugate gradients take about this many passes for a path's first alpha, and again for every 16. That
+/// is for very tall or very wide X; it grows up to eightfold as X gets square, and so ill-conditioned.
+const PATH_PASSES: f64 = 25.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Form {
@@ -86,9 +87,9 @@ enum Rows {
 pub fn for_path(data: &Data, penalty: &dyn Penalty, alphas: usize, has_gram: bool) -> Option<Form> {
     let (form, size, cost) =
         cheapest(data, penalty, alphas, if has_gram { Rows::InGram } else { Rows::Read })?;
-    let k = data.outputs.size();
-    let iterating =
-        PATH_PASSES * (1.0 + alphas as f64 / 16.0) * data.design.costs().pass * k as f64;
+    let (k, n, d) = (data.outputs.size(), data.design.n_rows(), data.design.n_columns());
+    let passes = PATH_PASSES / (1.0 - (n.min(d) as f64 / n.max(d) as f64).sqrt()).max(0.125);
+    let iterating = passes * (1.0 + alphas as f64 / 16.0) * data.design.costs().pass * k as f64;
     let is_shared = k > 1 || (alphas >= LEAST_ALPHAS && size >= LEAST_SIZE);
     (is_shared && cost <= iterating.max(1e6) && size <= LARGEST_FACTOR).then_some(form)
 }

@@ -270,8 +270,9 @@ impl<'a> MultiTask<'a> {
         let mut set = self.working_set(Vec::new())?;
         let mut at = self.at(&set, Mat::zeros(k, 0));
         let mut norms = self.dual_norms(self.x.rb(), 0..size, &at)?;
-        let (mut solutions, mut history): (_, Vec<(f64, Vec<usize>, Mat<f64>)>) =
-            (Vec::new(), Vec::new());
+        let mut solutions = Vec::new();
+        // The last two alphas, each with its working set and coefficients.
+        let mut history: Vec<(f64, Vec<usize>, Mat<f64>)> = Vec::new();
         let mut was_slow = false;
         for &alpha in alphas.iter().take_while(|&&alpha| alpha > 0.0) {
             let (mut cycles, mut steps) = (0, 0);
