@@ -12,7 +12,7 @@ use crate::runtime::{Monitor, Result, parallel};
 /// Two columns stand before the chosen ones: ones, and the target (zeros without one).
 pub const BORDER: usize = 2;
 /// One multiply-add of a dense matrix product.
-pub(super) const DENSE_GRAM_NS: f64 = 0.03;
+pub const DENSE_GRAM_NS: f64 = 0.03;
 /// Rows in a tile: enough that the product, not the update of the result, takes the time.
 const TILE_ROWS: usize = 256;
 

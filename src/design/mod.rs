@@ -22,7 +22,7 @@ use std::ops::Range;
 pub use centred::Centring;
 pub use compressed::Pattern;
 pub use dense::Dense;
-pub use gram::{BORDER, GramRequest, gram};
+pub use gram::{BORDER, DENSE_GRAM_NS, GramRequest, gram};
 pub use moments::{centre_of, centred_square, column_moments};
 pub use predict::{predict, predict_each};
 pub use products::{Centred, Scratch, row_gram};

@@ -1,17 +1,28 @@
 //! A multinomial's Hessian. A row adds p_a p_b (e_a - e_b)(e_a - e_b)' times x x' for each pair of
-//! classes, so each pair takes one ordinary Gram matrix.
+//! classes, so each pair can take one ordinary Gram matrix. With many classes, one Gram matrix of the
+//! columns p_a x gives all blocks off the diagonal at once.
+
+use ndarray::Array2;
 
 use super::Multinomial;
-use crate::design::{BORDER, GramRequest, column_moments, gram};
+use crate::design::{BORDER, GramRequest, TileStore, column_moments, gram};
 use crate::kernels::cholesky::Cholesky;
+use crate::kernels::matrix;
 use crate::objective::{GramDiagonal, GramRows, LinearMap, Sums};
-use crate::runtime::{Result, parallel, zeros};
+use crate::runtime::{Result, filled, parallel, zeros};
+
+/// Rows in a tile: enough that the product, not the update of the result, takes the time.
+const TILE_ROWS: usize = 256;
 
 impl Multinomial<'_> {
-    /// Each row's weight times a function of its probabilities.
-    fn row_weights(&self, factor: impl Fn(&[f64]) -> f64) -> Vec<f64> {
+    /// Each row's weight times a function of its probabilities and of their sum.
+    fn row_weights(&self, factor: impl Fn(&[f64], f64) -> f64) -> Vec<f64> {
         let weights = self.data.weights.iter().enumerate();
-        weights.map(|(row, weight)| weight * factor(self.hessian_row(row).as_flattened())).collect()
+        weights
+            .map(|(row, weight)| {
+                weight * factor(self.hessian_row(row).as_flattened(), self.totals[row])
+            })
+            .collect()
     }
 
     /// The positions of the working set, class by class.
@@ -63,7 +74,7 @@ impl Multinomial<'_> {
             let found = parallel::try_map(pairs.to_vec(), |(a, b)| {
                 let positions = [&by_class[a][..], &by_class[b]].concat();
                 Ok((
-                    self.products(&positions, &self.row_weights(|p| p[a] * p[b]))?,
+                    self.products(&positions, &self.row_weights(|p, _| p[a] * p[b]))?,
                     positions,
                     by_class[a].len(),
                 ))
@@ -81,12 +92,73 @@ impl Multinomial<'_> {
         Ok(GramRows { centres: vec![0.0; size], rows })
     }
 
+    /// The Hessian on these positions of the working set, from the row `known` on, without a border.
+    pub(super) fn gram_at_once(&self, positions: &[usize], known: usize) -> Result<Array2<f64>> {
+        let (design, size, rows) = (self.design(), positions.len(), self.data.rows_with_weight());
+        let (d, mut out) = (design.n_columns(), zeros(size - known, size)?);
+        let means: Vec<f64> =
+            self.columns.iter().map(|&j| self.origin.means[j]).chain([0.0]).collect();
+        let places: Vec<(usize, usize)> = positions
+            .iter()
+            .map(|&k| (self.places[k].class, self.places[k].column.unwrap_or(d)))
+            .collect();
+        let (mut tile, reads) =
+            (filled(0.0, TILE_ROWS * size)?, places.iter().any(|place| place.1 < d));
+        for rows in rows.chunks(TILE_ROWS).filter(|_| size > known) {
+            let (tile, tasks) = (
+                &mut tile[..rows.len() * size],
+                parallel::split(0..rows.len(), (rows.len() * size) as f64, 8),
+            );
+            parallel::map(parallel::with_outputs(tasks, size, tile), |(task, tile)| {
+                let (mut x, mut store) = (vec![1.0; d + 1], TileStore::default());
+                for (&row, out) in rows[task].iter().zip(tile.chunks_exact_mut(size)) {
+                    if reads {
+                        design.tile(&[row], &mut store).row(0, d).write(&mut x[..d]);
+                    }
+                    let (p, root) =
+                        (self.hessian_row(row).as_flattened(), self.data.weights[row].sqrt());
+                    out.iter_mut()
+                        .zip(&places)
+                        .for_each(|(out, &(class, j))| *out = root * p[class] * (x[j] - means[j]));
+                }
+            });
+            matrix::add_gram(
+                tile,
+                size,
+                true,
+                known,
+                out.as_slice_mut().expect("it is stored by rows"),
+            );
+            self.monitor.check()?;
+        }
+        for a in known..size {
+            out.row_mut(a - known).iter_mut().take(a).for_each(|entry| *entry = -*entry);
+            (known..a).for_each(|b| out[(b - known, a)] = out[(a - known, b)]);
+        }
+        let mut by_class = vec![Vec::new(); self.n_classes()];
+        places.iter().enumerate().for_each(|(a, place)| by_class[place.0].push(a));
+        let new = by_class.iter().enumerate().filter(|own| own.1.last() >= Some(&known));
+        let blocks = parallel::try_map(new.collect(), |(class, members)| {
+            let own: Vec<usize> = members.iter().map(|&a| positions[a]).collect();
+            Ok((members, self.products(&own, &self.class_weights(class))?))
+        })?;
+        for (members, product) in blocks {
+            for (a, &row) in members.iter().enumerate().filter(|own| *own.1 >= known) {
+                members
+                    .iter()
+                    .enumerate()
+                    .for_each(|(b, &column)| out[(row - known, column)] = product(a, b));
+            }
+        }
+        Ok(out)
+    }
+
     /// p_k (1 - p_k), with the digits of a small complement.
     fn class_weights(&self, class: usize) -> Vec<f64> {
-        self.row_weights(|p| {
+        self.row_weights(|p, total| {
             p[class]
                 * if p[class] < 0.5 {
-                    p.iter().sum::<f64>() - p[class]
+                    total - p[class]
                 } else {
                     p[..class].iter().chain(&p[class + 1..]).sum()
                 }
@@ -190,5 +262,50 @@ impl Multinomial<'_> {
             moments,
             precision: self.data.design.precision(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::design::Dense;
+    use crate::objective::{Data, HessianPoint, Outputs, Parametrisation, Point};
+    use crate::runtime::Monitor;
+
+    #[test]
+    fn both_ways_give_one_hessian() {
+        let (n, d, classes, monitor) = (300, 4, 11, Monitor::default());
+        let entries: Vec<f64> =
+            (0..n * d).map(|k| ((k * k) as f64).sin() + (k % d) as f64).collect();
+        let targets: Vec<f64> = (0..n).map(|i| (i % classes) as f64).collect();
+        let weights: Vec<f64> = (0..n).map(|i| (i % 3) as f64 / n as f64).collect();
+        let loss = crate::losses::by_name("logistic", &Default::default()).unwrap();
+        let (design, outputs) = (&Dense::new(entries, n, d, true), Outputs::Joint(classes));
+        let data = Data {
+            design,
+            loss: &*loss,
+            targets: &targets,
+            weights: &weights,
+            offsets: None,
+            intercept: true,
+            outputs,
+        };
+        let origin = Parametrisation::of(&data, classes).unwrap();
+        let mut sums = Multinomial::new(data, &origin, data.centres(), &monitor).unwrap();
+        let set: Vec<usize> = (0..classes * (d + 1)).rev().step_by(2).collect();
+        sums.restrict(&set).unwrap();
+        let point = Point { coef: set.iter().map(|&k| (k as f64).cos()).collect(), intercept: 0.0 };
+        sums.evaluate(&[&point], 0).unwrap();
+        sums.set_hessian_point(HessianPoint::Loss { smoothing: Default::default(), damping: 0.0 });
+        for known in [0, 9] {
+            let found = sums.gram_at_once(&Vec::from_iter(0..set.len()), known).unwrap();
+            let expected = sums.gram_by_pairs(known).unwrap().rows;
+            let first = expected.nrows() - found.nrows();
+            assert!(
+                found
+                    .indexed_iter()
+                    .all(|((a, b), own)| (own - expected[(first + a, BORDER + b)]).abs() < 1e-14)
+            );
+        }
     }
 }

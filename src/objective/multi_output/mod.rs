@@ -4,16 +4,17 @@ mod curvature;
 mod parametrisation;
 mod passes;
 
+use ndarray::s;
 pub use parametrisation::Parametrisation;
 
 use super::{
     Data, DualSums, Evaluation, GramDiagonal, GramRows, HessianPoint, InterceptFit, LinearMap,
     Move, Point, Properties, Sums, Work,
 };
-use crate::design::{Batch, Centring, Costs, Design};
-use crate::kernels::{Buffer, LANES};
+use crate::design::{BORDER, Batch, Centring, Costs, DENSE_GRAM_NS, Design};
+use crate::kernels::{Buffer, LANES, sum};
 use crate::losses::softmax;
-use crate::runtime::{Monitor, Result};
+use crate::runtime::{Monitor, Result, zeros};
 
 /// A coefficient of the working set.
 #[derive(Clone, Copy)]
@@ -37,6 +38,8 @@ pub struct Multinomial<'a> {
     /// Each row's probabilities at the Hessian point, and at the candidate for it.
     probabilities: Buffer,
     candidate: Buffer,
+    /// The sum of each row's at the Hessian point, which under heavy tails is not 1.
+    totals: Vec<f64>,
     /// Whether passes are about the centres.
     compensated: bool,
     /// Whether the loss is [`softmax::heavy_tails`].
@@ -63,6 +66,7 @@ impl<'a> Multinomial<'a> {
             narrowed: None,
             probabilities,
             candidate,
+            totals: vec![0.0; data.targets.len()],
             compensated: false,
             has_heavy_tails: false,
         })
@@ -84,6 +88,19 @@ impl<'a> Multinomial<'a> {
     /// What is left of a column's mean in a pass.
     fn mean_in_pass(&self, column: usize) -> f64 {
         self.origin.means[column] - self.centring().of(column)
+    }
+
+    /// The cost of an entry of the Hessian, and whether to form it by pairs of classes.
+    fn gram_entry(&self) -> (f64, bool) {
+        let (own, n) = (self.design().costs(), self.data.targets.len() as f64);
+        let (classes, size) = (self.n_classes() as f64, self.places.len().max(1) as f64);
+        // Each pair of classes weighs the rows and packs its columns anew. All at once, X counts as dense.
+        let packing = own.pass / 2.0 + 2.0 * n + 2000.0;
+        let by_pairs = 1.5 * own.gram_entry + classes * classes * packing / (size * size);
+        let reading =
+            2.0 * (classes * packing + n * (size + self.columns.len() as f64)) / (size * size);
+        let at_once = DENSE_GRAM_NS * n * (1.0 + 1.0 / classes) + reading;
+        if by_pairs <= 1.5 * at_once { (by_pairs, true) } else { (at_once, false) }
     }
 
     fn design(&self) -> &dyn Design {
@@ -137,16 +154,9 @@ impl Sums for Multinomial<'_> {
     }
 
     fn costs(&self) -> Costs {
-        let (own, size) = (self.design().costs(), self.places.len().max(1) as f64);
+        let own = self.design().costs();
         let pass = self.depth() as f64 * (own.pass + 10.0 * self.data.targets.len() as f64);
-        // Each pair of classes packs its columns anew.
-        let packing = (self.n_classes().pow(2) as f64) * (own.pass / 2.0 + 2000.0) / (size * size);
-        Costs {
-            pass,
-            sweep: 3.0 * pass,
-            gram_entry: 1.5 * own.gram_entry + packing,
-            workspace: own.workspace,
-        }
+        Costs { pass, sweep: 3.0 * pass, gram_entry: self.gram_entry().0, workspace: own.workspace }
     }
 
     fn products_cost(&self, count: usize) -> f64 {
@@ -176,10 +186,21 @@ impl Sums for Multinomial<'_> {
         for row in self.probabilities.chunks_exact_mut(width).filter(|_| even > 0.0) {
             row[..classes].iter_mut().for_each(|p| *p = (1.0 - even) * *p + even / classes as f64);
         }
+        self.totals = self.probabilities.chunks_exact(width).map(sum).collect();
     }
 
     fn gram(&self, known: usize) -> Result<GramRows> {
-        self.gram_by_pairs(known)
+        if self.gram_entry().1 {
+            return self.gram_by_pairs(known);
+        }
+        let (size, first) = (self.places.len(), BORDER + known - GramRows::first(known));
+        let mut rows = zeros(first + size - known, BORDER + size)?;
+        rows.slice_mut(s![first.., BORDER..])
+            .assign(&self.gram_at_once(&Vec::from_iter(0..size), known)?);
+        if known == 0 {
+            rows[(0, 0)] = 1.0;
+        }
+        Ok(GramRows { centres: vec![0.0; size], rows })
     }
 
     fn diagonal(&self) -> Result<GramDiagonal> {
