@@ -225,6 +225,12 @@ def test_bad_input_is_named(model, change, message):
         model.fit(X, Y)
 
 
+def test_a_target_of_text_is_named():
+    X, Y = several()
+    with pytest.raises(ValueError, match="target 3: y must hold real numbers"):
+        rg.GLMRegressor().fit(X, pd.DataFrame(Y).assign(name="a"))
+
+
 def test_a_score_needs_every_target():
     X, Y = several()
     with pytest.raises(ValueError, match="each of the model's 3 targets"):

@@ -75,9 +75,14 @@ def as_columns(y: Any, length: int) -> Floats:
     refuse_dask(y, "y")
     if sparse.issparse(y):
         raise TypeError("y must be dense; pass y.toarray()")
-    columns = floats(y.T if type(y) is np.ndarray else y, "y")
-    columns = columns.T if type(y) is np.ndarray else np.asfortranarray(columns)
-    _check_length(columns, length)
+    given = np.asanyarray(y)
+    _check_length(given, length)
+    if given.dtype.kind in "biuf":
+        return floats(given.T, "y").T
+    columns = np.empty(given.shape, order="F")
+    for target, column in enumerate(given.T):
+        with naming(f"target {target}"):
+            columns[:, target] = floats(column, "y")
     return columns
 
 
