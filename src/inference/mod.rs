@@ -7,6 +7,7 @@
 
 mod basis;
 mod clusters;
+pub mod cox;
 mod moments;
 mod rows;
 mod whitened;

@@ -2,6 +2,7 @@
 //!
 //! The loss need not be a sum over rows. It needs a gradient, a Hessian and a dual point.
 
+pub mod cox;
 mod data;
 pub mod distributed;
 mod gram;
@@ -261,6 +262,11 @@ pub trait Sums: Send + Sync {
     /// Names the entry of X that has made a gradient NaN or infinite, if one has.
     fn check_finite(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the loss falls for ever along this direction, for sums that have no heavy tails to tell by.
+    fn recedes(&self, _direction: &[f64]) -> Result<bool> {
+        Ok(false)
     }
 
     /// Runs `work` on the same rows under [`crate::losses::HeavyTail`], if the loss can recede.

@@ -224,7 +224,9 @@ def compare(small: Any, large: Any) -> Comparison:
     """
     for name, model in ("small", small), ("large", large):
         if not isinstance(model, Reporting):
-            raise TypeError(f"{name} must be a GLMRegressor or GLMClassifier; got {model!r}")
+            raise TypeError(
+                f"{name} must be a GLMRegressor or GLMClassifier, or a CoxRegressor; got {model!r}"
+            )
     first, second = small._measured("A test of small"), large._measured("A test of large")
     effects = large._encoding.effects if large._encoding else []
     if first.n_rows > second.n_rows and any(effect.at_limit.any() for effect in effects):

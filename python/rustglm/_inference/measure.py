@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from .. import _core
+from .._backends.cox import CoxProblem
 from .._input.checks import Floats, Indices
 from .._input.clusters import crossed
 from .._spec.problem import Problem, solve_path
 from .._spec.records import Penalty, Point
 from ..losses._base import _lookup
 from . import sums
+from .cox import measure_cox
 from .identification import Information, aliased, held_coefficients, swollen
 from .options import Request
 from .record import AT_BOUND, SEPARATED, Statistics
@@ -45,6 +47,8 @@ def measure(
     if stop not in ("converged", "no_minimiser") and not path.gaps[0] <= _CLOSE_ENOUGH:
         return UNCONVERGED
     try:
+        if isinstance(problem, CoxProblem):
+            return measure_cox(problem, request, penalty, path, point)
         losses = losses or (path.objectives[0], null_loss(problem, path))
         return _measured(problem, request, penalty, path, point, losses, rounding)
     except (ValueError, MemoryError) as error:

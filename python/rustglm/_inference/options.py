@@ -83,6 +83,10 @@ def read_request(
             name = "weight_kind" if clusters is None else "clusters"
             raise ValueError(f"{name} has no effect: {obstacle}")
         return obstacle
+    if loss._is_survival and kind not in ("auto", "classical", "HC0"):
+        raise ValueError(
+            f"covariance of a Cox model must be 'auto', 'classical', 'HC0' or None; got {kind!r}"
+        )
     if loss._weights_are_trials:
         if weight_kind == "frequency":
             raise ValueError("weight_kind must not be 'frequency': binomial weights are trials")

@@ -148,6 +148,10 @@ class Statistics(Stored):
 
         return self._by_count("bic_", bic)
 
+    def fit_facts(self) -> list[str]:
+        """For a summary's heading."""
+        return [f"deviance {self.deviance:.7g}", f"null deviance {self.null_deviance:.7g}"]
+
     def root(self) -> tuple[Floats, Floats]:
         """R and the signs s for which the covariance is R' diag(s) R.
 

@@ -49,6 +49,8 @@ class Estimates(NamedTuple):
     levels: Callable[[], list[Level]] = list
     #: Lines for the heading.
     facts: Sequence[str] = ()
+    #: What an exponentiated estimate is, if the printed table should always have those.
+    ratio: str | None = None
 
 
 def _wald_square(root: Floats, signs: Floats, estimates: Floats) -> float:
@@ -72,7 +74,7 @@ def _facts(statistics: Statistics) -> list[str]:
     sizes.append(f"{statistics.kind} covariance")
     if statistics.clusters:
         sizes.append(f"{' and '.join(f'{count:,}' for count in statistics.clusters)} clusters")
-    fit = [f"deviance {statistics.deviance:.7g}", f"null deviance {statistics.null_deviance:.7g}"]
+    fit = statistics.fit_facts()
     if statistics.estimates_dispersion:
         fit += known("dispersion", statistics.dispersion)
     fit += known("AIC", statistics.aic) + known("BIC", statistics.bic)
@@ -188,9 +190,13 @@ class Summary:
         return sorted(np.argsort(self._values == 0, kind="stable")[:_MOST_SHOWN].tolist())
 
     def _table(self) -> Table:
-        header = ["", *self._columns] + [""] * bool(self._marks)
+        columns = self._columns
+        if (ratio := self._estimates.ratio) and not self.exponentiate:
+            with np.errstate(over="ignore", under="ignore"):
+                columns = {"estimate": self._values, ratio: np.exp(self._values)} | columns
+        header = ["", *columns] + [""] * bool(self._marks)
         rows = [
-            [self._names[j], *(cell(values[j], name) for name, values in self._columns.items())]
+            [self._names[j], *(cell(values[j], name) for name, values in columns.items())]
             + [self._marks.get(j, "")] * bool(self._marks)
             for j in self._shown()
         ]
@@ -201,8 +207,9 @@ class Summary:
         if (hidden := len(self._values) - _MOST_SHOWN) > 0:
             notes.insert(0, f"{hidden:,} more are in .coefficients.")
         if self.exponentiate:
-            rest = " and intervals are exponentiated; errors are on the scale of the link."
-            notes.append("Estimates" + (rest if len(self._columns) > 1 else " are exponentiated."))
+            are = f" are {ratio}s" if (ratio := self._estimates.ratio) else " are exponentiated"
+            rest = f" and intervals{are}; errors are on the scale of the link."
+            notes.append("Estimates" + (rest if len(self._columns) > 1 else f"{are}."))
         if isinstance(self._statistics, str):
             notes.append(f"Estimates alone: {self._statistics}.")
         return notes

@@ -22,6 +22,11 @@ _SIGNATURES = {
     "cut": (("x", "bins"), 2),
     "offset": (("x",), 1),
 }
+#: These take columns or expressions by position: how many, and the form to show in an error.
+_LISTS = {
+    "Surv": (range(2, 4), "Surv(time, event) or Surv(entry, time, event)"),
+    "strata": (range(1, 21), "strata(x), or strata(x, z) for the combinations of up to 20"),
+}
 _OTHER_NAMES = {"edges": "bins", "breaks": "bins"}
 
 
@@ -31,7 +36,8 @@ class Call(NamedTuple):
     #: In the names of coefficients, where ``C(x, base=1)`` is ``x``.
     name: str
     source: Tree
-    #: A key of `_SIGNATURES`; or "" for a column or an expression, which is what its values are.
+    #: A key of `_SIGNATURES` or `_LISTS`; or "" for a column or an expression, which is what its
+    #: values are. The source of a list is its function, and then the tree of each argument.
     function: str = ""
     #: The columns of a spline or polynomial, or the number of quantile bins.
     size: int = 0
@@ -66,6 +72,11 @@ def _edges(edges: tuple[Any, ...]) -> tuple[float, ...]:
 
 def _call(code: Code, node: ast.expr) -> Call:
     text = code.text(node)
+    if isinstance(node, ast.Call) and (function := code.name(node.func)) in _LISTS:
+        counts, form = _LISTS[function]
+        if node.keywords or len(node.args) not in counts:
+            raise ValueError(f"the arguments must be {form}")
+        return Call(text, text, (function, *map(code.tree, node.args)), function)
     if not (isinstance(node, ast.Call) and (function := code.name(node.func)) in _SIGNATURES):
         source = code.tree(node)
         return Call(text, code.name(node) or text, source)

@@ -1,7 +1,7 @@
 """All that a fit learns of a frame: its variables, and the columns of X that each term fills."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -103,6 +103,8 @@ class Encoding(Stored):
     missing: str
     unseen: str
     effects: list[FixedEffect]
+    #: The source and the text of each variable of a Cox model's strata.
+    strata: list[tuple[Tree, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_size(self.variables, self.terms)

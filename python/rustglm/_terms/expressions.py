@@ -35,7 +35,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "clip": (np.clip, 3),
 }
 #: These learn from the data or change the model, so they cannot be part of an expression.
-WHOLE_TERMS = ("C", "bs", "cr", "poly", "cut", "offset")
+WHOLE_TERMS = ("C", "bs", "cr", "poly", "cut", "offset", "strata", "Surv")
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Sub": np.subtract,

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 from .._input.frames import check_aligned
 from .._input.matrices import Matrix, check_shape
 from .._input.rows import Inputs
+from .._input.survival import field, read_survival
 from .._input.tables import Table, is_table
 from .._input.targets import sample_weights
 from .blocks import Encoded, total_offset
 from .effects import Absorbed, FixedEffect, learn_effect
 from .encoding import Encoding
 from .formula import Formula, parse_formula
-from .learning import TermOptions, learn, learn_variable
+from .learning import TermOptions, check_model, learn, learn_variable
 from .reading import read_call, read_response
 from .summaries import summarise
+from .survival import with_strata
 from .variables import FactorVariable
 from .weights import tally, weighed
 
@@ -74,6 +76,7 @@ def learn_design(inputs: Inputs, options: TermOptions) -> Design | None:
     check_aligned(X, y=y, sample_weight=weights, offset=offset)
     formula = parse_formula(options.formula, table.keys)
     refuse_two_targets(formula, y)
+    check_model(formula, options)
     if formula.response is not None:
         y = read_response(formula.response.source, formula.response.text, table)
     weights = None if weights is None else sample_weights(weights, table.n_rows)
@@ -82,5 +85,9 @@ def learn_design(inputs: Inputs, options: TermOptions) -> Design | None:
     effects = _learn_effects(formula, table, options.missing)
     encoding = learn(formula, summaries, table.keys, options, [each[0] for each in effects])
     rows, offset = Encoded(encoding, values, table.n_rows), total_offset(encoding, table, offset)
+    if encoding.strata:
+        if field(read_survival(y, table.n_rows), "strata") is not None:
+            raise ValueError("the strata are given twice: in y, and in the formula. Drop one")
+        y = with_strata(y, encoding.strata, table)
     absorbed = [each[1] for each in effects]
     return Design(weighed(encoding, tally(rows, weights)), rows.matrix(), y, offset, absorbed)

@@ -37,6 +37,11 @@ class Formula(NamedTuple):
     intercept: bool = True
     #: The terms after the bar.
     effects: tuple[tuple[Call, ...], ...] = ()
+    strata: tuple[Call, ...] = ()
+
+    @property
+    def has_times(self) -> bool:
+        return self.response is not None and self.response.function == "Surv"
 
 
 def _fault(formula: str, place: int | None, reason: object) -> ValueError:
@@ -220,7 +225,9 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
         raise ValueError("formula is empty; leave it as None to make each column a term")
     if _symbol(node) == "~":
         *left, node = node.args
-        if left and (_symbol(left[0]) or (response := expansion.call(left[0])).function):
+        if left and (
+            _symbol(left[0]) or (response := expansion.call(left[0])).function not in ("", "Surv")
+        ):
             raise expansion.fault(left[0], "the left side must be one column or expression")
         expansion.response = response if left else None
     effects: tuple[tuple[Call, ...], ...] = ()
@@ -229,9 +236,21 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
         effects = _effects(_Expansion(formula, keys), after)
         expansion.absorbed = [term[0] for term in effects if len(term) == 1]
     found = sorted((sorted(term) for term in expansion.terms(node) if term), key=len)
-    calls, terms, offsets = expansion.variables, [], []
+    if stratifying := [call for call in expansion.variables if call.function == "strata"]:
+        # A dot leaves out the columns of the strata, wherever those stand.
+        expansion.absorbed += stratifying
+        found = sorted((sorted(term) for term in expansion.terms(node) if term), key=len)
+    calls, terms, offsets, strata = expansion.variables, [], [], []
     for term in found:
-        if all(calls[place].function != "offset" for place in term):
+        functions = [calls[place].function for place in term]
+        if "Surv" in functions:
+            raise _fault(formula, formula.rfind("Surv"), "Surv() belongs on the left side of ~")
+        if "strata" in functions:
+            if len(term) > 1:
+                reason = "strata() cannot be in an interaction; write x:C(g) + strata(g)"
+                raise _fault(formula, formula.find("strata"), reason)
+            strata.append(calls[term[0]])
+        elif "offset" not in functions:
             # As in R, y is no term of its own model.
             if [calls[place] for place in term] != [expansion.response]:
                 terms.append(term)
@@ -250,6 +269,7 @@ def parse_formula(formula: str | None, keys: Sequence[Hashable]) -> Formula:
         tuple(offsets),
         expansion.intercept,
         effects,
+        tuple(strata),
     )
 
 

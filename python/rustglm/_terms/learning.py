@@ -31,6 +31,8 @@ class TermOptions(NamedTuple):
     penalised: bool = False
     #: The keys to which `penalty_factor` gives 0.
     free: tuple[Hashable, ...] = ()
+    #: Whether the model is Cox's.
+    survival: bool = False
 
 
 def spellings(variables: Sequence[Variable]) -> set[Hashable]:
@@ -173,6 +175,22 @@ def _terms(
     return terms
 
 
+def check_model(formula: Formula, options: TermOptions) -> None:
+    """Refuses the parts of a formula that are for another kind of model."""
+    if not options.survival and (formula.has_times or formula.strata):
+        raise ValueError(
+            "Surv() and strata() in a formula are for CoxRegressor, CoxRegressorCV and "
+            "glm_path(loss='cox')"
+        )
+    if options.survival and formula.effects:
+        raise ValueError("a Cox model takes no fixed effects after |; use strata() for them")
+    if options.survival and formula.response is not None and not formula.has_times:
+        raise ValueError(
+            "the left side of a Cox model's formula must be Surv(time, event) or "
+            f"Surv(entry, time, event); got {formula.response.text}"
+        )
+
+
 def learn(
     formula: Formula,
     summaries: Sequence[Summary],
@@ -181,10 +199,13 @@ def learn(
     effects: Sequence[FixedEffect] = (),
 ) -> Encoding:
     """The weights of ranges and of cells are left for `weights.weighed`."""
+    check_model(formula, options)
     if len(effects) < len(formula.effects):
         raise ValueError("fixed effects after | need a frame in memory; call compute() first")
     variables = list(map(learn_variable, formula.variables, summaries))
-    intercept, response = formula.intercept and options.fit_intercept, formula.response
+    # As in R, a baseline hazard stands for the intercept even after "- 1".
+    intercept = options.survival or (formula.intercept and options.fit_intercept)
+    response = formula.response
     return Encoding(
         variables,
         _terms(formula, variables, options, intercept, effects),
@@ -196,4 +217,5 @@ def learn(
         options.missing,
         options.unseen,
         list(effects),
+        [(source, call.text) for call in formula.strata for source in call.source[1:]],
     )

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input.checks import Floats
+from .._input.checks import Floats, naming
 from .._input.columns import Column, Labels, as_levels, as_numbers
 from .._input.frames import column_name
+from .._input.survival import Surv
 from .._input.tables import Table
 from .calls import Call
 from .expressions import Tree, columns_of, evaluate
 
-_INDICATOR_HINT = "; fill it in, or pass missing='indicator'"
+#: For each value of `missing`, what ends the error for a missing value, if that is one.
+_HINTS = {"error": "; fill it in, or pass missing='indicator'", "indicator": None, None: ""}
 
 
 class Numbers(NamedTuple):
@@ -77,8 +79,7 @@ def _checked(source: Tree, name: str, table: Table, hint: str | None) -> tuple[C
 
 def read_numbers(source: Tree, name: str, table: Table, missing: str | None) -> Numbers:
     """`missing` is the option of that name, or None where no option allows a missing value."""
-    hint = {"error": _INDICATOR_HINT, "indicator": None, None: ""}[missing]
-    column, mask = _checked(source, name, table, hint)
+    column, mask = _checked(source, name, table, _HINTS[missing])
     if isinstance(column, Labels):
         column = as_numbers(column, described(source, name))
         if (infinite := np.isinf(column)).any():
@@ -91,8 +92,8 @@ def read_numbers(source: Tree, name: str, table: Table, missing: str | None) -> 
     )
 
 
-def read_labels(source: Tree, name: str, table: Table, missing: str) -> Labels:
-    column, _ = _checked(source, name, table, _INDICATOR_HINT if missing == "error" else None)
+def read_labels(source: Tree, name: str, table: Table, missing: str | None) -> Labels:
+    column, _ = _checked(source, name, table, _HINTS[missing])
     return as_levels(column, described(source, name))
 
 
@@ -105,7 +106,11 @@ def read_call(call: Call, table: Table, missing: str) -> Values:
 
 
 def read_response(source: Tree, name: str, table: Table) -> NDArray[Any]:
-    """Numbers, or the labels of classes."""
+    """Numbers, the labels of classes, or survival times."""
+    if source[0] == "Surv":
+        *entry, time, event = (read_numbers(part, name, table, None).values for part in source[1:])
+        with naming(name):
+            return Surv(time, event, *entry)
     column, _ = _checked(source, name, table, "; drop the rows that have no target")
     if not isinstance(column, Labels):
         return column

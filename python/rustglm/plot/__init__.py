@@ -7,6 +7,7 @@ from ._lift import plot_calibration, plot_lift
 from ._losses import plot_losses
 from ._paths import plot_cv, plot_path
 from ._stems import stems
+from ._survival import plot_survival
 from ._terms import plot_terms
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "plot_lift",
     "plot_losses",
     "plot_path",
+    "plot_survival",
     "plot_terms",
     "stems",
 ]

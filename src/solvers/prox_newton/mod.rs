@@ -125,6 +125,7 @@ impl<'a> ProxNewton<'a> {
                 self.model.outdate();
                 (steps, is_fresh) = self.steps(&mut lanes, false)?;
             }
+            self.watch_for_recession(&lanes[0], &steps[0])?;
             let is_last = |(lane, step)| self.is_last(lane, step, is_fresh, lanes.len());
             let limit = self.model.planner.limit(round, max_iter);
             if limit.is_none()

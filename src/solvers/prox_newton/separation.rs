@@ -12,7 +12,7 @@ use crate::prox::Term;
 use crate::runtime::Result;
 use crate::solvers::Stop;
 use crate::solvers::curvature::Hessian;
-use crate::solvers::model::{AlphaBlock, Context, WarmStart};
+use crate::solvers::model::{AlphaBlock, Context, Lane, Step, WarmStart};
 
 /// Far out along a direction, the heavy-tailed loss is the square of the moves that harm a row.
 const FAR: f64 = 1e30;
@@ -22,6 +22,10 @@ const ROUNDED_MOVES: f64 = 1e-16;
 const MOST_STEPS: usize = 100;
 /// A column that moves the predictions by less than this share of the most does not take part.
 const LEAST_MOVE: f64 = 1e-4;
+/// Along a recession direction each step gains 1/e of the last. At a gain of this share of the null loss,
+/// the other coefficients have settled, and the curvature still has digits.
+const WATCHED_RATE: f64 = 0.1;
+const WATCHED_GAIN: f64 = 1e-9;
 
 pub enum Minimiser {
     Unknown,
@@ -58,6 +62,22 @@ impl ProxNewton<'_> {
             && is_open
             && self.sums.properties().can_recede
             && (self.model.context.null.is_infinite || has_free())
+    }
+
+    /// Once steps gain little and slowly, asks the sums whether they follow a recession direction.
+    pub(super) fn watch_for_recession(&mut self, lane: &Lane, step: &Step) -> Result<()> {
+        let is_spent = step.decrease <= WATCHED_GAIN * self.model.context.null.loss
+            && lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE);
+        if is_spent && self.may_recede(lane.alpha) {
+            for candidate in [&step.delta, &lane.point] {
+                let direction = allowed(candidate, self.model.set.penalty.terms());
+                if self.sums.recedes(&direction)? {
+                    self.minimiser = Minimiser::None(self.moving_columns(direction)?);
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// For such a fit that is about to end without a certificate: its `stop`, set right. `candidates` are
@@ -129,12 +149,17 @@ impl ProxNewton<'_> {
     }
 }
 
-/// The part of `candidate` that the bounds allow, if the heavy-tailed loss falls for ever along it.
-fn as_recession(sums: &mut dyn Sums, terms: &[Term], candidate: &Point) -> Result<Option<Point>> {
-    let allowed = |(&by, term): (&f64, &Term)| {
+/// The part of a direction that the bounds allow for ever.
+fn allowed(candidate: &Point, terms: &[Term]) -> Vec<f64> {
+    let own = |(&by, term): (&f64, &Term)| {
         if term.clamp(by * f64::INFINITY).is_infinite() && by != 0.0 { by } else { 0.0 }
     };
-    let coef: Vec<f64> = candidate.coef.iter().zip(terms).map(allowed).collect();
+    candidate.coef.iter().zip(terms).map(own).collect()
+}
+
+/// That part of `candidate`, if the heavy-tailed loss falls for ever along it.
+fn as_recession(sums: &mut dyn Sums, terms: &[Term], candidate: &Point) -> Result<Option<Point>> {
+    let coef = allowed(candidate, terms);
     let [ahead, back] = [FAR, -FAR].map(|far| Point {
         coef: coef.iter().map(|by| far * by).collect(),
         intercept: far * candidate.intercept,
