@@ -18,8 +18,8 @@ from cox_racers import best_time
 from scipy import sparse
 
 ACCURACY = 1e-6
-#: Each racer's loosest tolerance, as a power of ten.
-RACERS = dict(rustglm=-5, glmnet=-6, adelie=-6, adelie_threads=-6, sksurv=-6, skglm=-3)
+#: Each racer's loosest tolerance, as a power of ten. That of rustglm is its default.
+RACERS = dict(rustglm=-6, glmnet=-3, adelie=-3, adelie_threads=-3, sksurv=-3, skglm=-2)
 
 COXPH = """
 library(survival); d <- read.csv(commandArgs(TRUE)); best <- Inf
@@ -56,7 +56,7 @@ PATHS = {
 
 
 def simulate(case):
-    """Twenty effects, times in whole days, and about a third censored. Dense columns are AR(0.5)."""
+    """Twenty effects, times in whole days, and a third censored. Dense columns are AR(0.5)."""
     rng, (n, d) = np.random.default_rng(0), case[:2]
     if case.density < 1:
         X = sparse.random_array((n, d), density=case.density, rng=rng, data_sampler=rng.normal)
@@ -154,9 +154,8 @@ def race_table(folder):
     printed = subprocess.check_output(["Rscript", "-e", COXPH, folder / "table.csv"])
     theirs, loglik = map(float, printed.split())
     np.testing.assert_allclose(model.loglik_, loglik, rtol=1e-9)
-    print(
-        f"table: rustglm {1e3 * ours:,.0f} ms, coxph {1e3 * theirs:,.0f} ms; ratio {theirs / ours:.1f}"
-    )
+    cells = f"rustglm {1e3 * ours:,.0f} ms, coxph {1e3 * theirs:,.0f} ms"
+    print(f"table: {cells}; ratio {theirs / ours:.1f}")
 
 
 def measure_memory(folder, ties):

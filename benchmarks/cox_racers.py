@@ -18,18 +18,18 @@ LONG = 4
 
 IN_R = """
 a <- commandArgs(TRUE); suppressMessages({library(glmnet); library(survival)})
-read <- function(name) readBin(file.path(a[1], name), "double", file.size(file.path(a[1], name)) / 8)
+setwd(a[1]); read <- function(name) readBin(name, "double", file.size(name) / 8)
 n <- length(times <- read("time")); alphas <- read("alphas"); strata <- read("strata")
-X <- if (file.exists(file.path(a[1], "rows"))) {
+X <- if (file.exists("rows")) {
   Matrix::sparseMatrix(read("rows"), read("columns"), x = read("X"), dims = read("shape"))
 } else matrix(read("X"), n)
 y <- Surv(times, read("event")); if (max(strata) > 0) y <- stratifySurv(y, strata + 1)
-control <- list(thresh = as.numeric(a[3]), fdev = 0, devmax = 1, maxit = 1e7)
+own <- list(thresh = as.numeric(a[3]), fdev = 0, devmax = 1, maxit = 1e7)
 best <- Inf
 for (k in 1:3) if (k == 1 || best < as.numeric(a[4])) best <- min(best, system.time(
-  fit <- glmnet(X, y, "cox", lambda = alphas, standardize = FALSE, cox.ties = a[2], control = control)
+  fit <- glmnet(X, y, "cox", lambda = alphas, standardize = FALSE, cox.ties = a[2], control = own)
 )[[3]])
-writeBin(as.vector(as.matrix(fit$beta)), file.path(a[1], "coefs")); cat(best)
+writeBin(as.vector(as.matrix(fit$beta)), "coefs"); cat(best)
 """
 
 

@@ -201,6 +201,26 @@ pub type LinearMap<'a> = Box<dyn Fn(&[f64]) -> Vec<f64> + 'a>;
 /// The columns, where in them each one of the working set stands, and D.
 pub type ColumnAccess<'a> = (&'a dyn Columns, &'a [usize], &'a [f64]);
 
+/// The working set's sparse columns, with a Hessian H in the predictions that is not diagonal.
+pub struct SparseModel<'a> {
+    /// Where each column starts among the entries, which are a row and a value.
+    pub starts: &'a [usize],
+    pub entries: &'a [(u32, f64)],
+    /// D of [`Sums::diagonal`]. On moves about their mean under D, it is at least H.
+    pub bound: &'a [f64],
+    /// Turns `LANES` interleaved moves u into H u.
+    pub multiply: InPlace<'a>,
+}
+
+pub type InPlace<'a> = Box<dyn Fn(&mut [f64]) -> Result<()> + Sync + 'a>;
+
+impl SparseModel<'_> {
+    #[inline(always)]
+    pub fn column(&self, j: usize) -> &[(u32, f64)] {
+        &self.entries[self.starts[j]..self.starts[j + 1]]
+    }
+}
+
 pub type Work<'a> = &'a mut dyn FnMut(&mut dyn Sums) -> Result<()>;
 
 /// Points and results cover the working set, in its order, unless stated otherwise. Each call takes at
@@ -213,6 +233,28 @@ pub trait Sums: Send + Sync {
     /// Nanoseconds for this many [`Self::hessian_products`] at once.
     fn products_cost(&self, count: usize) -> f64 {
         self.costs().pass * if count > 1 { 1.5 } else { 1.0 }
+    }
+
+    /// Whether the Hessian in hand will serve the next alphas, so that a new working set only extends it.
+    fn keeps_hessian(&self) -> bool {
+        self.properties().is_quadratic()
+    }
+
+    /// Whether one such Hessian of all columns costs less than extending it from the `chosen` ones, along the
+    /// alphas that are left.
+    fn wants_all_columns(&self, _chosen: usize, _alphas_left: usize) -> bool {
+        false
+    }
+
+    /// Multiplies the KKT scores by which a block of alphas picks its working set.
+    fn score_margin(&self) -> f64 {
+        1.0
+    }
+
+    /// What shrinking the dual point by a small share costs, over that share, where gaps near `gap` matter.
+    /// By convexity it is at most the `loss`.
+    fn shrinking_cost(&self, loss: f64, _gap: f64) -> f64 {
+        loss
     }
 
     /// For a multinomial: how its coefficients are laid out, and the working set.
@@ -256,6 +298,11 @@ pub trait Sums: Send + Sync {
     }
 
     fn columns(&self) -> Result<Option<ColumnAccess<'_>>> {
+        Ok(None)
+    }
+
+    /// What stands in for [`Self::columns`] under such a Hessian, if X is sparse.
+    fn sparse_model(&self) -> Result<Option<SparseModel<'_>>> {
         Ok(None)
     }
 

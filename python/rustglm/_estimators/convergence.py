@@ -43,8 +43,8 @@ def _separation(recession: list[tuple[int, float]], problem: Problem) -> str:
     columns = _listed("column", "columns", [keys[j] for j in largest_first(sizes.max(axis=0))])
     if problem.options.loss._is_survival:
         return (
-            f"no minimiser exists, as the likelihood rises for ever with {columns}, so the estimate "
-            "is infinite; penalise, bound or drop those columns"
+            f"no minimiser exists, as the likelihood rises for ever with {columns}, so the "
+            "estimate is infinite; penalise, bound or drop those columns"
         )
     if problem.classes is None and problem.options.loss._is_binary:
         subject = "some or all targets of 0 or 1 are separable"

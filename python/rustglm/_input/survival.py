@@ -106,7 +106,7 @@ def read_survival(y: Any, length: int) -> NDArray[np.void]:
     if y is None:
         raise missing_y()
     refuse_dask_for_cox(y=y)
-    names = (y.dtype.names if isinstance(y, np.ndarray) else None) or ()
+    names: tuple[str, ...] = (y.dtype.names if isinstance(y, np.ndarray) else None) or ()
     if {"event", "time"} <= set(names) <= _FIELDS:
         found = Surv(**{name: y[name] for name in names})
     elif len(names) == 2 and y.dtype[0].kind == "b":

@@ -12,6 +12,7 @@ from .._input.tables import Table, collected, is_table
 from .._input.targets import as_column, sample_weights
 from .._terms.reading import read_numbers, read_response
 from ..linear_model import PoissonRegression
+from ..losses._base import _lookup
 from ._axes import add_legend, axes_or_new, class_place, labelled_lines, plain
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def _predictions(model: Any, X: Any, offset: Any, place: int | None) -> tuple[Fl
     """Means or probabilities, and True; or scores that only rank the rows."""
     if offset is not None and not hasattr(model, "_needs_offset"):
         raise ValueError(f"{type(model).__name__} takes no offset")
+    if _lookup(getattr(model, "_fitted_loss", None))._is_survival:
+        raise ValueError("a Cox model predicts no mean to set beside y; use plot_survival")
     more = {} if offset is None else {"offset": offset}
     if place is None:
         # This learner's `predict` rounds the mean.

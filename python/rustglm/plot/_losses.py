@@ -34,6 +34,8 @@ def plot_losses(
     curves = []
     for each in [losses] if isinstance(losses, str) else losses:
         loss = each._checked_loss() if isinstance(each, Model) else _as_loss(each)
+        if loss._is_survival:
+            raise ValueError(f"losses has {each!r}, which is no function of one row's prediction")
         if loss._estimates_theta:
             raise ValueError(f"losses has {each!r}, whose shape needs a theta; give it one")
         if loss.classifies and abs(y) != 1:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimators.cv import _GLMCV
 from .._estimators.path import GLMPath
 from .._input.checks import Floats, is_integer, vector
+from ..losses._base import _lookup
 from ._axes import add_legend, axes_or_new
 
 if TYPE_CHECKING:
@@ -159,7 +160,8 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
         )
     _mark_choices(ax, model)
     name = model.scoring if isinstance(model.scoring, str) else "score"
-    ax.set_ylabel(f"held-out {'score (-deviance)' if model.scoring is None else name}")
+    default = "log partial likelihood" if _lookup(model.loss)._is_survival else "score (-deviance)"
+    ax.set_ylabel(f"held-out {default if model.scoring is None else name}")
     ax.legend()
     rows = np.flatnonzero(results["l1_ratio"] == model.l1_ratio_)
     rows = rows[np.argsort(results["alpha"][rows])]

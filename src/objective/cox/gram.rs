@@ -1,133 +1,181 @@
-//! The part of X' H X that comes from the means of the risk sets, by one walk over the rows.
+//! The Hessian in the coefficients, X' H X, on the working set.
+
+use std::ops::Range;
+
+use ndarray::{Array2, aview1, s};
 
 use super::hessian::Hessian;
-use super::risk_sets::{IDLE, RiskSets};
-use crate::design::{Design, Row, TileStore};
-use crate::kernels::gram::try_add_gram;
-use crate::kernels::{Buffer, LANES, add_scaled_with, matrix, vectorised};
-use crate::runtime::{Monitor, Result, filled, parallel};
+use super::{CoxSums, ROW_NS, transposed, walk};
+use crate::design::{
+    BORDER, Batch, Centring, Design, GramRequest, Sweep, column_moments, gram, predict,
+};
+use crate::kernels::{Buffer, LANES};
+use crate::objective::penalty::deviation;
+use crate::objective::{Data, GramDiagonal, GramRows, Sums};
+use crate::runtime::{Result, parallel, zeros};
 
-/// Rows of X that are fetched at a time, and rows of A' X that are squared at a time.
-const TILE_ROWS: usize = 128;
-const NO_SUM: u32 = u32::MAX;
+/// One entry of a node's sum of rows; one that is fetched from a matrix by columns; and one multiply-add
+/// of the product of the means.
+const WALK_NS: f64 = 0.3;
+const FETCH_NS: f64 = 6.0;
+const PRODUCT_NS: f64 = 0.03;
+/// A column whose curvature is below this share of its square has only rounding there.
+const FLAT: f64 = 1e-14;
 
-/// Sums of rows of X for the nodes that are under way. Without late entry, those are three or four.
-struct Sums {
-    width: usize,
-    places: Vec<u32>,
-    values: Vec<f64>,
-    free: Vec<u32>,
+/// Each column's root mean square, by which the solvers judge its rounding.
+fn sizes(sums: &GramDiagonal) -> Vec<f64> {
+    let columns = sums.means().into_iter().enumerate();
+    columns.map(|(j, mean)| mean.hypot((sums.square(j, true) / sums.total).sqrt())).collect()
 }
 
-impl Sums {
-    #[inline(always)]
-    fn start(&mut self, node: usize) -> usize {
-        if self.places[node] == NO_SUM {
-            let place = self.free.pop().unwrap_or((self.values.len() / self.width) as u32);
-            self.places[node] = place;
-            self.values.resize(self.values.len().max((place as usize + 1) * self.width), 0.0);
-            self.values[place as usize * self.width..][..self.width].fill(0.0);
+impl CoxSums<'_> {
+    /// Whether X is stored so that some of its columns can be viewed at no cost.
+    fn is_by_columns(&self) -> bool {
+        self.design().tile_rows() > 1
+    }
+
+    /// Nanoseconds for one entry, in a walk.
+    pub(super) fn entry_cost(&self, design: &dyn Design) -> f64 {
+        design.costs().gram_entry + PRODUCT_NS * (self.sets.events.len() + self.sets.n_tied) as f64
+    }
+
+    /// Nanoseconds for the matrix's rows from `known` on: by a walk over the rows of X, and by products.
+    pub(super) fn gram_costs(&self, known: usize) -> [f64; 2] {
+        let (design, size) = (self.design(), self.places.len());
+        let (costs, groups) = (design.costs(), (size - known).div_ceil(LANES) as f64);
+        let walk = WALK_NS * (self.sets.n_nodes * design.n_columns()) as f64
+            + self.entry_cost(design) * (size * size - known * known) as f64 / 2.0;
+        if !self.is_by_columns() {
+            return [3.0 * costs.pass + walk, groups * self.products_cost(LANES)];
         }
-        self.places[node] as usize * self.width
+        let product = 0.5 * costs.pass + ROW_NS[1] * self.kept.len() as f64;
+        [FETCH_NS * design.stored() as f64 + walk, groups * product + 2.0 * costs.pass]
     }
 
-    /// The node's sum stays where it is until the next start.
-    fn finish(&mut self, node: usize) {
-        self.free.push(self.places[node]);
-    }
-}
-
-/// The rows that are not idle, by falling node.
-pub fn walk_order(sets: &RiskSets) -> Result<Vec<u32>> {
-    let mut starts = filled(0u32, sets.n_nodes + 1)?;
-    sets.nodes.iter().for_each(|&node| starts[sets.n_nodes - node as usize] += 1);
-    (0..sets.n_nodes).for_each(|k| starts[k + 1] += starts[k]);
-    let (busy, mut order) = (starts[sets.n_nodes - 1] as usize, filled(0, sets.nodes.len())?);
-    for (&node, row) in sets.nodes.iter().zip(0..) {
-        let next = &mut starts[sets.n_nodes - 1 - node as usize];
-        order[*next as usize] = row;
-        *next += 1;
-    }
-    order.truncate(busy);
-    Ok(order)
-}
-
-/// The lower triangle of (A' X)' (A' X) on these `columns`, for the A of [`super::hessian::Moments`].
-/// `centres` has an entry for every column of the design.
-pub fn means_gram(
-    design: &dyn Design,
-    (columns, centres): (&[usize], &[f64]),
-    (sets, order, hessian): (&RiskSets, &[u32], &Hessian),
-    monitor: &Monitor,
-) -> Result<Vec<f64>> {
-    let (width, size) = (design.n_columns(), columns.len());
-    let is_whole = columns.iter().copied().eq(0..width);
-    let places = filled(NO_SUM, sets.n_nodes)?;
-    let mut sums = Sums { width, places, values: Vec::new(), free: Vec::new() };
-    let (mut out, most) = (filled(0.0, size * size)?, TILE_ROWS.max(size / 4));
-    let (mut means, mut height) = (Buffer::zeros((most + 1) * size + LANES)?, 0);
-    let mut joins = sets.joins.iter().enumerate().rev().peekable();
-    let mut events = sets.events.iter().zip(&hessian.moments).rev().peekable();
-    let (mut node, mut store, mut rows) = (sets.n_nodes - 1, TileStore::default(), Vec::new());
-    let mut square = |means: &[f64], height: usize| {
-        if !try_add_gram(means, height, size, 0, &mut out) {
-            matrix::add_gram(&means[..height * size], size, true, 0, &mut out);
+    /// This and the next give the lower triangle. Here it is the Gram matrix under the expected counts, less that of the risk sets' means.
+    pub(super) fn gram_by_walk(
+        &self,
+        hessian: &Hessian,
+        known: usize,
+    ) -> Result<(Array2<f64>, GramDiagonal)> {
+        let (design, columns, centres) = (self.design(), &self.places, self.working_centres());
+        let order = self.walk_order.get_or_init(|| walk::order(&self.sets));
+        let (order, weights) = (order.as_ref().map_err(Clone::clone)?, &hessian.expected);
+        let read = if self.narrowed.is_some() { &centres } else { &self.centres };
+        let (risks, from) = ((&self.sets, &order[..], hessian), GramRows::first(known));
+        let request = GramRequest { columns, centres: &centres, weights, target: None, from };
+        let (means, rows) = parallel::join(
+            || walk::means_gram(design, (columns, known), read, risks, self.monitor),
+            || gram(design, &request, self.monitor),
+        );
+        let (means, mut rows, size) = (means?, rows?, columns.len());
+        let mut moments = vec![[0.0; 2]; size];
+        for a in known..size {
+            let mut row = rows.row_mut(BORDER + a - from);
+            moments[a] = [row[0], row[BORDER + a]];
+            (0..=a).for_each(|b| row[BORDER + b] -= means[(a - known) * size + b]);
         }
-    };
+        let (total, precision) = (self.event_weight(), design.precision());
+        Ok((rows, GramDiagonal { centres, total, moments, precision }))
+    }
 
-    for block in parallel::blocks(0..order.len(), TILE_ROWS) {
-        monitor.check()?;
-        rows.splice(.., order[block.clone()].iter().map(|&row| row as usize));
-        let (tile, mut next) = (design.tile(&rows, &mut store), 0);
-        // The walk stops at the next block's first node, whose rows are not all here.
-        let last = order.get(block.end).map_or(IDLE, |&row| sets.nodes[row as usize]) as usize;
-        vectorised!(simd => while node != IDLE as usize {
-            let at = sums.start(node);
-            while next < rows.len() && sets.nodes[rows[next]] as usize == node {
-                let (risk, sum) = (hessian.risks[rows[next]], &mut sums.values[at..][..width]);
-                match tile.row(next, width) {
-                    Row::Dense(x) => {
-                        let entries = sum.iter_mut().zip(x).zip(centres);
-                        entries.for_each(|((sum, x), centre)| *sum += risk * (x - centre));
-                    }
-                    sparse => sparse.entries().for_each(|(j, x)| sum[j] += risk * (x - centres[j])),
-                }
-                next += 1;
-            }
-            if node == last {
-                break;
-            }
-            if let Some((k, join)) = joins.next_if(|own| own.1.node as usize == node) {
-                for (side, part) in join.parts.into_iter().enumerate() {
-                    let factor = hessian.factors.get(2 * k + side).copied().unwrap_or(1.0);
-                    let to = sums.start(part as usize);
-                    let pair = sums.values.get_disjoint_mut([at..at + width, to..to + width]);
-                    let [own, sum] = pair.expect("a join is not its own part");
-                    add_scaled_with(simd, sum, factor, own);
-                }
-                sums.finish(node);
-            } else if let Some((event, moments)) = events.next_if(|own| own.0.leaf as usize == node) {
-                let failing = sums.start(event.failing());
-                let (rest, failing) = (&sums.values[at..][..width], &sums.values[failing..][..width]);
-                for [a, b] in [moments.mean, moments.deviation].into_iter().take(event.factors as usize) {
-                    let mean = means[height * size..][..size].iter_mut();
-                    if is_whole {
-                        mean.zip(rest).zip(failing).for_each(|((out, r), e)| *out = a * r + b * e);
-                    } else {
-                        mean.zip(columns).for_each(|(out, &j)| *out = a * rest[j] + b * failing[j]);
-                    }
-                    height += 1;
-                }
-                (node..=event.failing()).for_each(|leaf| sums.finish(leaf));
-                if height >= most {
-                    square(&means, std::mem::take(&mut height));
-                }
-            }
-            node -= 1;
-        });
+    /// Up to `LANES` rows of the matrix, as far as the last one's diagonal.
+    fn lower_rows(&self, hessian: &Hessian, group: Range<usize>) -> Result<Vec<Vec<f64>>> {
+        let (design, first, earlier) = (self.design(), group.start, &self.places[..group.end]);
+        let view =
+            |columns| if self.is_by_columns() { design.take_columns(columns) } else { Ok(None) };
+        let (own, others) = (view(&earlier[first..])?, view(earlier)?);
+        let (forward, backward) =
+            (own.as_deref().unwrap_or(design), others.as_deref().unwrap_or(design));
+        let mut units = Batch::zeros(LANES, forward.n_columns())?;
+        for (lane, &place) in earlier[first..].iter().enumerate() {
+            units.set(lane, if own.is_some() { lane } else { place }, 1.0);
+        }
+        let mut u = Buffer::zeros(design.n_rows() * LANES)?;
+        predict(forward, None, &units, &mut u, self.monitor)?;
+        self.sets.anchor::<LANES>(&mut u);
+        hessian.multiply::<LANES>(&self.sets, &mut u)?;
+        let inputs = [&Batch::zeros(LANES, 0)?];
+        let sweep = Sweep { centring: Centring(None), ..self.sweep(backward, &inputs) };
+        let product = transposed(sweep, &u)?;
+        let places =
+            earlier.iter().enumerate().map(|(k, &place)| if others.is_some() { k } else { place });
+        let row = |lane: usize| places.clone().map(|place| product.get(lane, place)).collect();
+        Ok((0..group.len()).map(row).collect())
     }
-    if height > 0 {
-        square(&means, height);
+
+    pub(super) fn gram_by_products(
+        &self,
+        hessian: &Hessian,
+        known: usize,
+    ) -> Result<(Array2<f64>, GramDiagonal)> {
+        let (size, width, from) =
+            (self.places.len(), BORDER + self.places.len(), GramRows::first(known));
+        let mut rows = zeros(width - from, width)?;
+        let groups: Vec<Range<usize>> = parallel::blocks(known..size, LANES).collect();
+        let found =
+            parallel::try_queue(groups.len(), |k| self.lower_rows(hessian, groups[k].clone()))?;
+        for (group, product) in groups.into_iter().zip(found) {
+            for (j, entries) in group.zip(product) {
+                rows.slice_mut(s![BORDER + j - from, BORDER..=BORDER + j])
+                    .assign(&aview1(&entries[..=j]));
+            }
+        }
+        Ok((rows, self.moments()?))
     }
-    Ok(out)
+
+    /// A column whose squares underflow would pass for a constant one.
+    fn check_underflow(&self) -> Result<()> {
+        let sums = Data { intercept: true, ..self.data }.moments()?;
+        self.working_set.iter().try_for_each(|&j| deviation(j, &sums, true).map(drop))
+    }
+
+    /// See [`Sums::gram`]. The border is zeros, but for the total of the expected counts.
+    pub(super) fn hessian_rows(&self, known: usize) -> Result<GramRows> {
+        let (hessian, [walk, products]) = (self.hessian()?, self.gram_costs(known));
+        let (mut rows, sums) = match hessian.damping == 0.0 && walk <= products {
+            true => self.gram_by_walk(hessian, known)?,
+            false => self.gram_by_products(hessian, known)?,
+        };
+        let (from, mut has_flat) = (GramRows::first(known), false);
+        for (j, a) in (known..self.places.len()).map(|j| (j, BORDER + j)) {
+            (BORDER + known..a).for_each(|b| rows[(b - from, a)] = rows[(a - from, b)]);
+            let (own, square) = (&mut rows[(a - from, a)], sums.moments[j][1]);
+            if square.is_finite() && (sums.square(j, true) == 0.0 || *own <= FLAT * square) {
+                (*own, has_flat) = (0.0, true);
+            }
+        }
+        if has_flat {
+            self.check_underflow()?;
+        }
+        rows.slice_mut(s![.., ..BORDER]).fill(0.0);
+        if known == 0 {
+            rows.slice_mut(s![..BORDER, ..]).fill(0.0);
+            rows[(0, 0)] = sums.total;
+        }
+        Ok(GramRows { centres: sizes(&sums), rows })
+    }
+
+    /// A bound on the diagonal, which leaves out that the risk sets' means differ.
+    pub(super) fn diagonal_bound(&self) -> Result<GramDiagonal> {
+        let sums = self.moments()?;
+        let moments = (0..self.places.len()).map(|j| [0.0, sums.square(j, true)]).collect();
+        Ok(GramDiagonal { centres: sizes(&sums), moments, ..sums })
+    }
+
+    fn working_centres(&self) -> Vec<f64> {
+        self.working_set.iter().map(|&j| self.centres[j]).collect()
+    }
+
+    /// Of the working set, under the expected counts plus the damping.
+    fn moments(&self) -> Result<GramDiagonal> {
+        let (hessian, centres) = (self.hessian()?, self.working_centres());
+        let rows = hessian.expected.iter().zip(&self.sets.weights);
+        let weights: Vec<f64> = rows.map(|(count, w)| count + hessian.damping * w).collect();
+        let read = if self.narrowed.is_some() { &centres } else { &self.centres };
+        let moments = column_moments(self.design(), &weights, read)?;
+        let moments = self.places.iter().map(|&j| moments[j]).collect();
+        let (total, precision) = (weights.iter().sum(), self.data.design.precision());
+        Ok(GramDiagonal { centres, total, moments, precision })
+    }
 }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::likelihood::Risks;
 use super::risk_sets::{RiskSets, get, put};
-use crate::kernels::{Buffer, vectorised};
+use crate::kernels::{Buffer, Vector, vectorised};
 use crate::runtime::{Result, filled};
 
 /// An event time's part of that sum is A A', for two columns A. Each combines the rows' risks.
@@ -22,16 +22,32 @@ pub struct Moments {
 #[derive(Default)]
 pub struct Hessian {
     /// For each row.
+    pub scores: Vec<f64>,
     pub risks: Vec<f64>,
     pub expected: Vec<f64>,
     pub factors: Vec<f64>,
     pub moments: Vec<Moments>,
+    /// The sum of the squared slopes over the expected counts.
+    pub pearson: f64,
     /// This times the rows' weights is added, less its part along each block's constant.
     pub damping: f64,
 }
 
+pub struct Product {
+    /// For each node, the hazards of its times, each times its risk set's mean move.
+    means: Buffer,
+    damped: Vec<f64>,
+}
+
+impl Product {
+    pub fn parts(&self) -> [&[f64]; 2] {
+        [&self.means, &self.damped]
+    }
+}
+
 impl Hessian {
-    pub fn new(sets: &RiskSets, mut z: Vec<f64>, damping: f64) -> Result<Self> {
+    pub fn new(sets: &RiskSets, scores: Vec<f64>, damping: f64) -> Result<Self> {
+        let mut z = scores.clone();
         let mut nodes = sets.risks::<1>(&mut z)?;
         let mut moments = Vec::new();
         for event in &sets.events {
@@ -59,9 +75,13 @@ impl Hessian {
         }
         sets.hazards::<1>(&mut nodes);
         let Risks { table, factors, .. } = nodes;
-        let expected =
+        let expected: Vec<f64> =
             z.iter().zip(&sets.nodes).map(|(r, &node)| r * table[node as usize]).collect();
-        Ok(Self { risks: z, expected, factors, moments, damping })
+        let squares = expected
+            .iter()
+            .zip(&sets.failures)
+            .map(|(count, failure)| (count - failure).powi(2) / (count + f64::MIN_POSITIVE));
+        Ok(Self { pearson: squares.sum(), scores, risks: z, expected, factors, moments, damping })
     }
 
     /// For each node, the sum of risk times move.
@@ -76,10 +96,10 @@ impl Hessian {
         Ok(storage)
     }
 
-    /// Turns anchored moves u of the scores into H u.
-    pub fn multiply<const N: usize>(&self, sets: &RiskSets, u: &mut [f64]) -> Result<()> {
-        let damped = self.damped::<N>(sets, u)?;
-        let table = &mut *self.flow_down::<N>(sets, u)?;
+    /// What H u needs beside a row's own move, for anchored moves u of the scores.
+    pub fn product<const N: usize>(&self, sets: &RiskSets, u: &[f64]) -> Result<Product> {
+        let (damped, mut means) = (self.damped::<N>(sets, u)?, self.flow_down::<N>(sets, u)?);
+        let table = &mut *means;
         vectorised!(simd => for (event, &Moments { mean, deviation }) in sets.events.iter().zip(&self.moments) {
             let leaf = event.leaf as usize;
             let rest = get::<N, _>(simd, table, leaf);
@@ -95,12 +115,29 @@ impl Hessian {
             }
         });
         sets.flow_up::<N, 1>(table, &self.factors);
-        let rows = sets.nodes.iter().zip(&self.risks).zip(&self.expected);
-        vectorised!(simd => for (row, ((&node, &risk), &expected)) in rows.enumerate() {
-            let mean = get::<N, _>(simd, table, node as usize) * risk;
-            put::<N, _>(get::<N, _>(simd, u, row) * expected - mean, u, row);
+        Ok(Product { means, damped })
+    }
+
+    /// A row's entry of H u, from its node and its move.
+    #[inline(always)]
+    pub fn entry<const N: usize, S: Simd>(
+        &self,
+        [means, damped]: [&[f64]; 2],
+        (row, node): (usize, u32),
+        moved: Vector<S>,
+    ) -> Vector<S> {
+        let plain = moved * self.expected[row]
+            - get::<N, _>(moved.simd, means, node as usize) * self.risks[row];
+        if damped.is_empty() { plain } else { plain + get::<N, _>(moved.simd, damped, row) }
+    }
+
+    /// Turns u into H u.
+    pub fn multiply<const N: usize>(&self, sets: &RiskSets, u: &mut [f64]) -> Result<()> {
+        let product = self.product::<N>(sets, u)?;
+        let parts = product.parts();
+        vectorised!(simd => for (row, &node) in sets.nodes.iter().enumerate() {
+            put::<N, _>(self.entry::<N, _>(parts, (row, node), get::<N, _>(simd, u, row)), u, row);
         });
-        u.iter_mut().zip(damped).for_each(|(own, more)| *own += more);
         Ok(())
     }
 

@@ -187,15 +187,17 @@ impl RiskSets {
         Ok(leaves.map(|leaf| risks.table[leaf].ln() - level(leaf)).collect())
     }
 
-    /// Whether the loss falls for ever along these moves of the scores: no failing row moves less than
-    /// another at risk, but for this `share` of the moves' range.
+    /// Whether the loss falls for ever along these moves of the scores: they differ, and no failing row moves
+    /// less than another at risk. Each move may be off by this `share` of itself.
     pub fn recedes(&self, moves: &[f64], share: f64) -> Result<bool> {
-        let (maxima, anchored) = (self.maxima::<1>(moves)?, self.anchors.iter().zip(moves));
-        let range = anchored.map(|(&anchor, own)| (own - moves[anchor as usize]).abs());
-        let slack = share * range.fold(0.0, f64::max);
-        let leads = |&[row, event]: &[u32; 2]| {
-            maxima[self.events[event as usize].leaf as usize] - moves[row as usize] < slack
+        let exceeds = |a: f64, b: f64| a - b > share * (a.abs() + b.abs());
+        let differs = |(&anchor, &own): (&u32, &f64)| {
+            exceeds(own, moves[anchor as usize]) || exceeds(moves[anchor as usize], own)
         };
-        Ok(self.failed.iter().all(leads))
+        let maxima = self.maxima::<1>(moves)?;
+        let is_harmed = |&[row, event]: &[u32; 2]| {
+            exceeds(maxima[self.events[event as usize].leaf as usize], moves[row as usize])
+        };
+        Ok(self.anchors.iter().zip(moves).any(differs) && !self.failed.iter().any(is_harmed))
     }
 }

@@ -10,9 +10,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::timeline::{Spell, Ties, Timeline};
+use super::timeline::{Ties, Timeline};
 use crate::kernels::{Vector, load, splat, store, vectorised};
-use crate::runtime::{Error, Result, filled};
+use crate::runtime::{Error, Result, filled, reserved};
 
 /// The node of the rows that have no weight, or are in no risk set.
 pub const IDLE: u32 = 0;
@@ -44,6 +44,8 @@ pub struct Join {
 
 pub struct RiskSets {
     pub n_nodes: usize,
+    /// The event times with several factors.
+    pub n_tied: usize,
     /// Both in the order of their nodes. A join comes after its parts.
     pub events: Vec<Event>,
     pub joins: Vec<Join>,
@@ -59,6 +61,7 @@ pub struct RiskSets {
 }
 
 /// Finds the node for a run of event times that ends at the latest one.
+#[derive(Default)]
 struct Covers {
     n_nodes: u32,
     joins: Vec<Join>,
@@ -102,55 +105,62 @@ impl Covers {
 
 impl RiskSets {
     pub fn new(timeline: &Timeline, given: &[f64]) -> Result<Self> {
-        let n = given.len();
-        let mut covers =
-            Covers { n_nodes: 1, joins: Vec::new(), runs: Vec::new(), path: Vec::new() };
-        let (mut nodes, mut weights, mut failures) =
-            (filled(IDLE, n)?, filled(0.0, n)?, filled(0.0, n)?);
-        let (mut events, mut failed) = (Vec::new(), Vec::new());
-        // For each rank, the event times before it. For each row, its first event time. For each event time,
-        // the first one that shares a row with it.
-        let (mut before, mut firsts, mut reach) = (Vec::new(), filled(0u32, n)?, Vec::new());
-        for tied in timeline.spells.chunk_by(|a, b| a.last == b.last) {
+        let mut covers = Covers { n_nodes: 1, ..Covers::default() };
+        let (mut nodes, mut failures) = (filled(IDLE, given.len())?, filled(0.0, given.len())?);
+        let (mut events, mut failed) = (Vec::<Event>::new(), reserved(given.len())?);
+        // For each rank, the event times before it. For each event time, the first that shares a row with it.
+        let (mut before, mut reach) = (reserved(timeline.moments.len())?, Vec::<u32>::new());
+        let (all_count, mut present) = (!given.contains(&0.0), Vec::new());
+        for mut tied in timeline.spells.chunk_by(|a, b| a.last == b.last) {
             before.push(events.len());
-            let weight = |spell: &Spell| given[spell.row as usize];
-            let present = tied.iter().filter(|spell| weight(spell) > 0.0);
-            let failing = present.clone().filter(|spell| spell.is_event);
-            let count = failing.clone().count() as u32;
-            if count > 0 {
-                let factors = if timeline.ties == Ties::Efron { count } else { 1 };
-                let (leaf, moment) = (covers.leaf(), tied[0].last);
-                let (own_leaf, mut last) = (if factors > 1 { covers.leaf() } else { IDLE }, None);
-                for spell in failing.clone() {
-                    failures[spell.row as usize] = weight(spell);
-                    failed.push([spell.row, events.len() as u32]);
-                    if factors > 1 {
-                        let earlier = covers.from(before[spell.first as usize]);
-                        let known = last.filter(|last: &(u32, u32)| last.0 == earlier);
-                        let own =
-                            known.unwrap_or_else(|| (earlier, covers.join(earlier, own_leaf)));
-                        (nodes[spell.row as usize], last) = (own.1, Some(own));
-                    }
-                }
-                reach.push(events.len());
-                events.push(Event { leaf, factors, weight: failing.map(weight).sum(), moment });
-                covers.runs.push((leaf, events.len()));
+            if !all_count {
+                present.splice(
+                    ..,
+                    tied.iter().copied().filter(|spell| given[spell.row as usize] > 0.0),
+                );
+                tied = &present;
             }
-            for spell in present.filter(|spell| before[spell.first as usize] < events.len()) {
-                let (row, first) = (spell.row as usize, before[spell.first as usize]);
-                if nodes[row] == IDLE {
-                    nodes[row] = covers.from(first);
+            let failing = &tied[..tied.partition_point(|spell| spell.is_event)];
+            let mut others = tied;
+            if !failing.is_empty() {
+                let factors = if timeline.ties == Ties::Efron { failing.len() as u32 } else { 1 };
+                let mut event =
+                    Event { leaf: covers.leaf(), factors, weight: 0.0, moment: tied[0].last };
+                for row in failing.iter().map(|spell| spell.row as usize) {
+                    (failures[row], event.weight) = (given[row], event.weight + given[row]);
+                    failed.push([row as u32, events.len() as u32]);
                 }
-                (weights[row], firsts[row]) = (given[row], first as u32);
-                reach[events.len() - 1] = reach[events.len() - 1].min(first);
+                if factors > 1 {
+                    let own_leaf = covers.leaf();
+                    for alike in failing.chunk_by(|a, b| a.first == b.first) {
+                        let earlier = covers.from(before[alike[0].first as usize]);
+                        let node = covers.join(earlier, own_leaf);
+                        alike.iter().for_each(|spell| nodes[spell.row as usize] = node);
+                    }
+                    others = &tied[failing.len()..];
+                }
+                reach.push(events.len() as u32);
+                events.push(event);
+                covers.runs.push((event.leaf, events.len()));
+            }
+            for alike in others.chunk_by(|a, b| a.first == b.first) {
+                let node = covers.from(before[alike[0].first as usize]);
+                alike.iter().for_each(|spell| nodes[spell.row as usize] = node);
+            }
+            let first = tied.iter().map(|spell| spell.first).min();
+            if let Some((latest, first)) = reach.last_mut().zip(first) {
+                *latest = (*latest).min(before[first as usize] as u32);
             }
         }
         if events.is_empty() {
             return Err(Error::Invalid("no row with weight has an event".into()));
         }
-        let anchors = anchors(reach, firsts, &nodes);
+        let weights =
+            nodes.iter().zip(given).map(|(&node, w)| w * f64::from(node != IDLE)).collect();
+        let anchors = anchors(reach, &covers, &events, &nodes)?;
+        let n_tied = events.iter().filter(|event| event.factors > 1).count();
         let (n_nodes, joins) = (covers.n_nodes as usize, covers.joins);
-        Ok(Self { n_nodes, events, joins, nodes, weights, failures, anchors, failed })
+        Ok(Self { n_nodes, n_tied, events, joins, nodes, weights, failures, anchors, failed })
     }
 
     /// Adds each node's entry of `table` to its parts'. `factors` is empty, or scales each part of each join.
@@ -204,16 +214,29 @@ impl RiskSets {
 }
 
 /// See [`RiskSets::anchors`]. An idle row is its own.
-fn anchors(mut reach: Vec<usize>, mut firsts: Vec<u32>, nodes: &[u32]) -> Vec<u32> {
+fn anchors(
+    mut reach: Vec<u32>,
+    covers: &Covers,
+    events: &[Event],
+    nodes: &[u32],
+) -> Result<Vec<u32>> {
     (1..reach.len()).rev().for_each(|time| reach[time - 1] = reach[time - 1].min(reach[time]));
-    // Each time now points at itself or at an earlier one of its block, and then at the block's first.
-    (0..reach.len()).for_each(|time| reach[time] = reach[reach[time]]);
-    let mut of_block = vec![None; reach.len()];
-    for ((first, &node), row) in firsts.iter_mut().zip(nodes).zip(0..) {
-        *first =
-            if node == IDLE { row } else { *of_block[reach[*first as usize]].get_or_insert(row) };
+    // Each time now points at itself or at an earlier one of its block, and next at the block's first.
+    let mut blocks = filled(0, covers.n_nodes as usize)?;
+    for (time, event) in events.iter().enumerate() {
+        reach[time] = reach[reach[time] as usize];
+        (blocks[event.leaf as usize], blocks[event.failing()]) = (reach[time], reach[time]);
     }
-    firsts
+    covers
+        .joins
+        .iter()
+        .for_each(|join| blocks[join.node as usize] = blocks[join.parts[1] as usize]);
+    let mut firsts = filled(None, reach.len())?;
+    let anchor = |(&node, row): (&u32, u32)| match node {
+        IDLE => row,
+        _ => *firsts[blocks[node as usize] as usize].get_or_insert(row),
+    };
+    Ok(nodes.iter().zip(0..).map(anchor).collect())
 }
 
 /// The `N` lanes of one entry of a table. A single lane fills the vector.

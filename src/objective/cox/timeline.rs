@@ -2,6 +2,9 @@
 
 use crate::runtime::{Result, filled, reserved};
 
+/// A key of the sort has the stratum, the time, a bit for being censored, and these bits for the row.
+const ROW_BITS: u32 = u32::MAX >> 1;
+
 /// One row, with its times as ranks among the distinct pairs of a stratum and an exit time.
 #[derive(Clone, Copy)]
 pub struct Spell {
@@ -19,7 +22,7 @@ pub enum Ties {
 }
 
 pub struct Timeline {
-    /// By rising `last`.
+    /// By rising `last`, and then with the events first.
     pub spells: Vec<Spell>,
     /// The stratum and the time of each rank.
     pub moments: Vec<(u32, f64)>,
@@ -27,13 +30,13 @@ pub struct Timeline {
 }
 
 /// An integer in the order of the float, in which the two zeros are equal.
-pub fn ordered_bits(x: f64) -> u64 {
+fn ordered_bits(x: f64) -> u64 {
     let bits = (x + 0.0).to_bits();
     if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
 impl Timeline {
-    /// A row is at risk after its entry, up to and at its time. The rows must be fewer than 2^32.
+    /// A row is at risk after its entry, up to and at its time. The rows must be fewer than 2^31.
     pub fn new(
         (times, events): (&[f64], &[bool]),
         entries: Option<&[f64]>,
@@ -43,22 +46,27 @@ impl Timeline {
         let mut keys: Vec<u128> = reserved(times.len())?;
         keys.extend(times.iter().enumerate().map(|(row, &time)| {
             let stratum = strata.map_or(0, |strata| strata[row]);
-            u128::from(stratum) << 96 | u128::from(ordered_bits(time)) << 32 | row as u128
+            u128::from(stratum) << 96
+                | u128::from(ordered_bits(time)) << 32
+                | u128::from(!events[row]) << 31
+                | row as u128
         }));
         keys.sort_unstable();
         let (mut spells, mut moments) = (reserved(times.len())?, Vec::new());
         for stratum in keys.chunk_by(|a, b| a >> 96 == b >> 96) {
             let start = moments.len();
             for tied in stratum.chunk_by(|a, b| a >> 32 == b >> 32) {
-                for row in tied.iter().map(|&key| key as u32) {
+                for (row, is_event) in
+                    tied.iter().map(|&key| (key as u32 & ROW_BITS, key as u32 <= ROW_BITS))
+                {
                     let is_before = |entry: f64| {
                         moments[start..].partition_point(|own: &(u32, f64)| own.1 <= entry)
                     };
                     let missed = entries.map_or(0, |entries| is_before(entries[row as usize]));
                     let (first, last) = ((start + missed) as u32, moments.len() as u32);
-                    spells.push(Spell { row, first, last, is_event: events[row as usize] });
+                    spells.push(Spell { row, first, last, is_event });
                 }
-                moments.push(((tied[0] >> 96) as u32, times[tied[0] as u32 as usize]));
+                moments.push(((tied[0] >> 96) as u32, times[(tied[0] as u32 & ROW_BITS) as usize]));
             }
         }
         Ok(Self { spells, moments, ties })

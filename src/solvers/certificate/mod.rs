@@ -44,6 +44,7 @@ pub struct DualPoint<'a> {
     pub coef: &'a [f64],
     /// X' t on the centred columns.
     pub gradient: &'a [f64],
+    /// Their loss stands for [`Sums::shrinking_cost`].
     pub sums: DualSums,
     /// See [`Hessian::rounding`].
     pub rounding: f64,

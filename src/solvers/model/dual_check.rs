@@ -1,5 +1,6 @@
 //! A step's dual point, checked on all columns.
 
+use super::step::GAP_SHARE;
 use super::{Lane, QuadraticModel, Step};
 use crate::design::Batch;
 use crate::objective::{DualSums, Move, Point, Sums};
@@ -22,6 +23,7 @@ pub struct DualCheck {
     pub is_complete: bool,
     alpha: f64,
     rounding: f64,
+    shrinking_cost: f64,
     /// On the working set and those columns; empty if they are too many.
     coef: Vec<f64>,
     gradient: Vec<f64>,
@@ -76,7 +78,9 @@ impl QuadraticModel<'_> {
             (own.loss, own.loss_gap) = (loss, own.loss_gap + (loss - own.loss));
         }
         let check = |k: usize| {
+            let gap = self.context.job.settings.tol * self.context.scale(lanes[k].objective);
             let check = DualCheck {
+                shrinking_cost: sums.shrinking_cost(found[k].loss, GAP_SHARE * gap),
                 sums: found[k],
                 alpha: lanes[k].alpha,
                 rounding: self.rounding(sums, &steps[k].target),
@@ -130,6 +134,7 @@ impl QuadraticModel<'_> {
     fn dual_point<'c>(&'c self, check: &'c DualCheck) -> DualPoint<'c> {
         let DualCheck { sums, alpha, rounding, ref coef, ref gradient, ref extended, .. } = *check;
         let penalty = &**extended.as_ref().unwrap_or(&self.set.penalty);
+        let sums = DualSums { loss: check.shrinking_cost, ..sums };
         DualPoint { penalty, alpha, coef, gradient, sums, rounding }
     }
 

@@ -131,7 +131,15 @@ impl<'a> QuadraticModel<'a> {
         let (lowest, sizes) = (alphas[alphas.len() - 1], self.planner.sizes);
         let needed = start.point.coef.iter().map(|&w| w != 0.0).collect();
         let growth = |active, is_lasso| sizes.growth(active, is_lasso, block.solved > 1);
-        let chosen = select(penalty, lowest, needed, &self.predicted_scores(start, lowest), growth);
+        let (mut scores, margin) = (self.predicted_scores(start, lowest), sums.score_margin());
+        scores.iter_mut().for_each(|score| *score *= margin);
+        let mut chosen = select(penalty, lowest, needed, &scores, growth);
+        let count = chosen.0.iter().filter(|&&own| own).count();
+        if self.planner.uses_matrix && block.solved > 1 && sums.wants_all_columns(count, block.left)
+        {
+            chosen = (penalty.terms().iter().map(|term| !term.is_fixed()).collect(), false);
+            penalty.complete(&mut chosen.0);
+        }
         self.restrict(sums, chosen, alphas[0], alphas.len())?;
 
         let point = self.set.narrow(&start.point);
@@ -177,7 +185,7 @@ impl<'a> QuadraticModel<'a> {
         lanes: usize,
     ) -> Result<()> {
         let used_matrix = self.planner.uses_matrix;
-        let is_kept = matches!(self.cache.state, State::Usable) && sums.properties().is_quadratic();
+        let is_kept = matches!(self.cache.state, State::Usable) && sums.keeps_hessian();
         let mut state = if is_kept { State::Usable } else { State::Outdated };
         if self.set.columns.is_empty() || !self.set.serves(&chosen) {
             let (kept, mut columns) = self.set.successor(chosen);

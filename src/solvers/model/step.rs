@@ -7,6 +7,8 @@ use crate::objective::{Curvature, Point, Sums};
 use crate::runtime::Result;
 use crate::solvers::subproblem::{Subproblem, SubproblemSolution, solve_exactly};
 
+/// The share of the tolerance that a last step aims at.
+pub(super) const GAP_SHARE: f64 = 0.4;
 /// The relative gap to which a provisional working set is solved.
 const ROUGH_TOL: f64 = 2e-2;
 /// The share of the least objective by which a root's rows are damped. That keeps it finite, and moves no
@@ -38,7 +40,7 @@ impl QuadraticModel<'_> {
     /// The gap that the lane's last step should leave.
     pub fn gap_target(&self, lane: &Lane, request: &Request) -> f64 {
         let tol = if self.set.provisional { request.tol.max(ROUGH_TOL) } else { request.tol };
-        0.4 * tol * self.scale_of(lane, request)
+        GAP_SHARE * tol * self.scale_of(lane, request)
     }
 
     /// Whether the problem is smooth and unpenalised, and so is solved to rounding level.
@@ -160,7 +162,7 @@ impl QuadraticModel<'_> {
                 alpha: lane.alpha,
                 start: &lane.point.coef,
                 gradient,
-                loss: request.scale.unwrap_or(lane.evaluation.loss),
+                loss: sums.shrinking_cost(request.scale.unwrap_or(lane.evaluation.loss), target),
                 last_step_below: if data.is_quadratic() { f64::INFINITY } else { limit },
                 gap_target: if polishes {
                     target.min(1e-13 * self.scale_of(lane, request))

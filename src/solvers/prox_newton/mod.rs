@@ -13,8 +13,8 @@ use line_search::Damper;
 pub use separation::Minimiser;
 use stopping::Patience;
 
-use super::Solution;
 use super::model::{Context, Lane, OBJECTIVE_NOISE, QuadraticModel, Request, Step, WarmStart};
+use super::{Solution, Stop};
 use crate::objective::{Curvature, Sums};
 use crate::runtime::Result;
 
@@ -116,6 +116,7 @@ impl<'a> ProxNewton<'a> {
     ) -> Result<Vec<Solution>> {
         let (mut solutions, mut must_search) = (vec![None; lanes.len()], false);
         self.patience = vec![Patience::new(); lanes.len()];
+        let mut last = None;
         for round in 1.. {
             if round == USUAL_ROUNDS && self.model.planner.uses_matrix {
                 self.model.measure(self.sums);
@@ -125,9 +126,13 @@ impl<'a> ProxNewton<'a> {
                 self.model.outdate();
                 (steps, is_fresh) = self.steps(&mut lanes, false)?;
             }
-            self.watch_for_recession(&lanes[0], &steps[0])?;
+            if self.finds_recession(&lanes[0], &steps[0])? {
+                // One more step, which is damped, settles the other coefficients.
+                last = Some(Stop::NoMinimiser);
+                continue;
+            }
             let is_last = |(lane, step)| self.is_last(lane, step, is_fresh, lanes.len());
-            let limit = self.model.planner.limit(round, max_iter);
+            let limit = self.model.planner.limit(round, max_iter).or(last);
             if limit.is_none()
                 && (std::mem::take(&mut must_search) || !lanes.iter().zip(&steps).all(is_last))
             {

@@ -6,7 +6,7 @@
 //! [`crate::losses::HeavyTail`], which has a minimiser exactly when the loss has one.
 
 use super::ProxNewton;
-use crate::kernels::add_scaled;
+use crate::kernels::{add_scaled, minus};
 use crate::objective::{InterceptFit, Point, Sums};
 use crate::prox::Term;
 use crate::runtime::Result;
@@ -64,20 +64,37 @@ impl ProxNewton<'_> {
             && (self.model.context.null.is_infinite || has_free())
     }
 
-    /// Once steps gain little and slowly, asks the sums whether they follow a recession direction.
-    pub(super) fn watch_for_recession(&mut self, lane: &Lane, step: &Step) -> Result<()> {
-        let is_spent = step.decrease <= WATCHED_GAIN * self.model.context.null.loss
-            && lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE);
-        if is_spent && self.may_recede(lane.alpha) {
-            for candidate in [&step.delta, &lane.point] {
-                let direction = allowed(candidate, self.model.set.penalty.terms());
-                if self.sums.recedes(&direction)? {
-                    self.minimiser = Minimiser::None(self.moving_columns(direction)?);
-                    break;
-                }
+    /// Once steps gain little, asks the sums whether they follow a recession direction; and tells whether
+    /// they do. The candidates are a slow step, its start, and the part of that which has lost its curvature.
+    pub(super) fn finds_recession(&mut self, lane: &Lane, step: &Step) -> Result<bool> {
+        let (context, cache) = (self.model.context, &self.model.cache);
+        let is_spent = step.decrease <= WATCHED_GAIN * context.null.loss;
+        let is_near_zero = lane.objective < context.high_floor;
+        if !((is_spent || is_near_zero) && self.may_recede(lane.alpha)) {
+            return Ok(false);
+        }
+        let mut candidates = Vec::new();
+        if is_near_zero || lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE)
+        {
+            candidates.extend([step.delta.coef.clone(), lane.point.coef.clone()]);
+        }
+        let (point, diagonal) = (&lane.point.coef, &cache.hessian.diagonal);
+        if let Some(root) = cache.root.as_ref().filter(|root| !root.basis.weak.is_empty()) {
+            candidates
+                .push(minus(point, &root.basis.solve_trusted(&cache.hessian.product(point).0)));
+        } else if point.iter().zip(diagonal).any(|(&w, &own)| w != 0.0 && own == 0.0) {
+            candidates.push(
+                point.iter().zip(diagonal).map(|(w, &own)| w * f64::from(own == 0.0)).collect(),
+            );
+        }
+        for candidate in candidates {
+            let direction = allowed(&candidate, self.model.set.penalty.terms());
+            if self.sums.recedes(&direction)? {
+                self.minimiser = Minimiser::None(self.moving_columns(direction)?);
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// For such a fit that is about to end without a certificate: its `stop`, set right. `candidates` are
@@ -150,16 +167,16 @@ impl ProxNewton<'_> {
 }
 
 /// The part of a direction that the bounds allow for ever.
-fn allowed(candidate: &Point, terms: &[Term]) -> Vec<f64> {
+fn allowed(direction: &[f64], terms: &[Term]) -> Vec<f64> {
     let own = |(&by, term): (&f64, &Term)| {
         if term.clamp(by * f64::INFINITY).is_infinite() && by != 0.0 { by } else { 0.0 }
     };
-    candidate.coef.iter().zip(terms).map(own).collect()
+    direction.iter().zip(terms).map(own).collect()
 }
 
 /// That part of `candidate`, if the heavy-tailed loss falls for ever along it.
 fn as_recession(sums: &mut dyn Sums, terms: &[Term], candidate: &Point) -> Result<Option<Point>> {
-    let coef = allowed(candidate, terms);
+    let coef = allowed(&candidate.coef, terms);
     let [ahead, back] = [FAR, -FAR].map(|far| Point {
         coef: coef.iter().map(|by| far * by).collect(),
         intercept: far * candidate.intercept,

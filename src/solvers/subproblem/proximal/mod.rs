@@ -4,6 +4,7 @@
 //! Newton steps would, which means that the model is ill-conditioned, those take over.
 
 mod block_coordinate;
+mod column_sweeps;
 mod fista;
 mod products;
 mod semismooth;
@@ -11,6 +12,7 @@ mod semismooth;
 pub mod tests;
 
 use block_coordinate::Sweeps;
+use column_sweeps::sweep_columns;
 use fista::Fista;
 use products::Products;
 
@@ -170,6 +172,11 @@ impl ProximalSolver {
         let (mut passes, mut needs_newton) = (0, skips);
         if !skips && let Some(sweeps) = Sweeps::new(&models, &products)? {
             needs_newton = self.sweep(sweeps, &mut runs, &products, monitor)?;
+        }
+        if let Some(sums) = on_data.filter(|_| problems[0].penalty.blocks().is_empty())
+            && let Some(model) = sums.sparse_model()?
+        {
+            passes = sweep_columns(&model, &mut runs, &products, monitor)?;
         }
         while passes < most_passes && !needs_newton {
             monitor.check()?;
