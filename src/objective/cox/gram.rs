@@ -30,7 +30,7 @@ fn sizes(sums: &GramDiagonal) -> Vec<f64> {
 
 impl CoxSums<'_> {
     /// Whether X is stored so that some of its columns can be viewed at no cost.
-    fn is_by_columns(&self) -> bool {
+    pub(super) fn is_by_columns(&self) -> bool {
         self.design().tile_rows() > 1
     }
 

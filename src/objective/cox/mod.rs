@@ -38,6 +38,8 @@ use crate::runtime::{Monitor, Result, filled};
 
 /// The work on the risk sets for one row of one vector, and of `LANES` vectors.
 const ROW_NS: [f64; 2] = [5.0, 10.0];
+/// The floats that a path holds for each row.
+const ROW_FLOATS: usize = 45;
 /// The relative error of a step along a recession direction.
 const RECESSION_SLACK: f64 = 1e-6;
 /// A Hessian that cost this many passes is kept while the scores' moves since have a deviation below the next.
@@ -190,6 +192,15 @@ impl<'a> CoxSums<'a> {
         5 * self.design().stored() < self.kept.len() * self.design().n_columns()
     }
 
+    /// Whether to read this many columns apart from the others. A copy of dense ones is not made where it
+    /// is what would take the memory past half of X's.
+    fn narrows_to(&self, count: usize) -> bool {
+        let (design, all) = (self.data.design, self.data.design.n_columns());
+        let is_copied = design.tile_rows() == 1 && design.stored() == all * design.n_rows();
+        let is_bulky = is_copied && (ROW_FLOATS..ROW_FLOATS + count).contains(&(all / 2));
+        count < all && !self.compensated && !is_bulky
+    }
+
     fn event_weight(&self) -> f64 {
         self.sets.events.iter().map(|event| event.weight).sum()
     }
@@ -284,7 +295,7 @@ impl Sums for CoxSums<'_> {
     fn restrict(&mut self, columns: &[usize]) -> Result<()> {
         if self.working_set != columns {
             (self.narrowed, self.latest, self.by_columns) = Default::default();
-            if columns.len() < self.data.design.n_columns() && !self.compensated {
+            if self.narrows_to(columns.len()) {
                 self.narrowed = self.data.design.take_columns(columns)?;
             }
             let places = self.narrowed.as_ref().map(|_| (0..columns.len()).collect());
@@ -319,6 +330,10 @@ impl Sums for CoxSums<'_> {
             HessianPoint::Weights => (vec![0.0; self.kept.len()], 0.0),
             HessianPoint::Loss { damping, .. } => (self.kept.clone(), damping),
         };
+        if self.narrowed.is_some() && self.is_by_columns() {
+            // These are quick to compute again, and products need their room.
+            self.latest = None;
+        }
         self.hessian = Hessian::new(&self.sets, z, damping);
     }
 

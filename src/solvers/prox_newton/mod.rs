@@ -116,7 +116,7 @@ impl<'a> ProxNewton<'a> {
     ) -> Result<Vec<Solution>> {
         let (mut solutions, mut must_search) = (vec![None; lanes.len()], false);
         self.patience = vec![Patience::new(); lanes.len()];
-        let mut last = None;
+        let mut has_receded = false;
         for round in 1.. {
             if round == USUAL_ROUNDS && self.model.planner.uses_matrix {
                 self.model.measure(self.sums);
@@ -127,10 +127,12 @@ impl<'a> ProxNewton<'a> {
                 (steps, is_fresh) = self.steps(&mut lanes, false)?;
             }
             if self.finds_recession(&lanes[0], &steps[0])? {
-                // One more step, which is damped, settles the other coefficients.
-                last = Some(Stop::NoMinimiser);
+                // The steps that settle the other coefficients are damped.
+                has_receded = true;
                 continue;
             }
+            let last =
+                (has_receded && self.is_spent(&lanes[0], &steps[0])).then_some(Stop::NoMinimiser);
             let is_last = |(lane, step)| self.is_last(lane, step, is_fresh, lanes.len());
             let limit = self.model.planner.limit(round, max_iter).or(last);
             if limit.is_none()

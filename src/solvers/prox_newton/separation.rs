@@ -64,17 +64,21 @@ impl ProxNewton<'_> {
             && (self.model.context.null.is_infinite || has_free())
     }
 
-    /// Once steps gain little, asks the sums whether they follow a recession direction; and tells whether
-    /// they do. The candidates are a slow step, its start, and the part of that which has lost its curvature.
+    /// Whether this step would gain too little to follow a recession direction any further.
+    pub(super) fn is_spent(&self, lane: &Lane, step: &Step) -> bool {
+        let Context { null, high_floor, .. } = self.model.context;
+        step.decrease <= WATCHED_GAIN * null.loss || lane.objective < high_floor
+    }
+
+    /// Asks the sums whether the fit follows a recession direction, and tells whether it does. The candidates
+    /// are a spent but slow step, its start, and any part of that which has lost its curvature.
     pub(super) fn finds_recession(&mut self, lane: &Lane, step: &Step) -> Result<bool> {
-        let (context, cache) = (self.model.context, &self.model.cache);
-        let is_spent = step.decrease <= WATCHED_GAIN * context.null.loss;
-        let is_near_zero = lane.objective < context.high_floor;
-        if !((is_spent || is_near_zero) && self.may_recede(lane.alpha)) {
+        if !self.may_recede(lane.alpha) {
             return Ok(false);
         }
-        let mut candidates = Vec::new();
-        if is_near_zero || lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE)
+        let (cache, mut candidates) = (&self.model.cache, Vec::new());
+        let is_slow = lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE);
+        if self.is_spent(lane, step) && (is_slow || lane.objective < self.model.context.high_floor)
         {
             candidates.extend([step.delta.coef.clone(), lane.point.coef.clone()]);
         }

@@ -75,10 +75,8 @@ impl Group {
 impl<'a> Sweeps<'a> {
     /// `None` unless there is a matrix, and all blocks are small groups.
     pub fn new(models: &'a [Model<'a>], products: &'a Products<'a>) -> Result<Option<Self>> {
-        let pieces = models[0].penalty.pieces().filter(|pieces| {
-            products.on_data.is_none()
-                && pieces.iter().all(|own| own.0.len() <= LARGEST_SWEPT_GROUP)
-        });
+        let pieces = products.on_data.is_none().then(|| models[0].penalty.pieces()).flatten();
+        let pieces = pieces.filter(|all| all.iter().all(|own| own.0.len() <= LARGEST_SWEPT_GROUP));
         let Some(pieces) = pieces else { return Ok(None) };
         let zeros = || Buffer::zeros(products.hessian.len() * LANES);
         let groups = pieces.into_iter().map(|(own, piece)| Group::new(own, piece, products));

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use super::fista::Fista;
 use super::products::Products;
 use super::{Iterate, times};
-use crate::kernels::{Buffer, LANES, load, minus, splat, store, vectorised};
+use crate::kernels::{Buffer, LANES, load, minus, splat, store, sum, vectorised};
 use crate::objective::SparseModel;
 use crate::runtime::{Monitor, Result, parallel};
 use crate::solvers::subproblem::Subproblem;
@@ -23,13 +23,14 @@ struct Sweeps<'a> {
     model: &'a SparseModel<'a>,
     problem: &'a Subproblem<'a>,
     alphas: [f64; LANES],
-    /// Each column's mean under D.
+    /// Each entry times its row's D, and each column's mean under D.
+    weighted: Vec<f64>,
     means: Vec<f64>,
     /// By lanes: the gradient at the start, the coefficients, and each one's value and slope before its visit.
     gradients: Buffer,
     w: Buffer,
     before: [Buffer; 2],
-    /// The moves u of the predictions, and H u / D at a sweep's start.
+    /// Between sweeps, both hold the moves u of the predictions.
     moves: Buffer,
     slopes: Buffer,
 }
@@ -50,14 +51,15 @@ impl<'a> Sweeps<'a> {
                 .for_each(|(k, out)| *out = entry(own(k % LANES), k / LANES));
             Result::Ok(values)
         };
-        let sum = |j: usize| {
-            model.column(j).iter().map(|&(i, x)| model.bound[i as usize] * x).sum::<f64>()
-        };
+        let weighted: Vec<f64> =
+            model.entries.iter().map(|&(i, x)| model.bound[i as usize] * x).collect();
+        let mean = |ends: &[usize]| sum(&weighted[ends[0]..ends[1]]) / problem.hessian.total;
         Ok(Self {
             model,
             problem,
             alphas: std::array::from_fn(|lane| own(lane).alpha),
-            means: (0..size).map(|j| sum(j) / problem.hessian.total).collect(),
+            means: model.starts.windows(2).map(mean).collect(),
+            weighted,
             gradients: by_lanes(&|own, j| own.gradient[j])?,
             w: by_lanes(&|own, j| own.start[j])?,
             before: [Buffer::zeros(size * LANES)?, Buffer::zeros(size * LANES)?],
@@ -71,12 +73,11 @@ impl<'a> Sweeps<'a> {
         let (model, hessian, slopes, moves) =
             (self.model, self.problem.hessian, &mut *self.slopes, &mut *self.moves);
         if !is_first {
-            slopes.copy_from_slice(moves);
             (model.multiply)(slopes)?;
         }
         let (w, [values, gradients]) = (&mut *self.w, self.before.each_mut().map(|own| &mut **own));
         Ok(vectorised!(simd => {
-            // During the sweep, `slopes` takes every move, and `moves` holds u less `slopes`.
+            // `slopes` starts at H u / D and takes every move. Meanwhile `moves` holds u less that.
             for (at, &bound) in (0..).step_by(LANES).zip(model.bound).filter(|_| !is_first) {
                 let slope = load(simd, slopes, at) * if bound > 1e-300 { bound.recip() } else { 0.0 };
                 store(slope, slopes, at);
@@ -86,9 +87,8 @@ impl<'a> Sweeps<'a> {
             let (mut level, mut gain) = (zero, zero);
             for (j, term) in self.problem.terms.iter().enumerate() {
                 let (column, at, mut sums) = (model.column(j), j * LANES, (zero, zero));
-                for &(i, x) in column {
-                    let slope = load(simd, slopes, i as usize * LANES);
-                    sums = (sums.1, slope.mul_add(model.bound[i as usize] * x, sums.0));
+                for (&(i, _), &weighted) in column.iter().zip(&self.weighted[model.starts[j]..]) {
+                    sums = (sums.1, load(simd, slopes, i as usize * LANES).mul_add(weighted, sums.0));
                 }
                 let (from, curvature) = (load(simd, w, at), hessian.diagonal[j]);
                 let slope = load(simd, &self.gradients, at) + sums.0 + sums.1
@@ -113,7 +113,9 @@ impl<'a> Sweeps<'a> {
                 }
             }
             for at in (0..moves.len()).step_by(LANES) {
-                store(load(simd, moves, at) + load(simd, slopes, at), moves, at);
+                let moved = load(simd, moves, at) + load(simd, slopes, at);
+                store(moved, moves, at);
+                store(moved, slopes, at);
             }
             gain.to_array()
         }))
@@ -148,7 +150,8 @@ pub fn sweep_columns(
             }
         };
         let is_last = (rate > SLOW_RATE && count > 3) || rate.is_nan() || count == MOST_SWEEPS;
-        if !(is_last || lanes.clone().rev().all(seems_done)) {
+        let slowest = lanes.clone().max_by(|&a, &b| gains[a].total_cmp(&gains[b]));
+        if !(is_last || slowest.is_some_and(seems_done)) {
             continue;
         }
         let roots = &runs[0].model.penalty.roots;
