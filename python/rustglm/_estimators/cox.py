@@ -188,8 +188,8 @@ class CoxRegressor(_GLM, _Cox):
         The log hazard ratios. There is no intercept.
     event_times_ : ndarray
     gap_ : float
-        An estimate of how far the objective is above its minimum, relative to the deviance's half
-        plus the penalty.
+        An estimate of how far the objective is above its minimum, relative to half the mean
+        deviance plus the penalty.
     covariance_, loglik_, aic_, bic_, deviance_, null_deviance_
         Of an unpenalised fit. The likelihood is the partial one.
     coef_names_, coef_terms_, selected_terms_, converged_, n_iter_

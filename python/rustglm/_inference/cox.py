@@ -18,6 +18,9 @@ from .identification import aliased, held_coefficients
 from .options import Request
 from .record import AT_BOUND, SEPARATED, Statistics
 
+#: Below this share of the null loss, the separation is complete.
+_COMPLETE = 1e-5
+
 
 @dataclass(eq=False, repr=False)
 class CoxStatistics(Statistics):
@@ -76,13 +79,16 @@ def measure_cox(
     basis[:, 0] = null[:, 0] = 0
     basis /= math.sqrt(total)
     marks = aliased(null, gram, point.coef) | {j + 1: SEPARATED for j, _ in path.recession}
+    assert path.null_loss is not None
+    if path.recession and path.objectives[0] < _COMPLETE * path.null_loss:
+        # Every event outranks its risk set, which leaves nothing to determine any coefficient.
+        marks = dict.fromkeys(members, SEPARATED)
 
     weights, has_weight = data.sample_weights, data.weights > 0
     scores = class_scores(data.matrix, point.coef[None], 0.0, data.offsets, problem.options.n_jobs)
     concordant, comparable = problem.timeline.concordance(scores, data.weights)
     event_weight = float((weights * data.targets).sum())
     is_even = not data.weighted or bool((weights[has_weight] == 1).all())
-    assert path.null_loss is not None
     statistics = CoxStatistics(
         loss=problem.options.loss,
         kind=request.kind,

@@ -14,6 +14,8 @@ use crate::runtime::{Result, parallel};
 const SAFE_RANGE: f64 = 0.5;
 /// Once scores have moved this far apart since the Hessian point, it cannot vouch for a minimiser.
 const MOST_DRIFT: f64 = 3.0;
+/// A measured curvature below this share of the model's is rounding.
+const LEAST_CURVATURE: f64 = 1e-4;
 
 impl CoxSums<'_> {
     /// See [`crate::objective::Sums::dual_sums`].
@@ -72,8 +74,7 @@ impl CoxSums<'_> {
                 let (dual, slope) = (get::<N, _>(simd, start, row) + change, get::<N, _>(simd, end, row));
                 put::<N, _>(dual, start, row);
                 if weight > 0.0 {
-                    // The larger count keeps a row whose risk has vanished from dividing by 0.
-                    let (error, count) = (dual - slope, (slope + failure).max(hessian.expected[row]));
+                    let (error, count) = (dual - slope, (slope + failure).max(0.0));
                     gap += error * error / (count + f64::EPSILON * weight);
                     along = error.mul_add(moved, along);
                     curvature = change.mul_add(moved, curvature);
@@ -82,8 +83,10 @@ impl CoxSums<'_> {
                     square = (size * size).mul_add(weight.recip(), square);
                 }
             }
-            let of_move = curvature.simd_gt(0.0).select(along * along / curvature, splat(simd, 0.0));
-            [loss, (gap + of_move.min(along.abs())).to_array(), square.to_array()]
+            // The slopes' change over the move measures the curvature, which an old Hessian may overstate.
+            let measured = (curvature - along).min(curvature).max(curvature * LEAST_CURVATURE);
+            let of_move = measured.simd_gt(0.0).select(along * along / measured, splat(simd, 0.0));
+            [loss, (gap + of_move).to_array(), square.to_array()]
         }))
     }
 }

@@ -78,9 +78,9 @@ impl ProxNewton<'_> {
         }
         let (cache, mut candidates) = (&self.model.cache, Vec::new());
         let is_slow = lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE);
-        if self.is_spent(lane, step) && (is_slow || lane.objective < self.model.context.high_floor)
-        {
-            candidates.extend([step.delta.coef.clone(), lane.point.coef.clone()]);
+        let is_nearly_zero = lane.objective < self.model.context.high_floor;
+        if (self.is_spent(lane, step) && is_slow) || is_nearly_zero {
+            candidates.extend([lane.point.coef.clone(), step.delta.coef.clone()]);
         }
         let (point, diagonal) = (&lane.point.coef, &cache.hessian.diagonal);
         if let Some(root) = cache.root.as_ref().filter(|root| !root.basis.weak.is_empty()) {
@@ -114,6 +114,11 @@ impl ProxNewton<'_> {
         if context.null.is_infinite {
             self.minimiser = Minimiser::None(Vec::new());
             return Ok(Some(Stop::NoMinimiser));
+        }
+        let point =
+            Point { coef: allowed(&candidates[1].coef, set.penalty.terms()), intercept: 0.0 };
+        if self.sums.recedes(&point.coef)? {
+            finding = Finding::Recession(set.widen(&point, context.n_coefficients()));
         }
         self.sums.with_heavy_tails(&mut |sums| {
             if is_compensated {
