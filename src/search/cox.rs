@@ -5,8 +5,11 @@ use crate::kernels::LANES;
 use crate::objective::cox::{CoxSums, RiskSets, Timeline};
 use crate::objective::{Data, PenaltySpec, Point, add_intercepts};
 use crate::prox::Penalty;
-use crate::runtime::{Monitor, Result, filled};
+use crate::runtime::{Monitor, Result, check_available, filled};
 use crate::solvers::{Grid, Job, Path, PathSolver, Retire, Solution};
+
+/// See [`check_available`].
+const RECYCLED_FLOATS: usize = 4_000_000;
 
 /// Columns are standardised about their means, which the baseline hazard absorbs.
 fn penalty(data: Data, spec: &PenaltySpec) -> Result<Box<dyn Penalty>> {
@@ -35,6 +38,10 @@ impl Job<'_> {
         retire: Retire,
     ) -> Result<Path> {
         let sums = &mut CoxSums::new(data, timeline, self.monitor)?;
+        if sums.is_sparse() {
+            // Passes are short beside their buffers, which this lets the allocator recycle.
+            check_available(RECYCLED_FLOATS)?;
+        }
         self.solve((sums, None), &*penalty(data, spec)?, from, &mut |index, solution| {
             solution.intercept = 0.0;
             retire(index, solution);

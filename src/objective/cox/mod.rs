@@ -188,7 +188,7 @@ impl<'a> CoxSums<'a> {
     }
 
     /// Whether a copy of the entries by columns is small beside a dense matrix.
-    fn is_sparse(&self) -> bool {
+    pub fn is_sparse(&self) -> bool {
         5 * self.design().stored() < self.kept.len() * self.design().n_columns()
     }
 
