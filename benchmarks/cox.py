@@ -1,7 +1,7 @@
 """Cox regression: lasso paths at equal accuracy, a fit with its table against `coxph`, and memory.
 
 `python cox.py [CASE ...]` picks cases by name. R is the `Rscript` on the path, with glmnet 5 and
-survival, and is timed inside R. adelie needs NumPy 1, so `--python` names the peers' interpreter.
+survival, and is timed inside R. adelie pins NumPy 1, so `--python` names the peers' interpreter.
 """
 
 import argparse

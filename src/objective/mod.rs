@@ -301,7 +301,7 @@ pub trait Sums: Send + Sync {
         Ok(None)
     }
 
-    /// What stands in for [`Self::columns`] under such a Hessian, if X is sparse.
+    /// Stands in for [`Self::columns`] if X is sparse, and the Hessian in the predictions is not diagonal.
     fn sparse_model(&self) -> Result<Option<SparseModel<'_>>> {
         Ok(None)
     }
