@@ -5,10 +5,12 @@ from types import ModuleType
 
 from . import io, losses, penalties, prox
 from ._core import __version__
+from ._estimators.cox import CoxRegressor, CoxRegressorCV
 from ._estimators.cv import GLMClassifierCV, GLMRegressorCV
 from ._estimators.glm import GLMClassifier, GLMRegressor
 from ._estimators.path import GLMPath, glm_path
 from ._estimators.reports import compare
+from ._input.survival import Surv
 from ._online.curve import LearningCurve, online_learning_curve
 from ._online.estimators import (
     OnlineGLMClassifier,
@@ -21,6 +23,8 @@ from ._storage import load
 from ._storage import publish as _publish
 
 __all__ = [
+    "CoxRegressor",
+    "CoxRegressorCV",
     "GLMClassifier",
     "GLMClassifierCV",
     "GLMPath",
@@ -32,6 +36,7 @@ __all__ = [
     "OnlineLogisticRegressionClassifier",
     "OnlineSVMClassifier",
     "OnlineSearchCV",
+    "Surv",
     "__version__",
     "compare",
     "glm_path",

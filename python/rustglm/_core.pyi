@@ -35,6 +35,7 @@ __all__ = [
     "Learners",
     "Path",
     "SvmlightReader",
+    "Timeline",
     "__version__",
     "answer",
     "apply_prox",
@@ -44,6 +45,10 @@ __all__ = [
     "cluster_gram",
     "column_densities",
     "column_moments",
+    "cox_baseline",
+    "cox_information",
+    "cox_products",
+    "cox_scores",
     "cross_validate",
     "draw",
     "draw_columns",
@@ -118,6 +123,19 @@ class FitSums(TypedDict):
     gram: tuple[Floats, Floats] | None
 
 @final
+class Timeline:
+    def __new__(
+        cls,
+        times: Floats,
+        events: NDArray[np.bool_],
+        entries: Floats | None,
+        strata: NDArray[np.uint32] | None,
+        is_efron: bool,
+    ) -> Self: ...
+    def concordance(self, scores: Floats, weights: Floats) -> tuple[float, float]: ...
+    def gradient(self, scores: Floats, weights: Floats) -> tuple[float, Floats]: ...
+
+@final
 class Path:
     @property
     def alphas(self) -> list[float]: ...
@@ -171,6 +189,16 @@ def whitened_gram(
 ) -> Floats: ...
 def cluster_gram(
     matrix: Matrix, scores: Floats, codes: Indices, basis: Floats, runtime: Runtime
+) -> Floats: ...
+def cox_baseline(
+    data: Dataset, at: Point, runtime: Runtime
+) -> tuple[NDArray[np.uint32], Floats, Floats]: ...
+def cox_information(
+    data: Dataset, at: Point, runtime: Runtime
+) -> tuple[Floats, Floats, float, float]: ...
+def cox_products(data: Dataset, at: Point, directions: Floats, runtime: Runtime) -> Floats: ...
+def cox_scores(
+    data: Dataset, at: Point, codes: Indices, basis: Floats, runtime: Runtime
 ) -> Floats: ...
 
 @type_check_only

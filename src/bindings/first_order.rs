@@ -44,7 +44,16 @@ impl Model<'_> {
         runtime.run(py, |monitor| {
             let design = view.design()?;
             let (design, loss, outputs) = (&*design, &*loss, Outputs::One);
-            let data = Data { design, loss, targets, weights, offsets: None, intercept, outputs };
+            let data = Data {
+                design,
+                loss,
+                targets,
+                weights,
+                offsets: None,
+                intercept,
+                outputs,
+                timeline: None,
+            };
             let calls = Default::default();
             work(&first_order::Model { data, row_intercepts, constant, monitor, calls })
         })

@@ -15,10 +15,10 @@ use crate::inference::{self, Wanted};
 use crate::runtime::{Error, Monitor};
 
 pub type Table<'py> = Bound<'py, PyArray2<f64>>;
-type Rows<'py> = PyReadonlyArray2<'py, f64>;
+pub type Rows<'py> = PyReadonlyArray2<'py, f64>;
 
 /// Directions on the intercept and `d` columns.
-fn directions_of<'a>(rows: &'a Rows, d: usize) -> PyResult<ArrayView2<'a, f64>> {
+pub fn directions_of<'a>(rows: &'a Rows, d: usize) -> PyResult<ArrayView2<'a, f64>> {
     let view = ArrayView2::from_shape((rows.shape()[0], d + 1), rows.as_slice()?).ok();
     require(rows.is_c_contiguous() && rows.shape()[1] == d + 1, "directions")?;
     Ok(view.expect("it has that shape"))

@@ -16,6 +16,7 @@ macro_rules! from_record {
 
 mod call;
 mod columns;
+mod cox;
 mod effects;
 mod first_order;
 mod fit;
@@ -42,6 +43,8 @@ mod core {
     use super::call::available_cores;
     #[pymodule_export]
     use super::columns::{column_densities, column_moments};
+    #[pymodule_export]
+    use super::cox::{Timeline, cox_baseline, cox_information, cox_products, cox_scores};
     #[pymodule_export]
     use super::effects::fit_absorbed;
     #[pymodule_export]

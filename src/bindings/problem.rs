@@ -5,9 +5,10 @@ use std::sync::Arc;
 use numpy::{Element, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
+use super::cox::Timeline;
 use super::matrix::{Matrix, MatrixView, require};
 use crate::losses::{self, Loss, Parameters};
-use crate::objective::{BlocksSpec, Data, Outputs, PenaltySpec};
+use crate::objective::{BlocksSpec, Data, Outputs, PenaltySpec, cox};
 use crate::prox::norms;
 use crate::runtime::{Result, check_available};
 use crate::solvers::{Grid, Settings};
@@ -83,6 +84,7 @@ pub struct Dataset<'py> {
     targets: PyReadonlyArrayDyn<'py, f64>,
     weights: Floats<'py>,
     offsets: Option<Floats<'py>>,
+    timeline: Option<Bound<'py, Timeline>>,
 }
 
 pub struct DatasetView<'a> {
@@ -92,6 +94,7 @@ pub struct DatasetView<'a> {
     targets: &'a [f64],
     weights: &'a [f64],
     offsets: Option<&'a [f64]>,
+    timeline: Option<&'a cox::Timeline>,
     intercept: bool,
     pub settings: Settings,
 }
@@ -108,8 +111,11 @@ impl Dataset<'_> {
         };
         require(self.targets.is_fortran_contiguous() && targets.len() == n * columns, "y")?;
         require(outputs.size() == columns || targets.iter().all(|&y| (y as usize) < *size), "y")?;
+        let timeline = self.timeline.as_ref().map(|timeline| &timeline.get().0);
+        require(timeline.is_none_or(|timeline| timeline.spells.len() == n), "y")?;
         Ok(DatasetView {
             outputs,
+            timeline,
             matrix: self.matrix.view()?,
             loss: self.options.loss.core.build()?,
             targets,
@@ -123,11 +129,11 @@ impl Dataset<'_> {
 
 impl DatasetView<'_> {
     pub fn with_data<T>(&self, work: impl FnOnce(Data) -> Result<T>) -> Result<T> {
-        let Self { targets, weights, offsets, intercept, outputs, .. } = *self;
+        let Self { targets, weights, offsets, intercept, outputs, timeline, .. } = *self;
         let design = self.matrix.design()?;
         check_available(32 * outputs.coefficients(design.n_columns()) + 4 * design.n_rows())?;
         let (design, loss) = (&*design, &*self.loss);
-        work(Data { design, loss, targets, weights, offsets, intercept, outputs })
+        work(Data { design, loss, targets, weights, offsets, intercept, outputs, timeline })
     }
 }
 

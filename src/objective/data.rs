@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::cox::Timeline;
 use super::{GramDiagonal, Point};
 use crate::design::{Batch, Design, column_moments, predict};
 use crate::kernels::{LANES, Vector, load, load_padded, splat, store, store_partial, vectorised};
@@ -20,6 +21,8 @@ pub struct Data<'a> {
     pub offsets: Option<&'a [f64]>,
     pub intercept: bool,
     pub outputs: Outputs,
+    /// Of a Cox model, whose loss is the partial likelihood of these times in place of `loss`.
+    pub timeline: Option<&'a Timeline>,
 }
 
 /// How many predictions a row has. With classes, the targets are their numbers.

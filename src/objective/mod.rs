@@ -2,6 +2,7 @@
 //!
 //! The loss need not be a sum over rows. It needs a gradient, a Hessian and a dual point.
 
+pub mod cox;
 mod data;
 pub mod distributed;
 mod gram;
@@ -200,6 +201,26 @@ pub type LinearMap<'a> = Box<dyn Fn(&[f64]) -> Vec<f64> + 'a>;
 /// The columns, where in them each one of the working set stands, and D.
 pub type ColumnAccess<'a> = (&'a dyn Columns, &'a [usize], &'a [f64]);
 
+/// The working set's sparse columns, with a Hessian H in the predictions that is not diagonal.
+pub struct SparseModel<'a> {
+    /// Where each column starts among the entries, which are a row and a value.
+    pub starts: &'a [usize],
+    pub entries: &'a [(u32, f64)],
+    /// D of [`Sums::diagonal`]. On moves about their mean under D, it is at least H.
+    pub bound: &'a [f64],
+    /// Turns `LANES` interleaved moves u into H u.
+    pub multiply: InPlace<'a>,
+}
+
+pub type InPlace<'a> = Box<dyn Fn(&mut [f64]) -> Result<()> + Sync + 'a>;
+
+impl SparseModel<'_> {
+    #[inline(always)]
+    pub fn column(&self, j: usize) -> &[(u32, f64)] {
+        &self.entries[self.starts[j]..self.starts[j + 1]]
+    }
+}
+
 pub type Work<'a> = &'a mut dyn FnMut(&mut dyn Sums) -> Result<()>;
 
 /// Points and results cover the working set, in its order, unless stated otherwise. Each call takes at
@@ -212,6 +233,28 @@ pub trait Sums: Send + Sync {
     /// Nanoseconds for this many [`Self::hessian_products`] at once.
     fn products_cost(&self, count: usize) -> f64 {
         self.costs().pass * if count > 1 { 1.5 } else { 1.0 }
+    }
+
+    /// Whether the Hessian in hand will serve the next alphas, so that a new working set only extends it.
+    fn keeps_hessian(&self) -> bool {
+        self.properties().is_quadratic()
+    }
+
+    /// Whether one such Hessian of all columns costs less than extending it from the `chosen` ones, along the
+    /// alphas that are left.
+    fn wants_all_columns(&self, _chosen: usize, _alphas_left: usize) -> bool {
+        false
+    }
+
+    /// Multiplies the KKT scores by which a block of alphas picks its working set.
+    fn score_margin(&self) -> f64 {
+        1.0
+    }
+
+    /// What shrinking the dual point by a small share costs, over that share, where gaps near `gap` matter.
+    /// By convexity it is at most the `loss`.
+    fn shrinking_cost(&self, loss: f64, _gap: f64) -> f64 {
+        loss
     }
 
     /// For a multinomial: how its coefficients are laid out, and the working set.
@@ -258,9 +301,19 @@ pub trait Sums: Send + Sync {
         Ok(None)
     }
 
+    /// Stands in for [`Self::columns`] if X is sparse, and the Hessian in the predictions is not diagonal.
+    fn sparse_model(&self) -> Result<Option<SparseModel<'_>>> {
+        Ok(None)
+    }
+
     /// Names the entry of X that has made a gradient NaN or infinite, if one has.
     fn check_finite(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the loss falls for ever along this direction, for sums that have no heavy tails to tell by.
+    fn recedes(&self, _direction: &[f64]) -> Result<bool> {
+        Ok(false)
     }
 
     /// Runs `work` on the same rows under [`crate::losses::HeavyTail`], if the loss can recede.

@@ -36,7 +36,7 @@ pub struct Joint {
     pub free: Vec<usize>,
 }
 
-fn deviation(column: usize, sums: &GramDiagonal, intercept: bool) -> Result<f64> {
+pub(super) fn deviation(column: usize, sums: &GramDiagonal, intercept: bool) -> Result<f64> {
     let fault = match sums.moments[column][1] {
         f64::INFINITY => "overflows",
         5e-324..1e-305 => "underflows",

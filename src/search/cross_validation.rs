@@ -1,5 +1,6 @@
 //! Every fold of every candidate penalty, and its path on all rows, over one shared X.
 
+use super::cox::fold_scores;
 use super::folds::{Fold, Parts, in_fold};
 use super::held_out::HeldOut;
 use super::metric::Metric;
@@ -149,8 +150,7 @@ impl Search<'_> {
         let sums = grams.map(|grams| grams.of_rows(fold.train)).transpose()?;
         let data = Data { weights: &weights, ..self.data };
         // Where rows can be viewed in place, the passes need not visit the held-out ones.
-        let view = sums
-            .is_none()
+        let view = (sums.is_none() && data.timeline.is_none())
             .then(|| data.rows_with_weight())
             .and_then(|rows| Some((data.design.view_rows(&rows)?, Subset::new(data, &rows))));
         let data = view.as_ref().map_or(data, |(design, subset)| subset.data(&**design));
@@ -169,8 +169,12 @@ impl Search<'_> {
             let quick = test_sums
                 .as_ref()
                 .and_then(|sums| held_out.scores_from_gram(sums, &path.solutions));
-            let scores =
-                quick.map_or_else(|| held_out.scores(&path.solutions, self.job.monitor), Ok)?;
+            let (rows, monitor) = ((self.sample_weights, fold.train), self.job.monitor);
+            let scores = match (quick, data.timeline) {
+                (Some(scores), _) => scores,
+                (None, Some(timeline)) => fold_scores((self.data, timeline), rows, &path.solutions, monitor)?,
+                (None, None) => held_out.scores(&path.solutions, monitor)?,
+            };
             if !self.keeps_folds {
                 path.solutions.iter_mut().rev().skip(1).for_each(Solution::drop_coefficients);
             }

@@ -1,6 +1,7 @@
 //! Paths over grids of alphas for any number of outputs, and their cross-validation.
 
 mod classes;
+mod cox;
 mod cross_validation;
 mod distributed;
 mod folds;

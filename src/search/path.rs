@@ -72,6 +72,9 @@ impl Job<'_> {
         spec: &PenaltySpec,
         grid: Grid,
     ) -> Result<Vec<f64>> {
+        if let Some(timeline) = data.timeline {
+            return self.cox_alphas((data, timeline), spec, grid);
+        }
         match (grid, data.outputs) {
             (Grid::Given(alphas), _) => Ok(alphas.to_vec()),
             (_, Outputs::One) => {
@@ -97,6 +100,9 @@ impl Job<'_> {
         (grid, start): (Grid, Option<Point>),
         retire: Retire,
     ) -> Result<Path> {
+        if let Some(timeline) = data.timeline {
+            return self.cox_path((data, timeline), spec, (grid, start), retire);
+        }
         match data.outputs {
             Outputs::One => (),
             Outputs::Targets(_) => {

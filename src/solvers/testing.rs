@@ -61,6 +61,7 @@ impl Problem {
             offsets: None,
             intercept: true,
             outputs: Outputs::One,
+            timeline: None,
         }
     }
 

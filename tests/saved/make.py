@@ -113,6 +113,10 @@ def objects():
         ("effects", "poisson", "poly(a, 2) | cut(b, 3) + C(c > 0):C(d > 0)"),
     ]:
         fitted[name] = rg.GLMRegressor(loss, formula=formula).fit(FRAME, COUNTS, clusters=LABELS)
+    y = rg.Surv(COUNTS + 1, SIGNS > 0, COUNTS // 2)
+    fitted["cox"] = rg.CoxRegressor(formula="a + C(b > 0) + strata(c > 0)").fit(FRAME, y)
+    fitted["cox_cv"] = rg.CoxRegressorCV(alphas=[0.1, 0.01], ties="breslow", cv=2).fit(X, y)
+    fitted["cox_path"] = rg.glm_path(X, y, loss="cox", ties="breslow", alphas=[0.1, 0.01])
     return fitted | toolbox()
 
 

@@ -16,12 +16,15 @@ from .._spec.problem import Problem
 from .._terms.encoding import Encoding
 from .._terms.fitting import learn_design
 from .._terms.learning import TermOptions
+from .cox import CoxProblem
 from .local import frame_problem, local_problem
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def make_problem(options: FitOptions, inputs: Inputs, terms: TermOptions) -> Problem:
+    if options.loss._is_survival:
+        return CoxProblem(options, inputs, terms)
     if not is_dask(inputs.X):
         design = learn_design(inputs, terms)
         return frame_problem(options, inputs, design) if design else local_problem(options, inputs)

@@ -48,8 +48,8 @@ class _GLM(Reporting):
             return 1 / problem.total_weight
         if self.penalty not in ("none", "l2"):
             raise ValueError(
-                f"penalty={self.penalty!r} needs an alpha; GLMRegressorCV chooses one by "
-                "cross-validation"
+                f"penalty={self.penalty!r} needs an alpha; {self._declared_by.__name__}CV chooses "
+                "one by cross-validation"
             )
         return 0.0
 

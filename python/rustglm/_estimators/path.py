@@ -27,7 +27,7 @@ from .._spec.problem import Problem, solve_path
 from .._storage import Saveable
 from .._terms.encoding import CoefNames, Encoding
 from .._terms.predicting import read_design
-from ..losses import Loss
+from ..losses import Cox, Loss
 from ..losses._base import _has_probabilities
 from ..penalties import BlockPenalty
 from .base import LinearModel
@@ -265,6 +265,7 @@ def glm_path(
     max_features: int | None = None,
     sample_weight: Any = None,
     offset: Any = None,
+    ties: str | None = None,
     l1_ratio: float | None = None,
     formula: str | None = None,
     missing: str = "error",
@@ -289,7 +290,8 @@ def glm_path(
     Parameters
     ----------
     loss : str, or an object from `rustglm.losses`
-        Any of `GLMClassifier` or `GLMRegressor`.
+        Any of `GLMClassifier` or `GLMRegressor`; or "cox", which takes the y and the `ties` of
+        `CoxRegressor`.
     alphas : int or array
         The values, which are all solved and come back in this order; or a count, for a grid that
         falls geometrically from the smallest alpha that zeroes every penalised coefficient. A
@@ -302,6 +304,10 @@ def glm_path(
         The path ends before the first alpha at which more coefficients than this are not 0.
     """
     given = SimpleNamespace(**locals())
+    if ties is not None:
+        if loss != "cox":
+            raise ValueError(f"ties goes with loss='cox'; leave it as None with loss={loss!r}")
+        given.loss = Cox(ties)
     X, options, terms = collected(X), fit_options(given, None), term_options(given, penalised=True)
     problem = make_problem(options, Inputs(X, y, sample_weight, offset), terms)
     checked = make_penalty(read_options(PenaltyOptions, given), problem)

@@ -83,7 +83,7 @@ class Scorer:
             X = _safe_indexing(self._X, rows.view(np.intp))
         else:
             X = data.matrix.as_array()[rows]
-        y: Any = data.targets[rows]
+        y: Any = (data.targets if data.survival is None else data.survival)[rows]
         weights, real = data.sample_weights[rows], len(rows) - len(absent)
         weights[real:] = 0
         if data.classes is not None:

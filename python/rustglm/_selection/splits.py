@@ -68,7 +68,7 @@ def _group_folds(count: int, random_state: Any, groups: Any, data: Dataset) -> I
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
     generator = fold_generator(random_state)
-    if data.classes is None:
+    if data.classes is None and data.survival is None:
         splitter = GroupKFold(count, shuffle=True, random_state=generator)
         return list(splitter.split(data.targets, groups=groups))
     # The groups are renamed at random, since some releases' own shuffle loses the stratification.

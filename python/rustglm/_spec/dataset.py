@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _core
 from .._input.checks import Counts, Floats, vector
 from .._input.matrices import Matrix
 from .._input.rows import Rows
@@ -28,6 +29,9 @@ class Dataset(NamedTuple):
     #: Whether sample weights were given.
     weighted: bool
     total_weight: float = 1.0
+    #: Of a Cox model, whose targets are the events: its y, and the times in order.
+    survival: NDArray[np.void] | None = None
+    timeline: _core.Timeline | None = None
 
     @property
     def work(self) -> int:
@@ -36,6 +40,8 @@ class Dataset(NamedTuple):
 
     def strata(self) -> Counts:
         """Each row's class number; zeros for a regression, or if there is only one class."""
+        if self.survival is not None and not self.targets.all():
+            return class_numbers(self.targets)
         if self.classes is None or len(self.classes) == 1:
             return np.zeros(len(self.targets), np.intp)
         return class_numbers(self.targets)

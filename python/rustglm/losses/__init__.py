@@ -8,10 +8,12 @@ from ._base import Loss
 from ._families import Binomial, Gamma, NegativeBinomial, Poisson, Squared, Tweedie
 from ._margins import Hinge, Logistic, ModifiedHuber, QuadraticHinge, SmoothedHinge
 from ._residuals import Absolute, EpsilonInsensitive, Huber, Quantile
+from ._survival import Cox
 
 __all__ = [
     "Absolute",
     "Binomial",
+    "Cox",
     "EpsilonInsensitive",
     "Gamma",
     "Hinge",

@@ -46,6 +46,8 @@ class Loss(Stored):
     _weights_are_trials: ClassVar[bool] = False
     #: Whether y is a count as a rule, and so has few distinct values.
     _is_of_counts: ClassVar[bool] = False
+    #: Whether y holds survival times, and the loss is no sum over the rows.
+    _is_survival: ClassVar[bool] = False
 
     @property
     def _core(self) -> _CoreLoss:
@@ -118,9 +120,12 @@ def _named(kind: _Kind) -> _Kind:
 def _as_loss(loss: Any, classifies: bool | None = None) -> Loss:
     """The object for a `loss` option. `classifies` says which kind it must be."""
     found = _lookup(loss)._for_labels() if classifies else _lookup(loss)
+    if found._is_survival and classifies is not None:
+        raise ValueError(f"loss={loss!r} is fitted by CoxRegressor, CoxRegressorCV and glm_path")
     if hasattr(found, "name") and classifies in (None, found.classifies):
         return found
     forms = [each._for_labels() if classifies else each for each in _BY_NAME.values()]
+    forms = [each for each in forms if classifies is None or not each._is_survival]
     names = [repr(each.name) for each in forms if classifies in (None, each.classifies)]
     raise ValueError(
         f"loss must be one of {', '.join(names)}, or one of those from rustglm.losses; got {loss!r}"

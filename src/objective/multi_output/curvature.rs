@@ -287,6 +287,7 @@ mod tests {
             targets: &targets,
             weights: &weights,
             offsets: None,
+            timeline: None,
             intercept: true,
             outputs,
         };

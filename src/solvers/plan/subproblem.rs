@@ -134,8 +134,8 @@ impl Planner {
 
     /// The matrix's cost in passes. A fit from afar needs about three of them.
     fn matrix_passes(&self, sums: &dyn Sums) -> f64 {
-        let builds =
-            if sums.properties().is_quadratic() || self.work.lanes > 1 { 1.0 } else { 3.0 };
+        let is_near = self.work.lanes > 1 || self.work.known > 0;
+        let builds = if sums.properties().is_quadratic() || is_near { 1.0 } else { 3.0 };
         let in_hand = (self.work.known as f64).powi(2) * sums.costs().gram_entry / 2.0;
         (builds * self.matrix_cost(sums) - in_hand) / sums.costs().pass
     }

@@ -6,13 +6,13 @@
 //! [`crate::losses::HeavyTail`], which has a minimiser exactly when the loss has one.
 
 use super::ProxNewton;
-use crate::kernels::add_scaled;
+use crate::kernels::{add_scaled, minus};
 use crate::objective::{InterceptFit, Point, Sums};
 use crate::prox::Term;
 use crate::runtime::Result;
 use crate::solvers::Stop;
 use crate::solvers::curvature::Hessian;
-use crate::solvers::model::{AlphaBlock, Context, WarmStart};
+use crate::solvers::model::{AlphaBlock, Context, Lane, Step, WarmStart};
 
 /// Far out along a direction, the heavy-tailed loss is the square of the moves that harm a row.
 const FAR: f64 = 1e30;
@@ -22,6 +22,10 @@ const ROUNDED_MOVES: f64 = 1e-16;
 const MOST_STEPS: usize = 100;
 /// A column that moves the predictions by less than this share of the most does not take part.
 const LEAST_MOVE: f64 = 1e-4;
+/// Along a recession direction each step gains 1/e of the last. At a gain of this share of the null loss,
+/// the other coefficients have settled, and the curvature still has digits.
+const WATCHED_RATE: f64 = 0.1;
+const WATCHED_GAIN: f64 = 1e-9;
 
 pub enum Minimiser {
     Unknown,
@@ -60,6 +64,43 @@ impl ProxNewton<'_> {
             && (self.model.context.null.is_infinite || has_free())
     }
 
+    /// Whether this step would gain too little to follow a recession direction any further.
+    pub(super) fn is_spent(&self, lane: &Lane, step: &Step) -> bool {
+        let Context { null, high_floor, .. } = self.model.context;
+        step.decrease <= WATCHED_GAIN * null.loss || lane.objective < high_floor
+    }
+
+    /// Asks the sums whether the fit follows a recession direction, and tells whether it does. The candidates
+    /// are a spent but slow step, its start, and any part of that which has lost its curvature.
+    pub(super) fn finds_recession(&mut self, lane: &Lane, step: &Step) -> Result<bool> {
+        if !self.may_recede(lane.alpha) {
+            return Ok(false);
+        }
+        let (cache, mut candidates) = (&self.model.cache, Vec::new());
+        let is_slow = lane.observed_rate(step.decrease).is_some_and(|rate| rate > WATCHED_RATE);
+        let is_nearly_zero = lane.objective < self.model.context.high_floor;
+        if (self.is_spent(lane, step) && is_slow) || is_nearly_zero {
+            candidates.extend([lane.point.coef.clone(), step.delta.coef.clone()]);
+        }
+        let (point, diagonal) = (&lane.point.coef, &cache.hessian.diagonal);
+        if let Some(root) = cache.root.as_ref().filter(|root| !root.basis.weak.is_empty()) {
+            candidates
+                .push(minus(point, &root.basis.solve_trusted(&cache.hessian.product(point).0)));
+        } else if point.iter().zip(diagonal).any(|(&w, &own)| w != 0.0 && own == 0.0) {
+            candidates.push(
+                point.iter().zip(diagonal).map(|(w, &own)| w * f64::from(own == 0.0)).collect(),
+            );
+        }
+        for candidate in candidates {
+            let direction = allowed(&candidate, self.model.set.penalty.terms());
+            if self.sums.recedes(&direction)? {
+                self.minimiser = Minimiser::None(self.moving_columns(direction)?);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// For such a fit that is about to end without a certificate: its `stop`, set right. `candidates` are
     /// the last step and the point.
     pub(super) fn decide_separation(
@@ -73,6 +114,11 @@ impl ProxNewton<'_> {
         if context.null.is_infinite {
             self.minimiser = Minimiser::None(Vec::new());
             return Ok(Some(Stop::NoMinimiser));
+        }
+        let point =
+            Point { coef: allowed(&candidates[1].coef, set.penalty.terms()), intercept: 0.0 };
+        if self.sums.recedes(&point.coef)? {
+            finding = Finding::Recession(set.widen(&point, context.n_coefficients()));
         }
         self.sums.with_heavy_tails(&mut |sums| {
             if is_compensated {
@@ -129,12 +175,17 @@ impl ProxNewton<'_> {
     }
 }
 
-/// The part of `candidate` that the bounds allow, if the heavy-tailed loss falls for ever along it.
-fn as_recession(sums: &mut dyn Sums, terms: &[Term], candidate: &Point) -> Result<Option<Point>> {
-    let allowed = |(&by, term): (&f64, &Term)| {
+/// The part of a direction that the bounds allow for ever.
+fn allowed(direction: &[f64], terms: &[Term]) -> Vec<f64> {
+    let own = |(&by, term): (&f64, &Term)| {
         if term.clamp(by * f64::INFINITY).is_infinite() && by != 0.0 { by } else { 0.0 }
     };
-    let coef: Vec<f64> = candidate.coef.iter().zip(terms).map(allowed).collect();
+    direction.iter().zip(terms).map(own).collect()
+}
+
+/// That part of `candidate`, if the heavy-tailed loss falls for ever along it.
+fn as_recession(sums: &mut dyn Sums, terms: &[Term], candidate: &Point) -> Result<Option<Point>> {
+    let coef = allowed(&candidate.coef, terms);
     let [ahead, back] = [FAR, -FAR].map(|far| Point {
         coef: coef.iter().map(|by| far * by).collect(),
         intercept: far * candidate.intercept,
