@@ -4,14 +4,19 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyFloat};
 
 use super::call::Runtime;
 use super::matrix::{Matrix, require};
 use super::operator::ball;
 use super::problem::{CoreLoss, Floats, optional, slice_of};
 use crate::design::TileStore;
-use crate::online::{self, Config, Learner, Pass, Rows, Rule, State, Task};
+use crate::online::{self, Config, Learner, Pass, Rows, Rule, State, Step, Task, damaged};
+
+/// Newton's steps cost the square of the columns a row, so they take at most this many.
+const NEWTON_COLUMNS: usize = 256;
+/// The entries that the matrices of all classes may have together (32 MB).
+const NEWTON_ENTRIES: usize = 1 << 22;
 
 #[derive(FromPyObject)]
 pub struct Settings {
@@ -23,6 +28,7 @@ pub struct Settings {
     step: Option<f64>,
     fit_intercept: bool,
     average: bool,
+    invariant: bool,
 }
 
 /// One learner, or one for each class against the rest.
@@ -31,11 +37,14 @@ pub struct Learners {
     each: Vec<Learner>,
     /// The values that y may take; empty for a regression.
     labels: Vec<f64>,
+    /// The most columns on which the automatic step is Newton's.
+    #[pyo3(get)]
+    newton_columns: usize,
 }
 
 impl Learners {
     fn check(&self, matrix: &Matrix, targets: &[f64]) -> PyResult<()> {
-        require(matrix.shape.1 == self.width(), "X")?;
+        require(matrix.shape.1 >= self.width() && u32::try_from(matrix.shape.1).is_ok(), "X")?;
         let is_known =
             |y: f64| self.labels.iter().fold(false, |known, &label| known | (label == y));
         if !self.labels.is_empty()
@@ -55,16 +64,20 @@ impl Learners {
         let Settings { core_loss: loss, l1, l2, step, fit_intercept, average, .. } = settings;
         let in_ball = |(norm, radius)| Rule::Ball(ball(norm, radius));
         let rule = settings.ball.map_or(Rule::Penalty { l1, l2 }, in_ball);
-        let config = Config::new((loss.name, loss.parameters), rule, step, fit_intercept, average)?;
         require(width > 0 && u32::try_from(width).is_ok(), "X")?;
         let positives = match labels[..] {
             [] => vec![None],
             [_, second] => vec![Some(second)],
             _ => labels.iter().copied().map(Some).collect(),
         };
+        let newton_columns = NEWTON_COLUMNS.min((NEWTON_ENTRIES / positives.len()).isqrt());
+        let automatic =
+            if settings.invariant { Step::Automatic { newton_columns } } else { Step::Normalised };
+        let step = step.map_or(automatic, Step::Given);
+        let config = Config::new((loss.name, loss.parameters), rule, step, fit_intercept, average)?;
         let each =
             positives.into_iter().map(|positive| Learner::new(config.clone(), positive, width));
-        Ok(Self { each: each.collect::<Result<_, _>>()?, labels })
+        Ok(Self { each: each.collect::<Result<_, _>>()?, labels, newton_columns })
     }
 
     fn __len__(&self) -> usize {
@@ -86,10 +99,6 @@ impl Learners {
         self.each.iter().map(Learner::progressive_loss).sum()
     }
 
-    fn widen(&mut self, width: u32) -> PyResult<()> {
-        Ok(self.each.iter_mut().try_for_each(|learner| learner.widen(width as usize))?)
-    }
-
     /// Writes a row of coefficients for each learner.
     fn coefs(&self, mut out: PyReadwriteArray2<f64>) -> PyResult<()> {
         require(out.is_c_contiguous() && out.shape() == [self.each.len(), self.width()], "out")?;
@@ -102,7 +111,7 @@ impl Learners {
     /// X w + b, the learners of each row together. It reads only the coefficients that X needs, so
     /// it suits a few rows.
     fn decide<'py>(&self, py: Python<'py>, matrix: Matrix) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        self.check(&matrix, &[])?;
+        require(matrix.shape.1 == self.width(), "X")?;
         let (design, mut store) = (matrix.view()?.design()?, TileStore::default());
         let mut scores = Vec::new();
         for row in 0..design.n_rows() {
@@ -116,29 +125,35 @@ impl Learners {
         Ok(scores.into_pyarray(py))
     }
 
-    /// Each learner's state by name: numbers, and arrays over the columns.
+    /// Each learner's state by name: numbers and vectors.
     fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let export = |learner: &mut Learner| {
-            let (State { scalars, arrays }, fields) = (learner.state(), PyDict::new(py));
-            scalars.iter().try_for_each(|(name, scalar)| fields.set_item(name, **scalar))?;
-            arrays.iter().try_for_each(|(name, own)| fields.set_item(name, own.to_pyarray(py)))?;
+            let (mut state, fields) = (State::default(), PyDict::new(py));
+            learner.exchange(&mut state)?;
+            state.numbers.into_iter().try_for_each(|(name, own)| fields.set_item(name, own))?;
+            for (name, array) in state.arrays {
+                fields.set_item(name, array.into_pyarray(py))?;
+            }
             Ok(fields)
         };
         self.each.iter_mut().map(export).collect()
     }
 
     /// Gives new learners the `state` of earlier ones. The names must match exactly.
-    fn restore(&mut self, state: Vec<Bound<PyAny>>) -> PyResult<()> {
+    fn restore(&mut self, state: Vec<Bound<PyDict>>) -> PyResult<()> {
         require(state.len() == self.each.len(), "the saved state")?;
         for (learner, fields) in self.each.iter_mut().zip(state) {
-            let State { scalars, arrays } = learner.state();
-            require(fields.len()? == scalars.len() + arrays.len(), "the saved state")?;
-            for (name, scalar) in scalars {
-                *scalar = fields.get_item(name)?.extract()?;
+            let mut state = State { restores: true, ..State::default() };
+            for (name, value) in fields {
+                if value.is_instance_of::<PyFloat>() {
+                    state.numbers.insert(name.extract()?, value.extract()?);
+                } else {
+                    state.arrays.insert(name.extract()?, value.extract::<Floats>()?.to_vec()?);
+                }
             }
-            for (name, array) in arrays {
-                let (saved, len): (Floats, _) = (fields.get_item(name)?.extract()?, array.len());
-                array.copy_from_slice(slice_of(&saved, len, "the saved state")?);
+            learner.exchange(&mut state)?;
+            if let Some(unknown) = state.numbers.keys().chain(state.arrays.keys()).next() {
+                return Err(damaged(unknown).into());
             }
         }
         Ok(())
@@ -156,7 +171,7 @@ pub struct Batch<'py> {
 }
 
 /// Each task's learners take its rows in its order. With `atomic`, bad input changes nothing.
-/// `kind` names a [`Pass`].
+/// A wider X widens the learners. `kind` names a [`Pass`].
 #[pyfunction]
 pub fn train(
     py: Python,
@@ -189,6 +204,8 @@ pub fn train(
         let design = view.design()?;
         let data = Rows { design: &*design, targets, weights };
         online::check_rows(data, atomic, monitor)?;
+        let mut learners = work.iter_mut().flat_map(|task| &mut task.learners);
+        learners.try_for_each(|learner| learner.widen(design.n_columns()))?;
         online::train(data, work, pass, monitor)
     })
 }

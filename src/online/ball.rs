@@ -9,17 +9,22 @@ use super::Config;
 use super::l1_ball::L1;
 use super::l2_ball::L2;
 use super::learner::{LazyWeights, Minibatch};
+use super::memory::grow;
 use super::schedule::Schedule;
-use super::state::{Named, State, named};
+use super::state::{State, numbers};
 use super::support::Support;
 use crate::design::{Row, Tile};
 use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, vectorised};
 use crate::prox::Ball;
+use crate::runtime::Result;
 
 /// The automatic step needs the distance to the optimum. It guesses the norm of coefficients that
 /// move a typical row's prediction by this many step sizes, or the radius if that is smaller.
 const DISTANCE_IN_STEPS: f64 = 6.0;
+
+/// Fewer coefficients stay in the cache without a prefetch.
+const CACHED_COLUMNS: usize = 1 << 15;
 
 /// Coefficients w in a ball. They are stored as a vector `v` and a few numbers `lazy` that
 /// transform it into w, so that a projection changes those numbers and not all of `v`.
@@ -58,7 +63,7 @@ pub trait Projection: Send + Sync {
 pub trait Transform: Default {
     /// The transform that leaves `v` as it is.
     fn identity(v: &[f64]) -> Self;
-    fn scalars(&mut self) -> Named<'_, f64>;
+    fn exchange(&mut self, state: &mut State) -> Result<()>;
 }
 
 /// Starts at `w`, which must lie in the ball. An empty `w` is widened with zeros later.
@@ -127,6 +132,9 @@ where
             },
             Tile::Sparse(lines, values) => for (i, prediction) in predictions.iter_mut().enumerate() {
                 lines.prefetch(i, values.len());
+                if self.v.len() > CACHED_COLUMNS && i + 1 < targets.len() {
+                    lines.entries(i + 1).for_each(|(j, _)| prefetch(&self.v, j, 0));
+                }
                 *prediction = self.learn_row(simd, config, schedule, Row::Sparse(lines, i), targets[i], weights[i]);
             },
         })
@@ -136,10 +144,17 @@ where
         self.value_and_sum(j)
     }
 
-    fn state(&mut self) -> State<'_> {
-        let mut scalars = named!(self; updates, row_norms, gradient_norms);
-        scalars.extend(self.lazy.scalars());
-        let arrays = if self.average { named!(self; v, sums) } else { named!(self; v) };
-        State { scalars, arrays }
+    fn widen(&mut self, width: usize) -> Result<()> {
+        grow(&mut self.v, width)?;
+        grow(&mut self.sums, if self.average { width } else { 0 })
+    }
+
+    fn exchange(&mut self, state: &mut State) -> Result<()> {
+        state.array("v", &mut self.v)?;
+        if self.average {
+            state.array("sums", &mut self.sums)?;
+        }
+        self.lazy.exchange(state)?;
+        numbers!(state, self; updates, row_norms, gradient_norms)
     }
 }

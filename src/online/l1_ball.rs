@@ -12,10 +12,11 @@ use fearless_simd::Simd;
 
 use super::ball::{Projected, Projection, Transform};
 use super::magnitudes::Magnitudes;
-use super::state::{Named, named};
+use super::state::{State, numbers};
 use crate::design::Row;
 use crate::kernels::{add_scaled_with, dot_with};
 use crate::prox::l1_threshold;
+use crate::runtime::Result;
 
 /// The highest level, in radii. Adding a higher one would round away the coefficients' digits.
 const MAX_LEVEL: f64 = 1e3;
@@ -44,8 +45,8 @@ impl Transform for L1 {
         Self { count: if v.is_empty() { 0.0 } else { -1.0 }, ..Self::default() }
     }
 
-    fn scalars(&mut self) -> Named<'_, f64> {
-        named!(self; level, norm, count, age)
+    fn exchange(&mut self, state: &mut State) -> Result<()> {
+        numbers!(state, self; level, norm, count, age)
     }
 }
 

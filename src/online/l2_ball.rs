@@ -5,9 +5,10 @@
 use fearless_simd::Simd;
 
 use super::ball::{Projected, Projection, Transform};
-use super::state::{Named, named};
+use super::state::{State, numbers};
 use crate::design::Row;
 use crate::kernels::dot;
+use crate::runtime::Result;
 
 /// A smaller scale is folded into v, before v can overflow.
 pub const SMALLEST_SCALE: f64 = 1e-30;
@@ -26,8 +27,8 @@ impl Transform for L2 {
         Self { scale: 1.0, scale_sum: 0.0, square: dot(v, v) }
     }
 
-    fn scalars(&mut self) -> Named<'_, f64> {
-        named!(self; scale, scale_sum, square)
+    fn exchange(&mut self, state: &mut State) -> Result<()> {
+        numbers!(state, self; scale, scale_sum, square)
     }
 }
 

@@ -4,13 +4,15 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::ball::projected;
+use super::centres::{self, Centres};
+use super::newton::{self, Newton, Penalty, expansion_penalty};
 use super::schedule::Schedule;
 use super::separable::Separable;
 use super::state::State;
 use crate::design::Tile;
 use crate::losses::{self, Link, Loss};
 use crate::prox::Ball;
-use crate::runtime::{Error, Result};
+use crate::runtime::Result;
 
 /// A bundle's L1 projection visits every column. With more columns, single learners are faster.
 const WIDEST_L1_BUNDLE: usize = 400;
@@ -25,6 +27,16 @@ pub enum Rule {
     Ball(Ball),
 }
 
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// The step size at row t is this over sqrt(t).
+    Given(f64),
+    /// Gradient steps of an automatic size on the columns as they are.
+    Normalised,
+    /// Newton's steps on up to so many columns, and otherwise `Normalised` on centred ones.
+    Automatic { newton_columns: usize },
+}
+
 #[derive(Clone)]
 pub struct Config {
     pub(super) loss: Arc<dyn Loss>,
@@ -33,6 +45,9 @@ pub struct Config {
     rule: Rule,
     /// The step size at row t is this over sqrt(t). `None` chooses it automatically.
     pub(super) step: Option<f64>,
+    /// Whether the steps ignore the location of y and of the columns.
+    pub(super) invariant: bool,
+    pub(super) newton_columns: usize,
     pub(super) intercept: bool,
     pub(super) average: bool,
     pub(super) link: Link,
@@ -48,13 +63,22 @@ impl Config {
     pub fn new(
         loss_name: (String, losses::Parameters),
         rule: Rule,
-        step: Option<f64>,
+        step: Step,
         intercept: bool,
         average: bool,
     ) -> Result<Self> {
         let loss = losses::by_name(&loss_name.0, &loss_name.1)?;
+        let (step, newton_columns) = match step {
+            Step::Given(step) => (Some(step), None),
+            Step::Normalised => (None, None),
+            Step::Automatic { newton_columns } => (None, Some(newton_columns)),
+        };
+        let invariant = newton_columns.is_some();
         Ok(Self {
-            starts_at_target: matches!(loss.link(), Link::Log) && !loss.is_of_counts(),
+            starts_at_target: matches!(loss.link(), Link::Log)
+                && (invariant || !loss.is_of_counts()),
+            invariant,
+            newton_columns: newton_columns.unwrap_or(0),
             loss_name,
             rule,
             step,
@@ -66,6 +90,28 @@ impl Config {
             quadratic: loss.is_quadratic(),
             loss,
         })
+    }
+
+    /// Whether z is in the units of y.
+    #[inline(always)]
+    pub(super) fn has_units(&self) -> bool {
+        matches!(self.link, Link::Identity) && !self.classifies
+    }
+
+    #[inline(always)]
+    pub(super) fn is_robust(&self) -> bool {
+        self.has_units() && !self.quadratic
+    }
+
+    fn penalty(&self) -> Option<Penalty> {
+        match self.rule {
+            Rule::Penalty { l1, l2 } => Some(Penalty { l1, l2 }),
+            Rule::Ball(_) => None,
+        }
+    }
+
+    fn centres(&self) -> Option<Centres> {
+        (self.invariant && self.intercept).then(Centres::default)
     }
 }
 
@@ -87,7 +133,24 @@ pub(super) trait LazyWeights: Send + Sync {
     /// Coefficient j of the last iterate, and, with averaging, its sum over all iterates.
     fn entry(&self, j: usize, schedule: &Schedule) -> (f64, f64);
 
-    fn state(&mut self) -> State<'_>;
+    /// Adds columns that have been 0 in every row so far.
+    fn widen(&mut self, width: usize) -> Result<()>;
+
+    fn exchange(&mut self, state: &mut State) -> Result<()>;
+}
+
+/// Room that the learners of one thread share.
+#[derive(Default)]
+pub(super) struct Scratch {
+    predictions: Vec<f64>,
+    newton: newton::Scratch,
+    centred: centres::Scratch,
+}
+
+enum Method {
+    Newton(Box<Newton>),
+    /// The schedule's intercept is the prediction at the centres.
+    Gradient(Box<dyn LazyWeights>, Option<Centres>),
 }
 
 pub struct Learner {
@@ -96,20 +159,30 @@ pub struct Learner {
     pub(super) positive: Option<f64>,
     width: usize,
     schedule: Schedule,
-
-    weights: Box<dyn LazyWeights>,
+    method: Method,
 }
 
 impl Learner {
     pub fn new(config: Config, positive: Option<f64>, width: usize) -> Result<Self> {
-        let weights: Box<dyn LazyWeights> = match config.rule {
-            Rule::Penalty { l1, l2 } => Box::new(Separable::new(l1, l2, &config)),
-            Rule::Ball(ball) => projected(ball, config.average, Vec::new()),
+        let method = match config.rule {
+            Rule::Penalty { l1, l2 } if config.invariant => {
+                Method::Newton(Box::new(Newton::new(Penalty { l1, l2 })?))
+            }
+            Rule::Penalty { l1, l2 } => {
+                Method::Gradient(Box::new(Separable::new(l1, l2, &config)), None)
+            }
+            Rule::Ball(ball) => {
+                Method::Gradient(projected(ball, config.average, Vec::new()), config.centres())
+            }
         };
         let mut learner =
-            Self { config, positive, width: 0, schedule: Schedule::default(), weights };
+            Self { config, positive, width: 0, schedule: Schedule::default(), method };
         learner.widen(width)?;
         Ok(learner)
+    }
+
+    pub(super) fn takes_newton_steps(&self) -> bool {
+        matches!(self.method, Method::Newton(_))
     }
 
     pub fn width(&self) -> usize {
@@ -144,17 +217,61 @@ impl Learner {
 
     /// Takes over the coefficients that a bundle learnt.
     pub(super) fn set_iterate(&mut self, w: Vec<f64>, intercept: f64, rows: f64) {
-        self.weights = projected(self.bundled().expect("it was in a bundle").0, false, w);
+        let ball = self.bundled().expect("it was in a bundle").0;
+        self.method = Method::Gradient(projected(ball, false, w), None);
         (self.schedule.intercept, self.schedule.rows) = (intercept, rows);
+    }
+
+    /// Whether the same rows give both the same summary, so that one can [`Self::follow`] the other.
+    pub(super) fn shares_summary_with(&self, other: &Self) -> bool {
+        let traits = |of: &Self| {
+            let Config { average, intercept, newton_columns, .. } = of.config;
+            let stays = of.takes_newton_steps() && of.width <= newton_columns && !average;
+            let penalty = expansion_penalty(&of.config, of.config.penalty().filter(|_| stays)?);
+            Some((penalty, intercept, of.positive, of.rows()))
+        };
+        traits(self).is_some_and(|own| Some(own) == traits(other))
+            && self.config.loss_name == other.config.loss_name
+    }
+
+    /// Takes over what a learner that it [`Self::shares_summary_with`] has learnt.
+    pub(super) fn follow(&mut self, leader: &Self) {
+        if let (Method::Newton(newton), Some(penalty)) = (&leader.method, self.config.penalty()) {
+            self.method = Method::Newton(Box::new(newton.with_penalty(penalty)));
+            self.schedule = leader.schedule.clone();
+        }
     }
 
     /// Adds columns that have been 0 in every row so far.
     pub fn widen(&mut self, width: usize) -> Result<()> {
-        let (mut arrays, more) = (self.weights.state().arrays, width.saturating_sub(self.width));
-        let refused = |_| Error::OutOfMemory(width.saturating_mul(size_of::<f64>()));
-        arrays.iter_mut().try_for_each(|(_, array)| array.try_reserve(more)).map_err(refused)?;
-        self.width += more;
-        arrays.into_iter().for_each(|(_, array)| array.resize(self.width, 0.0));
+        if let Method::Gradient(weights, _) = &mut self.method {
+            weights.widen(width)?;
+        }
+        self.width = self.width.max(width);
+        Ok(())
+    }
+
+    /// Goes on from Newton's steps by gradient steps, which take any number of columns.
+    fn switch_to_gradient_steps(&mut self) -> Result<()> {
+        let Self { config, schedule, .. } = self;
+        let (Method::Newton(newton), Some(penalty)) = (&self.method, config.penalty()) else {
+            return Ok(());
+        };
+        let mut weights = Separable::new(penalty.l1, penalty.l2, config);
+        weights.widen(self.width)?;
+        let (columns, mut centres) = (newton.inherited(config, schedule.rows), config.centres());
+        weights.inherit(&columns, config, schedule);
+        (schedule.intercept, schedule.intercept_sum) = newton.entry(None, config, schedule.rows);
+        if let Some(centres) = &mut centres {
+            centres.centred_rows = schedule.rows;
+            for (own, centre) in columns.iter().filter_map(|own| Some((own, own.centre?))) {
+                centres.columns.push(own.column);
+                centres.centres.push(centre);
+                schedule.intercept += own.w * centre;
+                schedule.intercept_sum += own.sum * centre;
+            }
+        }
+        self.method = Method::Gradient(Box::new(weights), centres);
         Ok(())
     }
 
@@ -162,16 +279,39 @@ impl Learner {
     pub(super) fn learn(
         &mut self,
         tile: Tile,
-        targets: &[f64],
-        weights: &[f64],
+        (targets, weights): (&[f64], &[f64]),
         validate: bool,
-        scratch: &mut Vec<f64>,
-    ) {
-        let len = targets.len();
-        scratch.resize(3 * len, 0.0);
-        let (predictions, rest) = scratch.split_at_mut(len);
-        let minibatch = Minibatch { tile, width: self.width, targets, weights, predictions };
-        self.weights.learn(&self.config, &mut self.schedule, minibatch);
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let (len, width, mut at) = (targets.len(), self.width, 0);
+        scratch.predictions.resize(3 * len, 0.0);
+        let (predictions, rest) = scratch.predictions.split_at_mut(len);
+        if let Method::Newton(newton) = &mut self.method {
+            let minibatch = &mut Minibatch { tile, width, targets, weights, predictions };
+            let both = (&self.config, &mut self.schedule);
+            at = newton.learn(both, minibatch, validate, &mut scratch.newton)?;
+            if at < len {
+                self.switch_to_gradient_steps()?;
+            }
+        }
+        while let (Method::Gradient(lazy, centres), true) = (&mut self.method, at < len) {
+            let mut rows = at..len;
+            if let Some(centres) = centres.as_mut().filter(|centres| centres.is_choosing()) {
+                centres.observe(tile.row(at, width));
+                rows = at..at + 1;
+            }
+            let none = Centres::default();
+            let centres = centres.as_ref().unwrap_or(&none);
+            let tile = match centres.columns.is_empty() && rows.len() == len {
+                true => tile,
+                false => centres.applied((tile, width), rows.clone(), &mut scratch.centred),
+            };
+            let (targets, weights) = (&targets[rows.clone()], &weights[rows.clone()]);
+            at = rows.end;
+            let predictions = &mut predictions[rows];
+            let minibatch = Minibatch { tile, width, targets, weights, predictions };
+            lazy.learn(&self.config, &mut self.schedule, minibatch);
+        }
         if validate {
             let (losses, curvatures) = rest.split_at_mut(len);
             self.config.loss.derivatives(targets, predictions, losses, curvatures);
@@ -180,6 +320,7 @@ impl Learner {
                 self.schedule.validation_weight += weight;
             }
         }
+        Ok(())
     }
 
     fn reported(&self, (last, sum): (f64, f64)) -> f64 {
@@ -187,11 +328,21 @@ impl Learner {
     }
 
     pub fn coefficient(&self, j: usize) -> f64 {
-        self.reported(self.weights.entry(j, &self.schedule))
+        self.reported(match &self.method {
+            Method::Newton(newton) => newton.entry(Some(j), &self.config, self.rows()),
+            Method::Gradient(weights, _) => weights.entry(j, &self.schedule),
+        })
     }
 
     pub fn intercept(&self) -> f64 {
-        self.reported((self.schedule.intercept, self.schedule.intercept_sum))
+        match &self.method {
+            Method::Newton(newton) => self.reported(newton.entry(None, &self.config, self.rows())),
+            Method::Gradient(_, centres) => {
+                let shift = |centres: &Centres| centres.score(|j| self.coefficient(j));
+                self.reported((self.schedule.intercept, self.schedule.intercept_sum))
+                    - centres.as_ref().map_or(0.0, shift)
+            }
+        }
     }
 
     /// 0 before any row has weight.
@@ -199,11 +350,21 @@ impl Learner {
         self.schedule.validation_loss / self.schedule.validation_weight.max(f64::MIN_POSITIVE)
     }
 
-    /// Everything that is saved. Write to it only in a new learner, whose caches are still empty.
-    pub fn state(&mut self) -> State<'_> {
-        let mut state = self.weights.state();
-
-        state.scalars.extend(self.schedule.scalars());
-        state
+    /// Saves or restores everything. Restore only a new learner, whose caches are still empty.
+    pub fn exchange(&mut self, state: &mut State) -> Result<()> {
+        if state.restores && !state.arrays.contains_key("gram") {
+            self.switch_to_gradient_steps()?;
+        }
+        self.schedule.exchange(state)?;
+        match &mut self.method {
+            Method::Newton(newton) => {
+                newton.exchange(state, &self.config, self.width)?;
+                newton.check(self.schedule.rows)
+            }
+            Method::Gradient(weights, centres) => {
+                weights.exchange(state)?;
+                centres.as_mut().map_or(Ok(()), |centres| centres.exchange(state, self.width))
+            }
+        }
     }
 }

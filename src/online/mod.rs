@@ -1,4 +1,4 @@
-//! Learners that take one row at a time.
+//! Learners that see each row once.
 //!
 //! A learner's state depends only on the rows it has seen, not on where the batches end, and
 //! reading the state does not change it. So any chunking of a stream, and any save and resume,
@@ -6,16 +6,20 @@
 
 mod ball;
 mod bundle;
+mod centres;
 mod l1_ball;
 mod l2_ball;
 mod learner;
 mod magnitudes;
+mod memory;
+mod newton;
+mod records;
 mod schedule;
 mod separable;
 mod state;
 mod support;
 mod train;
 
-pub use learner::{Config, Learner, Rule};
-pub use state::State;
+pub use learner::{Config, Learner, Rule, Step};
+pub use state::{State, damaged};
 pub use train::{Pass, Rows, Task, check_rows, train};

@@ -1,8 +1,9 @@
 //! What every learner tracks beside its coefficients: the step sizes, the intercept and its losses.
 
 use super::Config;
-use super::state::{Named, named};
+use super::state::{State, numbers};
 use crate::losses::Link;
+use crate::runtime::Result;
 
 /// A classifier's automatic step size is this over the root mean square of its slopes. It and the
 /// next constant were tuned for one pass over adult, ijcnn1 and reuters.
@@ -22,12 +23,12 @@ pub struct Schedule {
     /// Progressive validation: the sums of each row's weighted loss before its step, and of weights.
     pub validation_loss: f64,
     pub validation_weight: f64,
-    weight_sum: f64,
+    pub weight_sum: f64,
     /// The sum of (weight * l')^2.
-    gradient_squares: f64,
+    pub gradient_squares: f64,
     /// The sum of weight * l'^2; for a robust regression, of weight * |z - y|.
     slope_squares: f64,
-    largest_target: f64,
+    pub largest_target: f64,
 }
 
 /// One row's weighted derivatives, and the step sizes for it.
@@ -41,9 +42,19 @@ pub struct GradientStep {
 }
 
 impl Schedule {
-    pub fn scalars(&mut self) -> Named<'_, f64> {
-        named!(self; validation_loss, validation_weight, rows, intercept, intercept_sum, weight_sum,
-            gradient_squares, slope_squares, largest_target)
+    pub fn exchange(&mut self, state: &mut State) -> Result<()> {
+        numbers!(state, self; validation_loss, validation_weight, rows, intercept, intercept_sum,
+            weight_sum, gradient_squares, slope_squares, largest_target)
+    }
+
+    /// Adds a row to the sums that the automatic step sizes come from.
+    #[inline(always)]
+    pub fn record(&mut self, config: &Config, weight: f64, slope: f64, residual: f64) {
+        let gradient = weight * slope;
+        self.weight_sum += weight;
+        self.gradient_squares += gradient * gradient;
+        self.slope_squares +=
+            if config.is_robust() { weight * residual.abs() } else { gradient * slope };
     }
 
     /// Records a row whose prediction is `z`, and returns its gradient and step sizes.
@@ -57,6 +68,9 @@ impl Schedule {
     ) -> GradientStep {
         if config.starts_at_target && config.intercept && self.largest_target == 0.0 && y > 0.0 {
             (self.intercept, z) = (self.intercept + y.ln() - z, y.ln());
+        }
+        if self.rows == 0.0 && config.invariant && config.intercept && config.has_units() {
+            (self.intercept, z) = (self.intercept + y - z, y);
         }
         let [mut slope, mut curvature] = config.loss.slopes(y, z);
         self.rows += 1.0;
@@ -74,19 +88,14 @@ impl Schedule {
         let (step, intercept_step) = match config.step {
             Some(step) => (step / self.rows.sqrt(), step / self.rows.sqrt()),
             None => {
-                self.weight_sum += weight;
-                self.gradient_squares += gradient * gradient;
-                let has_units = matches!(config.link, Link::Identity) && !config.classifies;
-                let robust = has_units && !config.quadratic;
-                self.slope_squares +=
-                    if robust { weight * (z - y).abs() } else { gradient * slope };
+                self.record(config, weight, slope, z - y);
                 let mean = self.slope_squares / self.weight_sum;
                 let step = match config.classifies {
                     // Few mistakes suggest large optimal margins, which need larger steps.
                     true => CLASSIFIER_STEP / mean.sqrt().max(0.06),
                     // The step must have the units of y, so it is a typical residual.
-                    false if robust => mean,
-                    false if has_units => mean.sqrt(),
+                    false if config.is_robust() => mean,
+                    false if config.has_units() => mean.sqrt(),
                     false => 1.0,
                 };
                 let share = if config.classifies { CLASSIFIER_INTERCEPT_SHARE } else { 1.0 };

@@ -10,62 +10,160 @@ use fearless_simd::prelude::*;
 
 use super::Config;
 use super::learner::{LazyWeights, Minibatch};
+use super::memory::grow;
+use super::records::{self, Record};
 use super::schedule::Schedule;
-use super::state::{State, named};
+use super::state::{State, numbers};
 use crate::design::Tile;
 use crate::kernels::lines::prefetch;
-use crate::kernels::{LANES, Vector, load_padded, splat, store_partial, vectorised};
+use crate::kernels::{LANES, Vector, load, load_padded, splat, store, store_partial, vectorised};
+use crate::runtime::Result;
 
 /// Smaller entries count as 0, so that their inverse squares stay finite.
 const SMALLEST_ENTRY: f64 = 1e-100;
 
-/// Arrays over all columns, or over those of one sparse row. One that is not needed stays empty.
-#[derive(Default)]
-struct Arrays {
-    w: Vec<f64>,
-    /// 1 / s_j, and G_j / s_j^2.
-    inverse_sizes: Vec<f64>,
-    squares: Vec<f64>,
-    /// The value of `clock` when the column's prox was last applied.
-    stamps: Vec<f64>,
-    /// The sum of the iterates, and how many it covers.
-    sums: Vec<f64>,
-    counts: Vec<f64>,
+/// What is kept for a column, by its saved name. `inverse_sizes` is 1 / s_j, and `squares` is
+/// G_j / s_j^2. A stamp is the `clock` at which the prox was last applied. `sums` is the sum of the
+/// iterates, and `counts` how many it covers.
+const FIELDS: [&str; 6] = ["w", "inverse_sizes", "squares", "stamps", "sums", "counts"];
+
+/// The fields of eight columns.
+type Fields<S> = [Vector<S>; 6];
+
+/// Eight entries of the row that is being learnt, and their columns' fields.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Group {
+    /// A row's entries, and later its step's direction.
+    x: [f64; LANES],
+    fields: [[f64; LANES]; 6],
+    columns: [usize; LANES],
 }
 
-/// The options and running totals that all columns share.
+/// Which fields are in use. It is a constant in the kernel of each common case.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    adaptive: bool,
+    penalised: bool,
+    average: bool,
+}
+
+/// The penalty and the running totals that all columns share.
 #[derive(Clone, Copy)]
 struct UpdateRule {
     l1: f64,
     l2: f64,
-    adaptive: bool,
-    average: bool,
     /// The sum of the rows' step sizes times their weights.
     clock: f64,
     /// The sum over rows of |x / s|^2, plus 1 each for an intercept.
     lengths: f64,
 }
 
-pub struct Separable {
-    rule: UpdateRule,
-    all: Arrays,
-    gathered: Arrays,
-    directions: Vec<f64>,
+/// The automatic step has its first four fields in `records`. Others in use are in `arrays`.
+#[derive(Default)]
+struct Columns {
+    records: Vec<Record>,
+    arrays: [Vec<f64>; 6],
 }
 
-impl Arrays {
-    /// The saved names of the arrays in [`Self::used`].
-    const NAMES: [&str; 6] = ["w", "inverse_sizes", "squares", "stamps", "sums", "counts"];
+pub struct Separable {
+    kind: Kind,
+    rule: UpdateRule,
+    columns: Columns,
+    groups: Vec<Group>,
+}
 
-    fn used(&mut self, rule: &UpdateRule) -> [Option<&mut Vec<f64>>; 6] {
-        [
-            Some(&mut self.w),
-            rule.adaptive.then_some(&mut self.inverse_sizes),
-            rule.adaptive.then_some(&mut self.squares),
-            rule.is_penalised().then_some(&mut self.stamps),
-            rule.average.then_some(&mut self.sums),
-            rule.average.then_some(&mut self.counts),
-        ]
+/// What Newton's steps had learnt of a column.
+pub struct Inherited {
+    pub column: u32,
+    pub w: f64,
+    pub sum: f64,
+    pub centre: Option<f64>,
+    /// The mean square and the largest magnitude, about the centre.
+    pub square: f64,
+    pub size: f64,
+}
+
+impl Kind {
+    #[inline(always)]
+    fn uses(self, field: usize) -> bool {
+        [true, self.adaptive, self.adaptive, self.penalised, self.average, self.average][field]
+    }
+
+    #[inline(always)]
+    fn has_array(self, field: usize) -> bool {
+        self.uses(field) && !(self.adaptive && field < 4)
+    }
+}
+
+impl Columns {
+    /// `run` is the first of the columns, if they are those of a dense row.
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, kind: Kind, at: [usize; LANES], run: bool) -> Fields<S> {
+        let mut fields = [splat(simd, 0.0); 6];
+        if kind.adaptive {
+            fields[..4].copy_from_slice(&records::gather(simd, &self.records, at));
+        }
+        for (k, (field, array)) in fields.iter_mut().zip(&self.arrays).enumerate() {
+            if kind.has_array(k) {
+                *field = match run {
+                    true => load_padded(simd, array, at[0]),
+                    false => load(simd, &at.map(|j| array[j]), 0),
+                };
+            }
+        }
+        fields
+    }
+
+    #[inline(always)]
+    fn store<S: Simd>(&mut self, fields: Fields<S>, kind: Kind, at: [usize; LANES], run: bool) {
+        if kind.adaptive {
+            records::scatter([fields[0], fields[1], fields[2], fields[3]], &mut self.records, at);
+        }
+        for (k, (field, array)) in fields.into_iter().zip(&mut self.arrays).enumerate() {
+            if kind.has_array(k) && run {
+                store_partial(field, array, at[0]);
+            } else if kind.has_array(k) {
+                at.into_iter().zip(field.to_array()).rev().for_each(|(j, value)| array[j] = value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, kind: Kind, column: usize) {
+        if kind.adaptive {
+            prefetch(&self.records, column, 0);
+        }
+        (0..6).filter(|&k| kind.has_array(k)).for_each(|k| prefetch(&self.arrays[k], column, 0));
+    }
+}
+
+/// A row, and the columns of the next, which are asked for meanwhile. Dense rows have no columns.
+#[derive(Clone, Copy)]
+struct Entries<'a> {
+    values: &'a [f64],
+    columns: Option<(&'a [u32], &'a [u32])>,
+}
+
+impl Entries<'_> {
+    /// The entries from `at` and their columns. Past the end they are zeros in the last column.
+    #[inline(always)]
+    fn group<S: Simd>(self, simd: S, at: usize) -> (Vector<S>, [usize; LANES]) {
+        let (last, mut places) = (self.values.len() - 1, [0; LANES]);
+        if at + LANES <= self.values.len() {
+            for (lane, place) in places.iter_mut().enumerate() {
+                *place =
+                    self.columns.map_or(at + lane, |(own, _)| own[at..at + LANES][lane] as usize);
+            }
+            return (load(simd, self.values, at), places);
+        }
+        let mut x = [0.0; LANES];
+        for (lane, (x, place)) in x.iter_mut().zip(&mut places).enumerate() {
+            let k = (at + lane).min(last);
+            (*x, *place) = (self.values[k], self.columns.map_or(k, |(own, _)| own[k] as usize));
+        }
+        let held = Vector::from_fn(simd, |lane| lane as f64).simd_le((last - at) as f64);
+        (held.select(load(simd, &x, 0), splat(simd, 0.0)), places)
     }
 }
 
@@ -76,190 +174,235 @@ fn metric<S: Simd>(inverse_size: Vector<S>, square: Vector<S>) -> Vector<S> {
 }
 
 impl UpdateRule {
+    /// The coefficients after their pending prox, and their sums over `rows` iterates.
     #[inline(always)]
-    fn is_penalised(&self) -> bool {
-        self.l1 > 0.0 || self.l2 > 0.0
-    }
-
-    /// The coefficients `at..at + LANES` after their pending prox, and their sums over `rows` iterates.
-    #[inline(always)]
-    fn caught_up<S: Simd>(&self, simd: S, arrays: &Arrays, at: usize, rows: f64) -> [Vector<S>; 2] {
-        let (start, one) = (load_padded(simd, &arrays.w, at), splat(simd, 1.0));
+    fn caught_up<S: Simd>(&self, kind: Kind, fields: Fields<S>, rows: f64) -> [Vector<S>; 2] {
+        let [start, inverse, square, stamp, sum, count] = fields;
+        let one = splat(start.simd, 1.0);
         let (mut end, mut share) = (start, one);
-        if self.is_penalised() {
-            let mut step = -load_padded(simd, &arrays.stamps, at) + self.clock;
-            if self.adaptive {
-                let inverse = load_padded(simd, &arrays.inverse_sizes, at);
-                step = (step * metric(inverse, load_padded(simd, &arrays.squares, at))).min(1e200);
+        if kind.penalised {
+            let mut step = -stamp + self.clock;
+            if kind.adaptive {
+                step = (step * metric(inverse, square)).min(1e200);
             }
             let threshold = step * self.l1;
             end = start - start.max(-threshold).min(threshold);
             if self.l2 > 0.0 {
                 end /= step.mul_add(self.l2, one);
             }
-            if self.average {
+            if kind.average {
                 share = threshold.simd_gt(start.abs()).select(start.abs() / threshold, one);
             }
         }
-        if !self.average {
+        if !kind.average {
             return [end, end];
         }
         // The skipped iterates are taken to move linearly from `start` to `end`. If they reach 0,
         // only the `share` of them before that adds to the sum.
-        let skipped = -load_padded(simd, &arrays.counts, at) + rows;
+        let skipped = -count + rows;
         let between = (skipped - 1.0) * share * (start + end) * 0.5;
-        let added = skipped.simd_gt(0.0).select(end + between, splat(simd, 0.0));
-        [end, load_padded(simd, &arrays.sums, at) + added]
+        [end, sum + skipped.simd_gt(0.0).select(end + between, splat(start.simd, 0.0))]
     }
 
-    /// Brings the row's columns up to date, and returns w . x and |x / s|^2.
+    /// The fields of the columns in which `x` has entries, brought up to date.
     #[inline(always)]
-    fn score<S: Simd>(&self, simd: S, arrays: &mut Arrays, x: &[f64], rows: f64) -> (f64, f64) {
-        let (mut score, mut length) = (splat(simd, 0.0), splat(simd, 0.0));
-        for at in (0..x.len()).step_by(LANES) {
-            let x = load_padded(simd, x, at);
-            let present = x.abs().simd_gt(SMALLEST_ENTRY);
-            let mut w = load_padded(simd, &arrays.w, at);
-            if self.is_penalised() || self.average {
-                let [end, sum] = self.caught_up(simd, arrays, at, rows);
-                w = present.select(end, w);
-                let (clock, rows) = (splat(simd, self.clock), splat(simd, rows));
-                let Arrays { stamps, sums, counts, .. } = arrays;
-                for (array, value) in [(stamps, clock), (sums, sum), (counts, rows)] {
-                    if !array.is_empty() {
-                        let kept = load_padded(simd, array, at);
-                        store_partial(present.select(value, kept), array, at);
-                    }
-                }
-                store_partial(w, &mut arrays.w, at);
-            }
-            if self.adaptive {
-                let mut inverse = load_padded(simd, &arrays.inverse_sizes, at);
-                let larger = present & (inverse.simd_eq(0.0) | (x.abs() * inverse).simd_gt(1.0));
-                if larger.any_true() {
-                    // The column has a new largest value. Shrink its coefficient, which was learnt
-                    // on smaller ones, so that it cannot give a huge prediction.
-                    let ratio = (larger & inverse.simd_gt(0.0))
-                        .select(splat(simd, 1.0) / (x.abs() * inverse), splat(simd, 1.0));
-                    (w, inverse) = (w * ratio, larger.select(splat(simd, 1.0) / x.abs(), inverse));
-                    let square = load_padded(simd, &arrays.squares, at);
-                    store_partial(square * ratio * ratio, &mut arrays.squares, at);
-                    store_partial(inverse, &mut arrays.inverse_sizes, at);
-                    store_partial(w, &mut arrays.w, at);
-                }
-                length = (x * inverse).mul_add(x * inverse, length);
-            }
-            score = w.mul_add(x, score);
+    fn updated<S: Simd>(
+        &self,
+        kind: Kind,
+        fields: Fields<S>,
+        x: Vector<S>,
+        rows: f64,
+    ) -> Fields<S> {
+        let [mut w, mut inverse, mut square, mut stamp, mut sum, mut count] = fields;
+        let (simd, present) = (x.simd, x.abs().simd_gt(SMALLEST_ENTRY));
+        if kind.penalised || kind.average {
+            let [end, total] = self.caught_up(kind, fields, rows);
+            (w, sum) = (present.select(end, w), present.select(total, sum));
+            stamp = present.select(splat(simd, self.clock), stamp);
+            count = present.select(splat(simd, rows), count);
         }
-        (score.reduce_sum(), length.reduce_sum())
-    }
-
-    /// Returns the prediction from before the step. `directions` is scratch.
-    #[inline(always)]
-    fn learn_row<S: Simd>(
-        &mut self,
-        simd: S,
-        (config, schedule): (&Config, &mut Schedule),
-        arrays: &mut Arrays,
-        directions: &mut Vec<f64>,
-        x: &[f64],
-        (y, weight): (f64, f64),
-    ) -> f64 {
-        let (score, length) = self.score(simd, arrays, x, schedule.rows);
-        let z = score + schedule.intercept;
-        let mut update = schedule.gradient_step(config, y, weight, z);
-        if self.adaptive {
-            // The more columns a row has, the less each should move.
-            self.lengths += length + f64::from(config.intercept);
-            update.size *= (schedule.rows / self.lengths.max(1.0)).sqrt();
-        }
-        self.clock += update.size * weight;
-        if update.gradient != 0.0 {
-            directions.resize(x.len().next_multiple_of(LANES), 0.0);
-            let mut sensitivity = splat(simd, 0.0);
-            for at in (0..x.len()).step_by(LANES) {
-                let x = load_padded(simd, x, at);
-                let mut direction = x.abs().simd_gt(SMALLEST_ENTRY).select(x, splat(simd, 0.0));
-                if self.adaptive {
-                    let inverse = load_padded(simd, &arrays.inverse_sizes, at);
-                    let gradient = direction * inverse * update.gradient;
-                    let square = gradient.mul_add(gradient, load_padded(simd, &arrays.squares, at));
-                    store_partial(square, &mut arrays.squares, at);
-                    direction *= metric(inverse, square);
-                }
-                store_partial(direction, directions, at);
-                sensitivity = direction.mul_add(x, sensitivity);
-            }
-            let by = update.size
-                * schedule.advance(config, update, update.size * sensitivity.reduce_sum());
-            for at in (0..x.len()).step_by(LANES) {
-                let w = load_padded(simd, &arrays.w, at);
-                store_partial(load_padded(simd, directions, at).mul_add(by, w), &mut arrays.w, at);
+        if kind.adaptive {
+            let (one, reach) = (splat(simd, 1.0), x.abs() * inverse);
+            let larger = present & reach.simd_gt(1.0);
+            let resized = larger | (present & inverse.simd_eq(0.0));
+            inverse = resized.select(one / x.abs(), inverse);
+            if larger.any_true() {
+                // The column has a new largest value. Shrink its coefficient, which was learnt on
+                // smaller ones, so that it cannot give a huge prediction.
+                let ratio = larger.select(one / reach, one);
+                (w, square) = (w * ratio, square * ratio * ratio);
             }
         }
-        schedule.intercept_sum += schedule.intercept;
-        z
+        [w, inverse, square, stamp, sum, count]
     }
 }
 
 impl Separable {
     pub fn new(l1: f64, l2: f64, config: &Config) -> Self {
         let (adaptive, average) = (config.step.is_none(), config.average);
-        let rule = UpdateRule { l1, l2, adaptive, average, clock: 0.0, lengths: 0.0 };
-        Self { rule, all: Arrays::default(), gathered: Arrays::default(), directions: Vec::new() }
+        let kind = Kind { adaptive, penalised: l1 > 0.0 || l2 > 0.0, average };
+        let rule = UpdateRule { l1, l2, clock: 0.0, lengths: 0.0 };
+        Self { kind, rule, columns: Columns::default(), groups: Vec::new() }
+    }
+
+    /// Goes on as if the rows so far had been learnt by the automatic gradient steps.
+    pub fn inherit(&mut self, columns: &[Inherited], config: &Config, schedule: &Schedule) {
+        self.rule.lengths = schedule.rows * f64::from(config.intercept);
+        for own in columns {
+            let (j, size) = (own.column as usize, own.size.max(own.square.sqrt()));
+            let inverse = if size > SMALLEST_ENTRY { size.recip() } else { 0.0 };
+            let share = own.square * inverse * inverse;
+            self.columns.records[j].0 = [own.w, inverse, share * schedule.gradient_squares, 0.0];
+            self.rule.lengths += schedule.rows * share;
+            if self.kind.average {
+                (self.columns.arrays[4][j], self.columns.arrays[5][j]) = (own.sum, schedule.rows);
+            }
+        }
+    }
+
+    /// Returns the prediction from before the step.
+    #[inline(always)]
+    fn learn_row<S: Simd>(
+        &mut self,
+        (simd, kind): (S, Kind),
+        (config, schedule): (&Config, &mut Schedule),
+        row: Entries,
+        (y, weight): (f64, f64),
+    ) -> f64 {
+        let Self { rule, columns, groups, .. } = self;
+        let (len, run, zero) =
+            (row.values.len().div_ceil(LANES), row.columns.is_none(), splat(simd, 0.0));
+        if groups.len() < len {
+            groups.resize(len, Group::default());
+        }
+        let groups = &mut groups[..len];
+        let (mut score, mut length) = (zero, zero);
+        let mut ahead = row.columns.map_or(&[][..], |(_, next)| next).chunks_exact(LANES);
+        for (k, group) in groups.iter_mut().enumerate() {
+            let (x, at) = row.group(simd, k * LANES);
+            if let Some(next) = ahead.next() {
+                next.iter().for_each(|&j| columns.prefetch(kind, j as usize));
+            }
+            let fields = rule.updated(kind, columns.load(simd, kind, at, run), x, schedule.rows);
+            length = (x * fields[1]).mul_add(x * fields[1], length);
+            score = fields[0].mul_add(x, score);
+            store(x, &mut group.x, 0);
+            for (k, field) in fields.into_iter().enumerate().filter(|&(k, _)| kind.uses(k)) {
+                store(field, &mut group.fields[k], 0);
+            }
+            group.columns = at;
+        }
+        if let Some(last) = row.columns.and_then(|(_, next)| next.last_chunk::<{ 2 * LANES }>()) {
+            last.iter().for_each(|&j| columns.prefetch(kind, j as usize));
+        }
+        let z = score.reduce_sum() + schedule.intercept;
+        let mut update = schedule.gradient_step(config, y, weight, z);
+        if kind.adaptive {
+            // The more columns a row has, the less each should move.
+            rule.lengths += length.reduce_sum() + f64::from(config.intercept);
+            update.size *= (schedule.rows / rule.lengths.max(1.0)).sqrt();
+        }
+        rule.clock += update.size * weight;
+        let mut by = 0.0;
+        if update.gradient != 0.0 {
+            let mut sensitivity = zero;
+            for group in groups.iter_mut() {
+                let x = load(simd, &group.x, 0);
+                let mut direction = x.abs().simd_gt(SMALLEST_ENTRY).select(x, zero);
+                if kind.adaptive {
+                    let inverse = load(simd, &group.fields[1], 0);
+                    let gradient = direction * inverse * update.gradient;
+                    let square = gradient.mul_add(gradient, load(simd, &group.fields[2], 0));
+                    store(square, &mut group.fields[2], 0);
+                    direction *= metric(inverse, square);
+                }
+                store(direction, &mut group.x, 0);
+                sensitivity = direction.mul_add(x, sensitivity);
+            }
+            let sensitivity = update.size * sensitivity.reduce_sum();
+            by = update.size * schedule.advance(config, update, sensitivity);
+        }
+        for group in groups.iter() {
+            let mut fields = [zero; 6];
+            for (k, field) in fields.iter_mut().enumerate().filter(|&(k, _)| kind.uses(k)) {
+                *field = load(simd, &group.fields[k], 0);
+            }
+            fields[0] = load(simd, &group.x, 0).mul_add(by, fields[0]);
+            columns.store(fields, kind, group.columns, run);
+        }
+        schedule.intercept_sum += schedule.intercept;
+        z
+    }
+
+    #[inline(always)]
+    fn learn_rows<S: Simd>(
+        &mut self,
+        (simd, kind): (S, Kind),
+        (config, schedule): (&Config, &mut Schedule),
+        Minibatch { tile, width, targets, weights, predictions }: Minibatch,
+    ) {
+        let rows = predictions.iter_mut().zip(targets.iter().copied().zip(weights.iter().copied()));
+        match tile {
+            Tile::Dense(values) => {
+                for (values, (z, target)) in values.chunks_exact(width).zip(rows) {
+                    let row = Entries { values, columns: None };
+                    *z = self.learn_row((simd, kind), (config, schedule), row, target);
+                }
+            }
+            Tile::Sparse(lines, all) => {
+                for (i, (z, target)) in rows.enumerate() {
+                    lines.prefetch(i, all.len());
+                    let (own, values) = lines.line(i);
+                    let next = lines.line((i + 1).min(targets.len() - 1)).0;
+                    let row = Entries { values, columns: Some((own, next)) };
+                    *z = self.learn_row((simd, kind), (config, schedule), row, target);
+                }
+            }
+        }
     }
 }
 
 impl LazyWeights for Separable {
     fn learn(&mut self, config: &Config, schedule: &mut Schedule, minibatch: Minibatch) {
-        let Self { rule, all, gathered, directions } = self;
-        let Minibatch { tile, width, targets, weights, predictions } = minibatch;
-        vectorised!(simd => for (i, prediction) in predictions.iter_mut().enumerate() {
-            // A sparse row's columns are gathered, so that one vector kernel serves both kinds.
-            let (indices, x) = match tile {
-                Tile::Dense(values) => (None, &values[i * width..][..width]),
-                Tile::Sparse(lines, _) => (Some(lines.line(i).0), lines.line(i).1),
-            };
-            if let Tile::Sparse(lines, values) = tile {
-                lines.prefetch(i, values.len());
-                if i + 1 < targets.len() {
-                    for array in all.used(rule).into_iter().flatten() {
-                        lines.entries(i + 1).for_each(|(j, _)| prefetch(array, j, 0));
-                    }
-                }
-                for (from, to) in all.used(rule).into_iter().zip(gathered.used(rule)) {
-                    if let (Some(from), Some(to)) = (from, to) {
-                        to.clear();
-                        to.extend(lines.line(i).0.iter().map(|&j| from[j as usize]));
-                        to.resize(x.len().next_multiple_of(LANES), 0.0);
-                    }
-                }
-            }
-            let arrays = if indices.is_some() { &mut *gathered } else { &mut *all };
-            *prediction = rule.learn_row(simd, (config, schedule), arrays, directions, x, (targets[i], weights[i]));
-            if let Some(indices) = indices {
-                for (to, from) in all.used(rule).into_iter().zip(gathered.used(rule)) {
-                    if let (Some(to), Some(from)) = (to, from) {
-                        indices.iter().zip(&*from).for_each(|(&j, &value)| to[j as usize] = value);
-                    }
-                }
-            }
-        })
+        const DEFAULT: Kind = Kind { adaptive: true, penalised: false, average: false };
+        const PENALISED: Kind = Kind { penalised: true, ..DEFAULT };
+        let both = (config, schedule);
+        match self.kind {
+            DEFAULT => vectorised!(simd => self.learn_rows((simd, DEFAULT), both, minibatch)),
+            PENALISED => vectorised!(simd => self.learn_rows((simd, PENALISED), both, minibatch)),
+            kind => vectorised!(simd => self.learn_rows((simd, kind), both, minibatch)),
+        }
     }
 
     fn entry(&self, j: usize, schedule: &Schedule) -> (f64, f64) {
-        if !(self.rule.is_penalised() || self.rule.average) {
-            return (self.all.w[j], 0.0);
+        let (kind, columns) = (self.kind, &self.columns);
+        if !(kind.penalised || kind.average) {
+            return (
+                if kind.adaptive { columns.records[j].0[0] } else { columns.arrays[0][j] },
+                0.0,
+            );
         }
         vectorised!(simd => {
-            let [last, sum] = self.rule.caught_up(simd, &self.all, j, schedule.rows);
+            let fields = columns.load(simd, kind, [j; LANES], false);
+            let [last, sum] = self.rule.caught_up(kind, fields, schedule.rows);
             (last[0], sum[0])
         })
     }
 
-    fn state(&mut self) -> State<'_> {
-        let used = Arrays::NAMES.into_iter().zip(self.all.used(&self.rule));
-        let arrays = used.filter_map(|(name, array)| Some((name, array?))).collect();
-        State { scalars: named!(self.rule; clock, lengths), arrays }
+    fn widen(&mut self, width: usize) -> Result<()> {
+        let Columns { records, arrays } = &mut self.columns;
+        grow(records, if self.kind.adaptive { width } else { 0 })?;
+        (0..6).filter(|&k| self.kind.has_array(k)).try_for_each(|k| grow(&mut arrays[k], width))
+    }
+
+    fn exchange(&mut self, state: &mut State) -> Result<()> {
+        let Columns { records, arrays } = &mut self.columns;
+        for (k, name) in FIELDS.into_iter().enumerate().filter(|&(k, _)| self.kind.uses(k)) {
+            match self.kind.has_array(k) {
+                true => state.array(name, &mut arrays[k])?,
+                false => state.array(name, records.iter_mut().map(|record| &mut record.0[k]))?,
+            }
+        }
+        numbers!(state, self.rule; clock, lengths)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Learner;
 use super::bundle::{Bundle, MAX_MEMBERS};
+use super::learner::Scratch;
 use crate::design::{Design, Tile, TileStore, tile_len};
 use crate::kernels::LANES;
 use crate::runtime::{Error, Monitor, Result, parallel};
@@ -9,6 +10,8 @@ use crate::runtime::{Error, Monitor, Result, parallel};
 /// No step overflows on entries up to this size, so a checked batch cannot fail halfway.
 const LARGEST_ENTRY: f64 = 1e50;
 const MAX_GROUP_SIZE: usize = 8;
+/// Newton's steps load and store their whole matrix for each tile, so theirs have this many rows.
+const NEWTON_TILE_ROWS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -28,11 +31,11 @@ impl Rows<'_> {
     fn each_tile(
         &self,
         order: impl Iterator<Item = usize>,
+        len: usize,
         monitor: &Monitor,
-        mut visit: impl FnMut(&[usize], Tile),
+        mut visit: impl FnMut(&[usize], Tile) -> Result<()>,
     ) -> Result<()> {
         let design = self.design;
-        let len = tile_len(design);
         let (mut order, mut rows, mut store) = (order, Vec::new(), TileStore::default());
         for count in 1usize.. {
             rows.clear();
@@ -49,7 +52,7 @@ impl Rows<'_> {
                     rows.into_iter().find(|&row| !is_sound(row)).unwrap_or(0),
                 ));
             }
-            visit(&rows, tile);
+            visit(&rows, tile)?;
             if count % 8 == 0 {
                 monitor.check()?;
             }
@@ -61,18 +64,19 @@ impl Rows<'_> {
     fn each_weighted_tile(
         &self,
         order: Option<&[usize]>,
+        len: usize,
         monitor: &Monitor,
-        mut visit: impl FnMut(&[usize], Tile, &[f64]),
+        mut visit: impl FnMut(&[usize], Tile, &[f64]) -> Result<()>,
     ) -> Result<()> {
         let weight = |row: usize| self.weights.map_or(1.0, |weights| weights[row]);
         let count = order.map_or(self.design.n_rows(), <[usize]>::len);
         let rows =
             (0..count).map(|k| order.map_or(k, |order| order[k])).filter(|&row| weight(row) > 0.0);
         let mut weights = Vec::new();
-        self.each_tile(rows, monitor, |rows, tile| {
+        self.each_tile(rows, len, monitor, |rows, tile| {
             weights.clear();
             weights.extend(rows.iter().map(|&row| weight(row)));
-            visit(rows, tile, &weights);
+            visit(rows, tile, &weights)
         })
     }
 
@@ -84,28 +88,55 @@ impl Rows<'_> {
     }
 
     fn train_in_turn(&self, mut task: Task, validate: bool, monitor: &Monitor) -> Result<()> {
-        let (mut targets, mut scratch) = (Vec::new(), Vec::new());
-        self.each_weighted_tile(task.order, monitor, |rows, tile, weights| {
+        let (mut targets, mut scratch) = (Vec::new(), Scratch::default());
+        let mut len = tile_len(self.design);
+        if len >= NEWTON_TILE_ROWS / 4 && task.learners.iter().any(|each| each.takes_newton_steps())
+        {
+            len = len.max(NEWTON_TILE_ROWS);
+        }
+        self.each_weighted_tile(task.order, len, monitor, |rows, tile, weights| {
             let mut coded_for = None;
             for learner in &mut task.learners {
                 if coded_for.replace(learner.positive) != Some(learner.positive) {
                     self.code(rows, learner.positive, &mut targets);
                 }
-                learner.learn(tile, &targets, weights, validate, &mut scratch);
+                learner.learn(tile, (&targets, weights), validate, &mut scratch)?;
             }
             monitor.advance(rows.len() * task.learners.len());
+            Ok(())
         })
+    }
+
+    /// The first learner takes the rows, and the others solve its summary under their penalties.
+    fn train_shared(&self, mut task: Task, monitor: &Monitor) -> Result<()> {
+        let (leader, others) = task.learners.split_first_mut().expect("a group has a learner");
+        self.train_in_turn(Task { learners: vec![leader], order: task.order }, false, monitor)?;
+        others.iter_mut().for_each(|other| other.follow(leader));
+        monitor.advance(others.len() * task.order.map_or(self.targets.len(), <[usize]>::len));
+        // Reading a learner solves it, which is better done on all threads.
+        parallel::map(task.learners, |learner| learner.intercept());
+        Ok(())
     }
 
     fn train_bundled(&self, task: Task, monitor: &Monitor) -> Result<()> {
         let (count, positive) = (task.learners.len(), task.learners[0].positive);
         let (mut targets, mut store) = (Vec::new(), TileStore::default());
         let mut bundle = Bundle::new(task.learners)?;
-        self.each_weighted_tile(task.order, monitor, |rows, tile, weights| {
-            self.code(rows, positive, &mut targets);
-            bundle.learn(tile.compressed(self.design.n_columns(), &mut store), &targets, weights);
-            monitor.advance(rows.len() * count);
-        })?;
+        self.each_weighted_tile(
+            task.order,
+            tile_len(self.design),
+            monitor,
+            |rows, tile, weights| {
+                self.code(rows, positive, &mut targets);
+                bundle.learn(
+                    tile.compressed(self.design.n_columns(), &mut store),
+                    &targets,
+                    weights,
+                );
+                monitor.advance(rows.len() * count);
+                Ok(())
+            },
+        )?;
         bundle.finish();
         Ok(())
     }
@@ -125,7 +156,7 @@ pub fn check_rows(data: Rows, entries: bool, monitor: &Monitor) -> Result<()> {
         }
     }
     if entries || data.weights.is_some_and(|weights| weights.contains(&0.0)) {
-        data.each_tile(0..data.design.n_rows(), monitor, |_, _| ())?;
+        data.each_tile(0..data.design.n_rows(), tile_len(data.design), monitor, |_, _| Ok(()))?;
     }
     Ok(())
 }
@@ -140,22 +171,43 @@ pub enum Pass {
     Trial,
 }
 
+/// How the learners of a group take the rows.
+#[derive(Clone, Copy)]
+enum Sharing {
+    Tiles,
+    Lanes,
+    Summary,
+}
+
 pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Result<()> {
     let total: usize = tasks.iter().map(|task| task.learners.len()).sum();
     let mut groups = Vec::new();
     for Task { mut learners, order } in tasks {
+        while pass == Pass::Trial
+            && let Some(first) = learners.iter().position(|each| each.shares_summary_with(each))
+        {
+            let leader = learners.remove(first);
+            let alike = learners.extract_if(.., |each| each.shares_summary_with(leader));
+            let mut alike: Vec<_> = alike.collect();
+            alike.insert(0, leader);
+            groups.push((Task { learners: alike, order }, Sharing::Summary));
+        }
         let bundled = pass == Pass::Trial
             && learners.len() >= LANES / 2
             && learners.iter().all(|each| each.bundled().is_some() && each.is_like(learners[0]));
-        let size = if bundled { MAX_MEMBERS } else { (total / 8).clamp(1, MAX_GROUP_SIZE) };
+        let (size, sharing) = match bundled {
+            true => (MAX_MEMBERS, Sharing::Lanes),
+            false => ((total / 8).clamp(1, MAX_GROUP_SIZE), Sharing::Tiles),
+        };
         while !learners.is_empty() {
             let learners = learners.split_off(learners.len().saturating_sub(size));
-            groups.push((Task { learners, order }, bundled));
+            groups.push((Task { learners, order }, sharing));
         }
     }
-    parallel::try_map(groups, |(task, bundled)| match bundled {
-        true => data.train_bundled(task, monitor),
-        false => data.train_in_turn(task, pass == Pass::First, monitor),
+    parallel::try_map(groups, |(task, sharing)| match sharing {
+        Sharing::Tiles => data.train_in_turn(task, pass == Pass::First, monitor),
+        Sharing::Lanes => data.train_bundled(task, monitor),
+        Sharing::Summary => data.train_shared(task, monitor),
     })?;
     Ok(())
 }

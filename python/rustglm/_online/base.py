@@ -12,14 +12,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backends.predict import linear_predictions
 from .._estimators.base import Estimator
-from .._input.checks import Floats, Indices, count, flag
-from .._input.frames import validate_columns
+from .._input.checks import Floats, Indices, count, flag, one_of
+from .._input.frames import check_aligned, validate_columns
 from .._input.matrices import Matrix, as_matrix
 from .._input.rows import Rows, read_rows
-from .._input.targets import find_classes
+from .._input.targets import ClassWeight, class_factors, find_classes
 from .._storage import Schema
+from .levels import Levels
 from .locks import lock_of
 from .state import OnlineState, Settings
+
+#: By default `fit` takes epochs until it has made this many steps, or at most so many. More epochs
+#: than that gain little, and overfit a small set.
+_ENOUGH_STEPS, _MOST_EPOCHS = 20_000, 5
+
+
+def read_batch(
+    levels: Levels | None, X: Any, y: Any, sample_weight: Any, *, learns: bool, partial: bool
+) -> Rows:
+    """As `read_rows`, for an X that may have factors."""
+    if levels is not None:
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        X = levels.encode(X, learns=learns)
+    return read_rows(X, y, sample_weight, partial=partial)
 
 
 class OnlineModel(Estimator):
@@ -31,7 +46,7 @@ class OnlineModel(Estimator):
     _state: OnlineState
     #: Their values at the first batch.
     _begun_with: dict[str, Any]
-    n_epochs: int
+    n_epochs: int | str
     shuffle: bool
     random_state: Any
     n_jobs: int | None
@@ -76,15 +91,41 @@ class OnlineModel(Estimator):
             raise ValueError("classes has no effect on a regressor; leave it as None")
         return None
 
-    def _begun(self, X: Any, width: int, classes: NDArray[Any] | None) -> Self:
+    def _begun(
+        self, X: Any, width: int, classes: NDArray[Any] | None, levels: Levels | None
+    ) -> Self:
         """A copy that starts from w = 0. Until it is adopted, an error leaves this one whole."""
-        model = self._with_attributes(_state=OnlineState(self._settings(), classes, width))
+        model = self._with_attributes(_state=OnlineState(self._settings(), classes, width, levels))
         model.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_columns(model, X, reset=True)
-        model.n_features_in_, model.n_samples_seen_ = width, 0
+        model.n_features_in_ = width if levels is None else len(levels.keys)
+        model.n_samples_seen_ = 0
         model._begun_with = self._parameter_values()
         return model
+
+    def _weigh_classes(self, rows: Rows | None, own: Indices | None = None) -> Self:
+        """For a new model. `rows` are those of a whole fit, of which it learns `own`."""
+        state, class_weight = self._state, self._class_weight()
+        if class_weight is None or state.classes is None:
+            return self
+        totals = np.ones(len(state.classes))
+        if rows is not None:
+            picked = slice(None) if own is None else own
+            weights = None if rows.weights is None else rows.weights[picked]
+            totals = np.bincount(state.places(rows.y[picked]), weights, len(totals)).astype(float)
+        elif isinstance(class_weight, str) and class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all rows at once; for a stream give a dict, such "
+                "as from sklearn.utils.class_weight.compute_class_weight on a sample"
+            )
+        state.class_weights = tuple(class_factors(class_weight, state.classes, totals).tolist())
+        # The user's dict may change in place.
+        self._begun_with["class_weight"] = copy(class_weight)
+        return self
+
+    def _class_weight(self) -> ClassWeight:
+        return getattr(self, "class_weight", None)
 
     def _adopt(self, model: Self) -> None:
         parameters = self.get_params(deep=False)
@@ -98,15 +139,29 @@ class OnlineModel(Estimator):
             raise ValueError(f"classes={classes!r} differs from those of the first batch")
 
     def _check_columns(self, X: Any, matrix: Matrix) -> None:
+        if self._state.levels is not None:
+            return
         # The check takes longer than a step, so unnamed columns of the right count skip it.
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
         if named or matrix.shape[1] != self.n_features_in_:
             validate_columns(self, X, reset=False)
 
+    def _epoch_count(self, n: int) -> int:
+        if not (isinstance(self.n_epochs, str) and one_of(self.n_epochs, "n_epochs", ["auto"])):
+            return count(self.n_epochs, "n_epochs")
+        settings, learners = self._state.settings, self._state.learners
+        if settings.step is not None or not self.shuffle:
+            return 1
+        # Newton's steps sum a squared loss exactly.
+        is_narrow = settings.ball is None and learners.width <= learners.newton_columns
+        if is_narrow and settings.core_loss.name == "squared":
+            return 1
+        return min(-(-_ENOUGH_STEPS // max(n, 1)), _MOST_EPOCHS)
+
     def _epochs(self, rows: Indices | None, n: int) -> Iterator[Indices | None]:
         """The order of each epoch of `fit` on these rows of n; None stands for all, as given."""
         generator = check_random_state(self.random_state) if flag(self.shuffle, "shuffle") else None
-        for _ in range(count(self.n_epochs, "n_epochs")):
+        for _ in range(self._epoch_count(n if rows is None else len(rows))):
             if generator is None:
                 yield rows
             else:
@@ -115,9 +170,16 @@ class OnlineModel(Estimator):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Self, Rows]:
         """A copy that starts from w = 0, and the rows of a whole fit with y in the core's terms."""
-        matrix, y, weights = read_rows(X, y, sample_weight)
-        model = self._begun(X, matrix.shape[1], self._classes_of(y, None))
-        return model, Rows(matrix, model._state.targets(y), weights)
+        levels = Levels.of(X)
+        matrix, y, weights = read_batch(levels, X, y, sample_weight, learns=True, partial=False)
+        model = self._begun(X, matrix.shape[1], self._classes_of(y, None), levels)
+        rows = Rows(matrix, model._state.targets(y), weights)
+        return model._weigh_classes(rows), rows
+
+    def _begin_stream(self, X: Any, rows: Rows, classes: Any, levels: Levels | None) -> Self:
+        """A copy that starts from w = 0, for a first batch that `levels` has read."""
+        found = self._classes_of(rows.y, classes)
+        return self._begun(X, rows.matrix.shape[1], found, levels)._weigh_classes(None)
 
     def _scores(self, X: Any) -> Floats:
         """X w + b, with a column for each learner."""
@@ -125,9 +187,9 @@ class OnlineModel(Estimator):
             # Another thread may be at the first batch.
             with self._locked():
                 check_is_fitted(self)
-        matrix = as_matrix(X)
         with self._locked():
-            learners = self._state.learners
+            learners, levels = self._state.learners, self._state.levels
+            matrix = as_matrix(X) if levels is None else levels.encode(X, learns=False)
             self._check_columns(X, matrix)
             if matrix.values.size <= matrix.shape[1]:
                 return learners.decide(matrix).reshape(matrix.shape[0], -1)
@@ -139,6 +201,13 @@ class OnlineModel(Estimator):
         """A copy of the coefficients: a row for each learner of a classifier, else a vector."""
         with self._locked():
             return self._state.coefs() if self._classifies else self.w
+
+    @property
+    def coef_names_(self) -> NDArray[np.object_]:
+        """After frames, a name for each coefficient, such as ``area[city]`` for a level."""
+        with self._locked():
+            levels = self._state.levels
+            return np.array(self.feature_names_in_ if levels is None else levels.names(), object)
 
     @property
     def w(self) -> Floats:

@@ -68,12 +68,14 @@ def online_learning_curve(
         By default the estimator's `score`.
     """
     like, rows = require_online(estimator)._prepare(X, y, sample_weight)
-    if like.n_epochs != 1:
+    if like.n_epochs not in (1, "auto"):
         raise ValueError("a learning curve makes one pass, so the estimator's n_epochs must be 1")
     (n, d), generator = rows.matrix.shape, check_random_state(random_state)
     ends, scorer = _sizes(sizes, n), OnlineScorer(scoring, like, Inputs(X_test, y_test), n_jobs)
     n_shuffles = count(n_shuffles, "n_shuffles")
-    models = [like._begun(X, d, like._state.classes) for _ in range(n_shuffles)]
+    state = like._state
+    models = [like._begun(X, d, state.classes, state.levels) for _ in range(n_shuffles)]
+    rows = state.weighted(rows)
     orders = [generator.permutation(n).astype(np.uintp) for _ in models]
 
     learners, scores = [model._state.learners for model in models], []

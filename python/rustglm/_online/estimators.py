@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._backends import predict as _predict
 from .._input.checks import Floats, flag, number, one_of
+from .._input.targets import ClassWeight
 from .._spec.penalty import L1_RATIOS
 from ..losses import Loss
 from ..losses._base import _as_loss, _has_probabilities, _lookup
@@ -32,7 +33,8 @@ class _Steps(OnlineEstimator):
         automatic = isinstance(self.step, str) and one_of(self.step, "step", ["auto"])
         step = None if automatic else number(self.step, "step", 1e50, positive=True)
         intercept = flag(self.fit_intercept, "fit_intercept")
-        return Settings(loss, l1, l2, ball, step, intercept, flag(self.average, "average"))
+        average = flag(self.average, "average")
+        return Settings(loss, l1, l2, ball, step, intercept, average, invariant=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -48,7 +50,7 @@ class _OnlineGLM(_Steps):
     step: float | str = "auto"
     fit_intercept: bool = True
     average: bool = False
-    n_epochs: int = 1
+    n_epochs: int | str = "auto"
     shuffle: bool = True
     random_state: Any = 0
     n_jobs: int | None = None
@@ -119,8 +121,9 @@ class _OnlineClassifier(ClassifierMixin, OnlineEstimator):
         return np.asarray(softmax(log_expit(scores), axis=1))
 
 
+@dataclass(eq=False, repr=False)
 class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
-    """A linear classifier that learns by stochastic gradient steps, one row at a time.
+    """A linear classifier that learns from a stream of rows, and keeps none of them.
 
     Over many epochs it approaches the minimum of ``mean loss + alpha * penalty``. With more than
     two classes, each is learnt against the rest.
@@ -135,13 +138,19 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
     radius : float, optional
         Of the ball, which needs it. The intercept is not constrained.
     step : "auto" or float
-        "auto" adapts to each column, or under a ball to the rows' lengths. A number gives the
+        "auto" takes Newton's steps on up to 256 columns. On more it takes gradient steps with a
+        size for each column, and under a ball with one size for all. A number gives the gradient
         step ``step / sqrt(t)`` at the t-th row.
     fit_intercept : bool
     average : bool
         Reports the mean of all iterates, not the last.
-    n_epochs, shuffle, random_state
-        The passes of `fit`, and their order. `partial_fit` and `fit_stream` never shuffle.
+    n_epochs : "auto" or int
+        The passes of `fit`. "auto" takes up to 5 on fewer than 20,000 rows, if they are shuffled
+        and the step is automatic; and otherwise one.
+    shuffle, random_state
+        The order of those passes. `random_state` also seeds the shuffle buffer of `fit_stream`.
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows. "balanced" needs `fit`.
     n_jobs : int, optional
         Threads, over the classes. It never changes the result.
     verbose : bool
@@ -151,15 +160,21 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
     ----------
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
+    coef_names_ : ndarray, after frames
     classes_ : ndarray
     progressive_loss_ : float
     n_samples_seen_ : int
     """
 
+    _learning_parameters = (*_OnlineGLM._learning_parameters, "class_weight")
+
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+
 
 @dataclass(eq=False, repr=False)
 class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
-    """A regression that learns by stochastic gradient steps, one row at a time.
+    """A regression that learns from a stream of rows, and keeps none of them.
 
     `loss` is any of `GLMRegressor` but Poisson with the identity link. As there, alpha is 0 by
     default under "l2". The other options are those of `OnlineGLMClassifier`. A given `step` is cut
@@ -187,18 +202,19 @@ class OnlineGLMRegressor(RegressorMixin, _OnlineGLM):
 
 @dataclass(eq=False, repr=False)
 class _Classic(_OnlineClassifier, _Steps):
-    _learning_parameters = ("lbd", *_STEP_PARAMETERS)
+    _learning_parameters = ("lbd", *_STEP_PARAMETERS, "class_weight")
 
     lbd: float = 1.0
     _: KW_ONLY
     step: float | str = 1.0
     fit_intercept: bool = False
     average: bool = False
-    n_epochs: int = 1
+    n_epochs: int | str = 1
     shuffle: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
     verbose: bool = False
+    class_weight: ClassWeight = None
 
     def _lbd(self) -> float:
         return max(number(self.lbd, "lbd", 1e50, positive=True), 1e-150)

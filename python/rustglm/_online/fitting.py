@@ -8,10 +8,11 @@ from sklearn.base import clone
 
 from .._backends.dispatch import score
 from .._input.checks import refuse_dask
-from .._input.rows import Inputs, read_rows
+from .._input.rows import Inputs
 from .._spec.runtime import progress
-from .base import OnlineModel
-from .stream import Checkpoint, train_on_stream
+from .base import OnlineModel, read_batch
+from .levels import Levels
+from .stream import Checkpoint, Stream
 from .training import train_batch, train_epochs
 
 
@@ -27,12 +28,14 @@ class OnlineEstimator(OnlineModel):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Goes on with these rows, once and in order. A batch that is refused changes nothing.
 
-        The first batch fixes the width, and the classes unless `classes` gives them.
+        The first batch fixes the columns, and the classes unless `classes` gives them. A factor
+        of a frame may bring new levels in any batch.
         """
-        rows = read_rows(X, y, sample_weight, partial=True)
         with self._locked():
             if not hasattr(self, "_state"):
-                model = self._begun(X, rows.matrix.shape[1], self._classes_of(rows.y, classes))
+                levels = Levels.of(X)
+                rows = read_batch(levels, X, y, sample_weight, learns=True, partial=True)
+                model = self._begin_stream(X, rows, classes, levels)
                 train_batch([model], rows, self.n_jobs)
                 self._adopt(model)
                 return self
@@ -41,8 +44,13 @@ class OnlineEstimator(OnlineModel):
                     "the parameters have changed since the first batch; call fit or clone"
                 )
             self._check_classes(classes)
-            self._check_columns(X, rows.matrix)
-            train_batch([self], rows, self.n_jobs)
+            state = self._state
+            try:
+                rows = read_batch(state.levels, X, y, sample_weight, learns=True, partial=True)
+                self._check_columns(X, rows.matrix)
+                train_batch([self], rows, self.n_jobs)
+            finally:
+                state.forget_unlearnt_levels()
         return self
 
     def fit_stream(
@@ -52,6 +60,7 @@ class OnlineEstimator(OnlineModel):
         *,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_rows: int = 1_000_000,
+        shuffle_buffer: int | None = None,
     ) -> Self:
         """Learns from w = 0, in one pass over batches (X, y) or (X, y, sample_weight).
 
@@ -60,15 +69,20 @@ class OnlineEstimator(OnlineModel):
         Parameters
         ----------
         classes : array, optional
-            Needed when the first batch lacks a class.
+            Needed when the first batch, or the first filling of the shuffle buffer, lacks a class.
         checkpoint : path, optional
             The model is saved here after every `checkpoint_rows` rows, at a batch's end, and after
             the last. If the file exists, the call resumes from it: give the same stream from its
             start, and the rows that were already learnt are checked and skipped.
+        shuffle_buffer : int, optional
+            Mixes the rows in a buffer of this many, by `random_state`. The rows that are in it when
+            a batch is refused are not learnt.
         """
-        saver = None if checkpoint is None else Checkpoint(checkpoint, checkpoint_rows, self)
+        saver = None
+        if checkpoint is not None:
+            saver = Checkpoint(checkpoint, checkpoint_rows, self, shuffle_buffer)
         with progress(self.verbose, "row") as bar:
-            train_on_stream([self], batches, classes, self.n_jobs, bar, saver)
+            Stream([self], self.n_jobs, bar, saver, shuffle_buffer).learn(batches, classes)
         return self
 
     def _score(self: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -6,14 +6,14 @@ import numpy as np
 
 from .. import _core
 from .._input.checks import Indices
-from .._input.rows import Inputs, read_rows
+from .._input.rows import Inputs
 from .._selection.scoring import Scorer, core_metric
 from .._spec.dataset import make_dataset
 from .._spec.options import FitOptions
 from .._spec.records import FoldModels
 from .._spec.runtime import Runtime, thread_count
 from ..losses._base import _as_loss
-from .base import OnlineModel
+from .base import OnlineModel, read_batch
 
 
 def _options(model: OnlineModel) -> FitOptions:
@@ -27,7 +27,8 @@ class OnlineScorer:
     def __init__(
         self, scoring: object, like: OnlineModel, inputs: Inputs, n_jobs: int | None
     ) -> None:
-        rows, classes = read_rows(*inputs), like._state.classes
+        classes, levels = like._state.classes, like._state.levels
+        rows = read_batch(levels, *inputs[:3], learns=False, partial=False)
         like._check_columns(inputs.X, rows.matrix)
         if classes is not None:
             rows = rows._replace(y=classes[like._state.codes(rows.y)])

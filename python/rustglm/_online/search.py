@@ -21,10 +21,10 @@ from .._storage import Schema
 from ..losses._base import _as_loss
 from .fitting import OnlineEstimator, require_online
 from .scoring import OnlineScorer
-from .stream import train_on_stream
+from .stream import Stream
 from .training import train_epochs
 
-#: Coefficients that one round of candidates may hold at a time; more go in several rounds.
+#: Coefficients and matrix entries that one round of candidates may hold at a time.
 _MOST_COEFFICIENTS = 2**24
 
 
@@ -119,23 +119,32 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         """Cross-validates every candidate, and fits the best on all rows."""
         settings, candidates = self._candidates()
         like, rows = candidates[0]._prepare(X, y, sample_weight)
-        for loss in {candidate._settings().loss for candidate in candidates}:
+        chosen = [candidate._settings() for candidate in candidates]
+        for loss in {each.loss for each in chosen}:
             _as_loss(loss)._check_targets(rows.y)
         inputs = Inputs(X, y, sample_weight)
         scorer = OnlineScorer(self.scoring, like, inputs, self.n_jobs)
         splits = split_rows(read_options(CVOptions, self), inputs, groups, scorer.data)
-        width, classes = rows.matrix.shape[1], like._state.classes
-        size = max(1, _MOST_COEFFICIENTS // (width * len(like._state.learners) * len(splits)))
+        state, width = like._state, rows.matrix.shape[1]
+        numbers = width
+        if any(each.step is None and each.ball is None for each in chosen):
+            numbers += min(width, state.learners.newton_columns) ** 2
+        size = max(1, _MOST_COEFFICIENTS // (numbers * len(state.learners) * len(splits)))
 
         scores = np.empty((len(candidates), len(splits)))
         with progress(self.verbose, "row") as bar:
             for first in range(0, len(candidates), size):
                 own = candidates[first : first + size]
-                by_fold = [[each._begun(X, width, classes) for each in own] for _ in splits]
+                by_fold = [
+                    [each._begun(X, width, state.classes, state.levels) for each in own]
+                    for _ in splits
+                ]
                 alike = defaultdict(list)
-                for fold, models in enumerate(by_fold):
+                for fold, (models, (train, _)) in enumerate(zip(by_fold, splits, strict=True)):
                     for model in models:
-                        alike[fold, model.n_epochs, model.shuffle, model.random_state].append(model)
+                        weights = model._weigh_classes(rows, train)._state.class_weights
+                        order = model._epoch_count(len(train)), model.shuffle, model.random_state
+                        alike[fold, weights, order].append(model)
                 for models in alike.values():
                     models[0].random_state = deepcopy(models[0].random_state)
                 tasks = [(models, splits[key[0]][0]) for key, models in alike.items()]
@@ -145,10 +154,13 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         index, results = self._choose(settings, scores)
         return self._keep(index, results, candidates[index].fit(X, y, sample_weight))
 
-    def fit_stream(self, batches: Iterable[Any], classes: Any = None) -> Self:
+    def fit_stream(
+        self, batches: Iterable[Any], classes: Any = None, *, shuffle_buffer: int | None = None
+    ) -> Self:
         """Trains every candidate in one pass, and keeps the one of least progressive loss.
 
-        The scores are minus that loss. `cv` plays no part.
+        The scores are minus that loss. `cv` plays no part. The options are those of the estimator's
+        `fit_stream`.
         """
         settings, candidates = self._candidates()
         if self.scoring is not None:
@@ -156,8 +168,10 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         losses = [candidate._settings().core_loss for candidate in candidates]
         if any(loss != losses[0] for loss in losses):
             raise ValueError("fit_stream compares losses, so params must not vary the loss")
+        if any(each._class_weight() != candidates[0]._class_weight() for each in candidates):
+            raise ValueError("fit_stream compares losses, so params must not vary class_weight")
         with progress(self.verbose, "row") as bar:
-            train_on_stream(candidates, batches, classes, self.n_jobs, bar)
+            Stream(candidates, self.n_jobs, bar, None, shuffle_buffer).learn(batches, classes)
         scores = np.array([[-candidate.progressive_loss_] for candidate in candidates])
         index, results = self._choose(settings, scores)
         return self._keep(index, results, candidates[index])
