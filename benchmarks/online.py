@@ -1,45 +1,42 @@
-"""The online learners and the svmlight reader beside their peers, each at its own settings."""
+"""The online learners and the svmlight reader beside their peers, each at its own settings.
 
+`python online.py [passes] [calls] [files] [searches] [memory]` runs some of the parts.
+"""
+
+import subprocess
+import sys
 import tempfile
 import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rustglm as rg
-from cases import data_file, gaussian, svmlight, zipf
-from racers import THREADS
-from scipy import sparse
-from scipy.special import expit
+from cases import gaussian, svmlight, zipf
+from online_accuracy import vw, write_for_vw
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import SGDClassifier
-from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
-from vowpalwabbit import Workspace
 
 
-def row(name, ours, peer, theirs, calls=1):
-    a, b = (1e3 * min(timeit.repeat(f, number=calls, repeat=3)) / calls for f in (ours, theirs))
-    print(f"| {name} | {a:,.4g} | {peer} | {b:,.4g} | {b / a:.1f} |", flush=True)
+def report(name, ours, peer, theirs):
+    times = f"{1e3 * ours:,.4g} | {peer} | {1e3 * theirs:,.4g}"
+    print(f"| {name} | {times} | {theirs / ours:.1f} |", flush=True)
+
+
+def row(name, ours, peer, theirs, calls=1, repeats=5):
+    """The two take turns, so that a slow spell of the machine falls on both."""
+    times = [[timeit.timeit(f, number=calls) for f in (ours, theirs)] for _ in range(repeats)]
+    a, b = np.min(times, axis=0) / calls
+    report(name, a, peer, b)
 
 
 def sgd(**options):
     return SGDClassifier(max_iter=1, tol=None, shuffle=False, fit_intercept=False, **options)
 
 
-def write_for_vw(X, y, path):
-    dump_svmlight_file(X, 2 * y - 1, str(path))
-    path.write_text(
-        "".join(line.replace(" ", " | ", 1) for line in path.read_text().splitlines(True))
-    )
-
-
-def vw(*arguments):
-    # A named data file is read and learnt during construction.
-    Workspace(arg_list=[*map(str, arguments), "--loss_function", "logistic", "--quiet"]).finish()
-
-
-def passes(name, X, y):
+def passes_over(name, X, y):
     for title, ours, theirs in [
         ("hinge", rg.OnlineSVMClassifier(0.01), sgd()),
         (
@@ -63,12 +60,14 @@ def by_sorting(w, radius):
     return np.sign(w) * np.maximum(np.abs(w) - max(threshold, 0), 0)
 
 
-def speeds(folder):
-    print("\n| online | rustglm, ms | peer | ms | ratio |\n|---|--:|---|--:|--:|")
-    X, y = gaussian(200_000, 100, "logistic")
-    passes("200,000 x 100", X, y)
-    passes("100,000 x 200,000 sparse", *zipf(100_000, 200_000, "logistic"))
+def passes(_):
+    passes_over("200,000 x 100", *gaussian(200_000, 100, "logistic"))
+    passes_over("100,000 x 200,000 sparse", *zipf(100_000, 200_000, "logistic"))
+    passes_over("200,000 x 1,000,000 sparse", *zipf(200_000, 10**6, "logistic", draws=30))
 
+
+def calls(_):
+    X, y = gaussian(10_000, 100, "logistic")
     ours, theirs, one = rg.OnlineSVMClassifier().fit(X, y), sgd().fit(X, y), (X[:1], y[:1])
     row(
         "partial_fit, one row",
@@ -85,7 +84,16 @@ def speeds(folder):
         500,
     )
 
-    w = X.ravel()[: 10**6]
+    default = rg.OnlineGLMClassifier().fit(X, y)
+    row(
+        "partial_fit and predict, one row, automatic step",
+        lambda: default.partial_fit(*one).predict(one[0]),
+        "SGDClassifier",
+        lambda: theirs.partial_fit(*one).predict(one[0]),
+        500,
+    )
+
+    w = X.ravel()
     row(
         "L1 projection, 10^6 entries",
         lambda: rg.prox.ProxL1Ball(100).call(w),
@@ -93,16 +101,19 @@ def speeds(folder):
         lambda: by_sorting(w, 100),
     )
 
+
+def files(folder):
     X, y = zipf(200_000, 200_000, "logistic")
     X.data = X.data.round(6)
     dump_svmlight_file(X, 2 * y - 1, str(folder / "rows"))
-    write_for_vw(X, y, folder / "rows.vw")
+    write_for_vw(X, 2 * y - 1, folder / "rows.vw")
     size = f"{(folder / 'rows').stat().st_size / 1e6:.0f} MB"
     row(
         f"read_svmlight, {size}",
         lambda: rg.io.read_svmlight(folder / "rows"),
         "scikit-learn",
         lambda: load_svmlight_file(folder / "rows"),
+        repeats=2,
     )
     learner = rg.OnlineGLMClassifier()
     row(
@@ -112,39 +123,53 @@ def speeds(folder):
         lambda: vw("-d", folder / "rows.vw"),
     )
 
-    data, values = svmlight("adult", dense=True), np.linspace(0.001, 0.1, 100)
-    ours = rg.OnlineSearchCV(rg.OnlineSVMClassifier(), {"lbd": values}, cv=3)
-    theirs = GridSearchCV(sgd(), {"alpha": values}, cv=3, n_jobs=THREADS)
-    row(
-        "100 values x 3 folds, adult dense",
-        lambda: ours.fit(*data),
-        "GridSearchCV",
-        lambda: theirs.fit(*data),
-    )
+
+def searches(_):
+    values = np.linspace(0.001, 0.1, 100)
+    default, logistic = rg.OnlineGLMClassifier(penalty="l2", alpha=1), sgd(loss="log_loss")
+    for name, data in [
+        ("adult dense", svmlight("adult", dense=True)),
+        ("40,000 x 80", gaussian(40_000, 80, "logistic")),
+    ]:
+        for title, learner, option, peer in [
+            ("SVM preset", rg.OnlineSVMClassifier(), "lbd", sgd()),
+            ("logistic preset", rg.OnlineLogisticRegressionClassifier(), "lbd", logistic),
+            ("automatic step", default, "alpha", logistic),
+        ]:
+            ours = rg.OnlineSearchCV(learner, {option: values}, cv=3)
+            theirs = GridSearchCV(peer, {"alpha": values}, cv=3, n_jobs=-1)
+            a = min(timeit.repeat(partial(ours.fit, *data), number=1, repeat=5))
+            # The first search also starts the peer's processes.
+            repeats = 2 if title == "SVM preset" else 1
+            b = min(timeit.repeat(partial(theirs.fit, *data), number=1, repeat=repeats))
+            report(f"100 values x 3 folds, {name}, {title}", a, "GridSearchCV", b)
 
 
-def losses(folder):
-    print("\n| test log loss after one pass | rustglm | Vowpal Wabbit |\n|---|--:|--:|")
-    for name in "adult", "ijcnn1", "reuters":
-        X, y = rg.io.read_svmlight(data_file(f"binary/{name}/{name}.trn.bz2"))
-        test = rg.io.read_svmlight(
-            data_file(f"binary/{name}/{name}.tst.bz2"), n_features=X.shape[1]
-        )
-        scales = 10 ** np.random.default_rng(0).uniform(-3, 3, X.shape[1])
-        for note, factors in ("", np.ones_like(scales)), (", columns scaled", scales):
-            scaled, scaled_test = X @ sparse.diags(factors), test[0] @ sparse.diags(factors)
-            ours = rg.OnlineGLMClassifier(shuffle=False).fit(scaled, y).predict_proba(scaled_test)
-            write_for_vw(scaled, y > 0, folder / "train")
-            write_for_vw(scaled_test, test[1] > 0, folder / "test")
-            vw("-d", folder / "train", "-f", folder / "model")
-            vw("-d", folder / "test", "-i", folder / "model", "-t", "-p", folder / "scores")
-            theirs = expit(np.loadtxt(folder / "scores"))
-            ours, theirs = log_loss(test[1], ours), log_loss(test[1], theirs)
-            print(f"| {name}{note} | {ours:.4f} | {theirs:.4f} |")
+def memory(folder):
+    """The growth of a new process's peak, on Linux. One file is read 100 times."""
+    X, y = zipf(36_000, 200_000, "logistic")
+    X.data = X.data.round(6)
+    dump_svmlight_file(X, y, str(folder / "part"))
+    source = """if True:
+        import re, sys, rustglm as rg
+        status = lambda key: int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+        model, before = rg.OnlineGLMClassifier(), status("VmRSS")
+        model.fit_stream(rg.io.stream_svmlight([sys.argv[1]] * 100))
+        print((status("VmHWM") - before) * 1024)
+    """
+    grown = int(subprocess.check_output([sys.executable, "-c", source, folder / "part"]))
+    size = 100 * (folder / "part").stat().st_size
+    print(f"\nA stream of {size / 1e9:.1f} GB takes {grown / 1e6:.0f} MB beyond the imports.")
 
 
-def main():
+def main(names=()):
     warnings.simplefilter("ignore")
+    parts = {part.__name__: part for part in (passes, calls, files, searches, memory)}
+    print("\n| online | rustglm, ms | peer | ms | ratio |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        speeds(Path(folder))
-        losses(Path(folder))
+        for name in names or parts:
+            parts[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -5,6 +5,7 @@ on which the constants were chosen.
 """
 
 import argparse
+import sys
 import tempfile
 import warnings
 from itertools import islice
@@ -119,11 +120,11 @@ def svmlight_sets(folder):
         print(f"| {name} |", " | ".join(f"{loss:.4f}" for loss in losses), "|")
 
 
-def main():
+def main(options=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
     parser.add_argument("--tasks", type=int, default=50, help="large ones; thrice as many small")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(options)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         large_sets(arguments.half, arguments.tasks, Path(folder))
@@ -132,4 +133,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -5,7 +5,6 @@
 
 use fearless_simd::Simd;
 
-use super::Config;
 use super::l1_ball::L1;
 use super::l2_ball::L2;
 use super::learner::{LazyWeights, Minibatch};
@@ -13,6 +12,7 @@ use super::memory::grow;
 use super::schedule::Schedule;
 use super::state::{State, numbers};
 use super::support::Support;
+use super::{Config, ROWS_AHEAD};
 use crate::design::{Row, Tile};
 use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, vectorised};
@@ -132,8 +132,8 @@ where
             },
             Tile::Sparse(lines, values) => for (i, prediction) in predictions.iter_mut().enumerate() {
                 lines.prefetch(i, values.len());
-                if self.v.len() > CACHED_COLUMNS && i + 1 < targets.len() {
-                    lines.entries(i + 1).for_each(|(j, _)| prefetch(&self.v, j, 0));
+                if self.v.len() > CACHED_COLUMNS && i + ROWS_AHEAD < targets.len() {
+                    lines.entries(i + ROWS_AHEAD).for_each(|(j, _)| prefetch(&self.v, j, 0));
                 }
                 *prediction = self.learn_row(simd, config, schedule, Row::Sparse(lines, i), targets[i], weights[i]);
             },

@@ -21,6 +21,9 @@ use crate::runtime::Result;
 /// The highest level, in radii. Adding a higher one would round away the coefficients' digits.
 const MAX_LEVEL: f64 = 1e3;
 
+/// So many entries of the queue may be outdated, even if there are few non-zeros.
+const MOST_OUTDATED: f64 = 32768.0;
+
 /// w is `v`, soft-thresholded at `level`.
 #[derive(Default)]
 pub struct L1 {
@@ -51,8 +54,16 @@ impl Transform for L1 {
 }
 
 impl Projected<L1> {
+    /// The queue has every non-zero, so only averaging keeps `support` up while there is one.
+    fn drop_queue(&mut self) {
+        if let Some(queue) = self.lazy.queue.take() {
+            self.support.replace(queue.columns());
+        }
+    }
+
     /// Folds the level into `v`, and computes the norm and the count afresh.
     fn rebase(&mut self) {
+        self.drop_queue();
         let level = std::mem::take(&mut self.lazy).level;
         for j in self.support.of(&self.v) {
             self.v[j] = weight(self.v[j], level);
@@ -64,6 +75,7 @@ impl Projected<L1> {
     /// Projects from scratch. A step far larger than the ball would raise the level too high.
     #[inline(always)]
     fn project_directly<S: Simd>(&mut self, simd: S) {
+        self.drop_queue();
         let support: Vec<usize> = self.support.of(&self.v).collect();
         let w: Vec<f64> = support.iter().map(|&j| weight(self.v[j], self.lazy.level)).collect();
         let threshold = l1_threshold(simd, &w, self.radius);
@@ -77,11 +89,11 @@ impl Projected<L1> {
     /// Michelot's iteration: estimate the level from below, drop the entries that it passes, and
     /// repeat until it passes none.
     #[inline(always)]
-    fn project<S: Simd>(&mut self, simd: S) {
+    fn project(&mut self) {
         let queue = self.lazy.queue.get_or_insert_with(|| {
-            let mut queue = Magnitudes::default();
+            let mut queue = Magnitudes::new(self.lazy.level);
             let support: Vec<usize> = self.support.of(&self.v).collect();
-            queue.extend(support.len(), support.iter().map(|&j| (j, self.v[j].abs())));
+            queue.extend(support.iter().map(|&j| (j as u32, self.v[j].abs())));
             queue
         });
         loop {
@@ -90,7 +102,8 @@ impl Projected<L1> {
             // The queue's order changes when it is rebuilt. Adding and subtracting `rounder` puts
             // the sizes on one grid, where their sum is exact and so the same in any order.
             let (rounder, mut lost, mut dropped) = (2.0 * self.lazy.norm, 0.0, 0usize);
-            for (j, size) in queue.take(simd, next).entries() {
+            for &(j, size) in queue.take(next, |(j, size)| self.v[j as usize].abs() == size) {
+                let j = j as usize;
                 let current = self.v[j].abs() == size && size > 0.0;
                 self.v[j] = select_unpredictable(current, 0.0, self.v[j]);
                 let rounded = (size - self.lazy.level + rounder) - rounder;
@@ -119,7 +132,11 @@ impl Projection for Projected<L1> {
             }
             Row::Sparse(lines, index) => {
                 let (v, level) = (&self.v[..lines.width()], self.lazy.level);
-                lines.entries(index).map(|(j, x)| x * weight(v[j], level)).sum()
+                let mut sum = -0.0;
+                for (j, x) in lines.entries(index) {
+                    sum += x * weight(v[j], level);
+                }
+                sum
             }
         }
     }
@@ -145,7 +162,9 @@ impl Projection for Projected<L1> {
             self.rebase();
         }
         self.lazy.age += 1.0;
-        self.support.note_fresh(lines.line(index).0, &self.v);
+        if self.average || self.lazy.queue.is_none() {
+            self.support.note_fresh(lines.line(index).0, &self.v);
+        }
         let (v, level) = (&mut self.v[..lines.width()], self.lazy.level);
         let (mut growth, mut joined) = (0.0, 0);
         for (j, x) in lines.entries(index) {
@@ -157,15 +176,16 @@ impl Projection for Projected<L1> {
         }
         (self.lazy.norm, self.lazy.count) =
             (self.lazy.norm + growth, self.lazy.count + joined as f64);
-        self.lazy.queue.take_if(|queue| queue.len as f64 > 4.0 * self.lazy.count + 1024.0);
         if let Some(queue) = &mut self.lazy.queue {
-            let entries = lines.entries(index).map(|(j, _)| (j, v[j].abs()));
-            queue.extend(lines.line(index).0.len(), entries);
+            queue.extend(lines.line(index).0.iter().map(|&j| (j, v[j as usize].abs())));
+            if queue.len as f64 > 4.0 * self.lazy.count + MOST_OUTDATED {
+                self.drop_queue();
+            }
         }
         if self.lazy.norm > MAX_LEVEL * self.radius {
             self.project_directly(simd);
         } else if self.lazy.norm > self.radius {
-            self.project(simd);
+            self.project();
         }
     }
 

@@ -52,6 +52,8 @@ pub struct Config {
     pub(super) average: bool,
     pub(super) link: Link,
     pub(super) classifies: bool,
+    /// Whether the loss is 0 past a margin of 1.
+    pub(super) is_hinge: bool,
     pub(super) bounded_slope: bool,
     pub(super) quadratic: bool,
     /// Whether the first positive target sets the intercept. Gamma and Tweedie gradients are huge
@@ -86,6 +88,7 @@ impl Config {
             average,
             link: loss.link(),
             classifies: loss.classifies(),
+            is_hinge: loss.classifies() && loss.pieces().is_some(),
             bounded_slope: loss.has_bounded_slope(),
             quadratic: loss.is_quadratic(),
             loss,
@@ -259,9 +262,10 @@ impl Learner {
         };
         let mut weights = Separable::new(penalty.l1, penalty.l2, config);
         weights.widen(self.width)?;
-        let (columns, mut centres) = (newton.inherited(config, schedule.rows), config.centres());
+        let (columns, intercept) = newton.inherited(config, schedule.rows);
+        let mut centres = config.centres();
         weights.inherit(&columns, config, schedule);
-        (schedule.intercept, schedule.intercept_sum) = newton.entry(None, config, schedule.rows);
+        (schedule.intercept, schedule.intercept_sum) = intercept;
         if let Some(centres) = &mut centres {
             centres.centred_rows = schedule.rows;
             for (own, centre) in columns.iter().filter_map(|own| Some((own, own.centre?))) {

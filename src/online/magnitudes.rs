@@ -1,122 +1,100 @@
 //! A priority queue of magnitudes, from which all those up to a rising level are removed at once.
 //!
-//! The smallest lie in one short, unordered list, which a few vector instructions scan. When that
-//! list grows too long, its upper half is set aside until the level reaches it.
+//! They are filed in buckets of equal width, which is about what the level rises in a step. When the
+//! level has passed all buckets, or lingers in one, they are filed anew at its latest pace.
+//!
+//! Brown (1988), "Calendar queues".
 
-use std::collections::BTreeMap;
+use crate::kernels::within;
 
-use fearless_simd::prelude::*;
+/// There is a bucket for so many entries, and there are at least `FEWEST_BUCKETS`. So filing anew
+/// costs a fixed amount a step.
+const ENTRIES_A_BUCKET: usize = 8;
+const FEWEST_BUCKETS: usize = 512;
 
-use crate::kernels::{LANES, Vector, load, splat, store};
+/// A column and its magnitude.
+type Entry = (u32, f64);
 
-/// The longest list that is scanned at each step.
-const NEAR: usize = 320;
-
-/// Magnitudes and their columns. The vectors are longer than `len`, so whole lanes fit at its end.
-#[derive(Default)]
-pub struct List {
-    sizes: Vec<f64>,
-    columns: Vec<f64>,
-    len: usize,
-}
-
-impl List {
-    #[inline(always)]
-    fn reserve(&mut self, more: usize) {
-        if self.sizes.len() < self.len + more + LANES {
-            let room = (self.len + more + LANES).max(2 * self.len);
-            self.sizes.resize(room, 0.0);
-            self.columns.resize(room, 0.0);
-        }
-    }
-
-    #[inline(always)]
-    pub fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
-        let columns = self.columns[..self.len].iter().map(|column| column.to_bits() as usize);
-        columns.zip(self.sizes.iter().copied())
-    }
-
-    #[inline(always)]
-    fn extend(&mut self, most: usize, entries: impl Iterator<Item = (usize, f64)>) {
-        self.reserve(most);
-        let slots = self.sizes[self.len..].iter_mut().zip(&mut self.columns[self.len..]);
-        let mut count = 0;
-        for (slot, (column, size)) in slots.zip(entries) {
-            (*slot.0, *slot.1, count) = (size, f64::from_bits(column as u64), count + 1);
-        }
-        self.len += count;
-    }
-
-    /// Moves the entries up to `level` to `low`, which loses its own. Returns the least that stays.
-    #[inline(always)]
-    fn split<S: Simd>(&mut self, simd: S, level: f64, low: &mut Self) -> f64 {
-        low.len = 0;
-        low.reserve(self.len);
-        let lanes = Vector::from_fn(simd, |lane| lane as f64);
-        let (mut kept, mut moved, mut least) = (0, 0, splat(simd, f64::INFINITY));
-        for at in (0..self.len).step_by(LANES) {
-            let (sizes, columns) = (load(simd, &self.sizes, at), load(simd, &self.columns, at));
-            let (held, below) = (lanes.simd_lt((self.len - at) as f64), sizes.simd_le(level));
-            let (goes, stays) = (held & below, held & !below);
-            store(sizes.compress(goes), &mut low.sizes, moved);
-            store(columns.compress(goes), &mut low.columns, moved);
-            store(sizes.compress(stays), &mut self.sizes, kept);
-            store(columns.compress(stays), &mut self.columns, kept);
-            least = stays.select(least.min(sizes), least);
-            moved += goes.to_bitmask().count_ones() as usize;
-            kept += stays.to_bitmask().count_ones() as usize;
-        }
-        (self.len, low.len) = (kept, moved);
-        least.reduce_min()
-    }
-}
-
-#[derive(Default)]
 pub struct Magnitudes {
-    near: List,
-    /// No entry of `near` is below this.
-    least: f64,
-    /// The lists set aside. The key is the least entry, as bits, which sort as non-negative floats
-    /// do, and then a serial number that breaks ties.
-    far: BTreeMap<(u64, usize), List>,
-    splits: usize,
-    taken: List,
+    /// Bucket k has the magnitudes nearest to `base + k / scale`. The last has all beyond.
+    buckets: Vec<Vec<Entry>>,
+    base: f64,
+    scale: f64,
+    /// The bucket that the level is in. Those before it are empty.
+    current: usize,
+    /// Since the last filing: the steps, and the entries that were looked at and stayed.
+    steps: usize,
+    passed_over: usize,
+    /// The entries that were removed last, and room for more.
+    taken: Vec<Entry>,
     pub len: usize,
 }
 
 impl Magnitudes {
-    /// Adds at most `most` columns with their magnitudes.
-    #[inline(always)]
-    pub fn extend(&mut self, most: usize, entries: impl Iterator<Item = (usize, f64)>) {
-        let before = self.near.len;
-        self.near.extend(most, entries);
-        (self.len, self.least) = (self.len + self.near.len - before, 0.0);
+    pub fn new(level: f64) -> Self {
+        let (current, steps, passed_over, len) = (0, 0, 0, 0);
+        let (buckets, taken) = (vec![Vec::new()], Vec::new());
+        Self { buckets, base: level, scale: 0.0, current, steps, passed_over, taken, len }
     }
 
-    /// Removes those up to `level`, in no particular order.
+    /// Gives a magnitude's bucket, which never falls as the magnitude rises.
     #[inline(always)]
-    pub fn take<S: Simd>(&mut self, simd: S, level: f64) -> &List {
-        while let Some(due) = self.far.first_entry().filter(|due| due.key().0 <= level.to_bits()) {
-            let list = due.remove();
-            self.near.extend(list.len, list.entries());
-            self.least = 0.0;
+    fn filing(&self) -> impl Fn(f64) -> usize + use<> {
+        /// Adding 2^52 rounds to an integer, and leaves that integer in the low bits.
+        const ROUNDER: f64 = (1u64 << 52) as f64;
+        let (first, last) = (self.current as f64, (self.buckets.len() - 1) as f64);
+        let (base, scale) = (self.base, self.scale);
+        move |size| (within((size - base) * scale, first, last) + ROUNDER).to_bits() as u32 as usize
+    }
+
+    /// Adds the entries of one step.
+    #[inline(always)]
+    pub fn extend(&mut self, entries: impl ExactSizeIterator<Item = Entry>) {
+        (self.len, self.steps) = (self.len + entries.len(), self.steps + 1);
+        let (bucket, buckets) = (self.filing(), &mut self.buckets[..]);
+        for entry in entries {
+            buckets[bucket(entry.1)].push(entry);
         }
-        self.taken.len = 0;
-        if self.least <= level {
-            self.least = self.near.split(simd, level, &mut self.taken);
+    }
+
+    /// Those of all entries, some of them more than once.
+    pub fn columns(&self) -> impl Iterator<Item = u32> {
+        self.buckets.iter().flatten().map(|entry| entry.0)
+    }
+
+    #[cold]
+    fn file_anew(&mut self, level: f64, is_current: impl Fn(Entry) -> bool) {
+        let all = self.buckets.iter_mut().flat_map(|bucket| bucket.drain(..));
+        let entries: Vec<Entry> = all.filter(|&entry| is_current(entry)).collect();
+        self.buckets.resize(FEWEST_BUCKETS.max(entries.len() / ENTRIES_A_BUCKET), Vec::new());
+        self.scale = self.steps.max(1) as f64 / (level - self.base).max(1e-200);
+        (self.base, self.current, self.steps, self.passed_over, self.len) = (level, 0, 0, 0, 0);
+        self.extend(entries.into_iter());
+    }
+
+    /// Removes those up to `level`, in no particular order. It may drop any that is not current.
+    #[inline(always)]
+    pub fn take(&mut self, level: f64, is_current: impl Fn(Entry) -> bool) -> &[Entry] {
+        let patience = 8 * self.len + 256 * self.steps + 4096;
+        if self.filing()(level) + 1 == self.buckets.len() || self.passed_over > patience {
+            self.file_anew(level, is_current);
         }
-        while self.near.len > NEAR {
-            let mut sample: [f64; 7] =
-                std::array::from_fn(|k| self.near.sizes[(2 * k + 1) * self.near.len / 14]);
-            let median = *sample.select_nth_unstable_by(3, f64::total_cmp).1;
-            let mut high = std::mem::take(&mut self.near);
-            // The median is set aside too, so that equal entries cannot stall this loop.
-            let least = high.split(simd, median.next_down(), &mut self.near);
-            self.splits += 1;
-            self.far.insert((least.to_bits(), self.splits), high);
+        let (reached, mut moved) = (self.filing()(level), 0);
+        for bucket in &mut self.buckets[self.current..=reached] {
+            if self.taken.len() < moved + bucket.len() {
+                self.taken.resize(2 * (moved + bucket.len()), (0, 0.0));
+            }
+            let (entries, taken, mut kept) = (&mut bucket[..], &mut self.taken[..], 0);
+            for at in 0..entries.len() {
+                let (entry, goes) = (entries[at], entries[at].1 <= level);
+                (taken[moved], entries[kept]) = (entry, entry);
+                (moved, kept) = (moved + usize::from(goes), kept + usize::from(!goes));
+            }
+            bucket.truncate(kept);
+            self.passed_over += kept;
         }
-        self.len -= self.taken.len;
-        &self.taken
+        (self.current, self.len) = (reached, self.len - moved);
+        &self.taken[..moved]
     }
 }
 
@@ -125,7 +103,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::kernels::vectorised;
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]
@@ -134,13 +111,13 @@ mod tests {
         fn it_gives_up_what_a_plain_list_does(
             steps in prop::collection::vec((prop::collection::vec(0..40u8, 0..300), 0..4u8), 1..30),
         ) {
-            let (mut queue, mut plain, mut level) = (Magnitudes::default(), Vec::new(), 0.0);
+            let (mut queue, mut plain, mut level) = (Magnitudes::new(0.0), Vec::new(), 0.0);
             for (sizes, rise) in steps {
-                let entries = sizes.iter().map(|&size| level + f64::from(size)).enumerate();
-                queue.extend(sizes.len(), entries.clone());
+                let entries = sizes.iter().enumerate().map(|(j, &size)| (j as u32, level + f64::from(size)));
+                queue.extend(entries.clone());
                 plain.extend(entries);
                 level += f64::from(rise);
-                let mut found: Vec<_> = vectorised!(simd => queue.take(simd, level).entries().collect());
+                let mut found = queue.take(level, |_| true).to_vec();
                 let mut expected: Vec<_> = plain.extract_if(.., |entry| entry.1 <= level).collect();
                 for list in [&mut found, &mut expected] {
                     list.sort_by_key(|entry| (entry.0, entry.1.to_bits()));

@@ -20,6 +20,17 @@ mod state;
 mod support;
 mod train;
 
+use fearless_simd::prelude::*;
+
 pub use learner::{Config, Learner, Rule, Step};
 pub use state::{State, damaged};
 pub use train::{Pass, Rows, Task, check_rows, train};
+
+/// How many sparse rows ahead a learner asks for coefficients. A step is shorter than a trip to memory.
+const ROWS_AHEAD: usize = 2;
+
+/// The entries of one register. With fewer than `LANES`, there are also half as many registers.
+#[inline(always)]
+fn native_lanes<S: Simd>(_: S) -> usize {
+    S::f64s::LEN
+}

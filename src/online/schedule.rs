@@ -72,7 +72,8 @@ impl Schedule {
         if self.rows == 0.0 && config.invariant && config.intercept && config.has_units() {
             (self.intercept, z) = (self.intercept + y - z, y);
         }
-        let [mut slope, mut curvature] = config.loss.slopes(y, z);
+        let is_flat = config.is_hinge && y * z > 1.0;
+        let [mut slope, mut curvature] = if is_flat { [0.0; 2] } else { config.loss.slopes(y, z) };
         self.rows += 1.0;
         if !config.bounded_slope {
             // Clip the slope. One huge gradient would shrink all later adaptive steps to nothing.

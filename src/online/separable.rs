@@ -8,12 +8,12 @@
 
 use fearless_simd::prelude::*;
 
-use super::Config;
 use super::learner::{LazyWeights, Minibatch};
 use super::memory::grow;
 use super::records::{self, Record};
 use super::schedule::Schedule;
 use super::state::{State, numbers};
+use super::{Config, ROWS_AHEAD};
 use crate::design::Tile;
 use crate::kernels::lines::prefetch;
 use crate::kernels::{LANES, Vector, load, load_padded, splat, store, store_partial, vectorised};
@@ -27,6 +27,12 @@ const SMALLEST_ENTRY: f64 = 1e-100;
 /// iterates, and `counts` how many it covers.
 const FIELDS: [&str; 6] = ["w", "inverse_sizes", "squares", "stamps", "sums", "counts"];
 
+/// Runs the body for each field's number. As a loop it would keep the fields out of registers.
+macro_rules! each_field {
+    ($k:ident => $body:expr) => { each_field!($k => $body; 0 1 2 3 4 5) };
+    ($k:ident => $body:expr; $($number:literal)+) => { $({ let $k = $number; $body })+ };
+}
+
 /// The fields of eight columns.
 type Fields<S> = [Vector<S>; 6];
 
@@ -37,7 +43,6 @@ struct Group {
     /// A row's entries, and later its step's direction.
     x: [f64; LANES],
     fields: [[f64; LANES]; 6],
-    columns: [usize; LANES],
 }
 
 /// Which fields are in use. It is a constant in the kernel of each common case.
@@ -87,7 +92,12 @@ pub struct Inherited {
 impl Kind {
     #[inline(always)]
     fn uses(self, field: usize) -> bool {
-        [true, self.adaptive, self.adaptive, self.penalised, self.average, self.average][field]
+        match field {
+            0 => true,
+            1 | 2 => self.adaptive,
+            3 => self.penalised,
+            _ => self.average,
+        }
     }
 
     #[inline(always)]
@@ -97,21 +107,22 @@ impl Kind {
 }
 
 impl Columns {
-    /// `run` is the first of the columns, if they are those of a dense row.
+    /// With `run`, the columns are consecutive, as those of a dense row are.
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, kind: Kind, at: [usize; LANES], run: bool) -> Fields<S> {
         let mut fields = [splat(simd, 0.0); 6];
         if kind.adaptive {
-            fields[..4].copy_from_slice(&records::gather(simd, &self.records, at));
+            [fields[0], fields[1], fields[2], fields[3]] = records::gather(simd, &self.records, at);
         }
-        for (k, (field, array)) in fields.iter_mut().zip(&self.arrays).enumerate() {
-            if kind.has_array(k) {
-                *field = match run {
-                    true => load_padded(simd, array, at[0]),
-                    false => load(simd, &at.map(|j| array[j]), 0),
-                };
-            }
-        }
+        each_field!(k => if kind.has_array(k) {
+            let (array, mut entries) = (&self.arrays[k][..], [0.0; LANES]);
+            fields[k] = if run {
+                load_padded(simd, array, at[0])
+            } else {
+                entries.iter_mut().zip(at).for_each(|(entry, j)| *entry = array[j]);
+                load(simd, &entries, 0)
+            };
+        });
         fields
     }
 
@@ -120,13 +131,13 @@ impl Columns {
         if kind.adaptive {
             records::scatter([fields[0], fields[1], fields[2], fields[3]], &mut self.records, at);
         }
-        for (k, (field, array)) in fields.into_iter().zip(&mut self.arrays).enumerate() {
-            if kind.has_array(k) && run {
-                store_partial(field, array, at[0]);
-            } else if kind.has_array(k) {
-                at.into_iter().zip(field.to_array()).rev().for_each(|(j, value)| array[j] = value);
+        each_field!(k => if kind.has_array(k) {
+            let (array, entries) = (&mut self.arrays[k][..], fields[k].to_array());
+            match run {
+                true => store_partial(fields[k], array, at[0]),
+                false => (0..LANES).rev().for_each(|lane| array[at[lane]] = entries[lane]),
             }
-        }
+        });
     }
 
     #[inline(always)]
@@ -134,11 +145,13 @@ impl Columns {
         if kind.adaptive {
             prefetch(&self.records, column, 0);
         }
-        (0..6).filter(|&k| kind.has_array(k)).for_each(|k| prefetch(&self.arrays[k], column, 0));
+        each_field!(k => if kind.has_array(k) {
+            prefetch(&self.arrays[k], column, 0);
+        });
     }
 }
 
-/// A row, and the columns of the next, which are asked for meanwhile. Dense rows have no columns.
+/// A row, and the columns of a later one, which are asked for meanwhile. Dense rows have no columns.
 #[derive(Clone, Copy)]
 struct Entries<'a> {
     values: &'a [f64],
@@ -287,10 +300,9 @@ impl Separable {
             length = (x * fields[1]).mul_add(x * fields[1], length);
             score = fields[0].mul_add(x, score);
             store(x, &mut group.x, 0);
-            for (k, field) in fields.into_iter().enumerate().filter(|&(k, _)| kind.uses(k)) {
-                store(field, &mut group.fields[k], 0);
-            }
-            group.columns = at;
+            each_field!(k => if kind.uses(k) {
+                store(fields[k], &mut group.fields[k], 0);
+            });
         }
         if let Some(last) = row.columns.and_then(|(_, next)| next.last_chunk::<{ 2 * LANES }>()) {
             last.iter().for_each(|&j| columns.prefetch(kind, j as usize));
@@ -322,13 +334,13 @@ impl Separable {
             let sensitivity = update.size * sensitivity.reduce_sum();
             by = update.size * schedule.advance(config, update, sensitivity);
         }
-        for group in groups.iter() {
+        for (k, group) in groups.iter().enumerate() {
             let mut fields = [zero; 6];
-            for (k, field) in fields.iter_mut().enumerate().filter(|&(k, _)| kind.uses(k)) {
-                *field = load(simd, &group.fields[k], 0);
-            }
+            each_field!(k => if kind.uses(k) {
+                fields[k] = load(simd, &group.fields[k], 0);
+            });
             fields[0] = load(simd, &group.x, 0).mul_add(by, fields[0]);
-            columns.store(fields, kind, group.columns, run);
+            columns.store(fields, kind, row.group(simd, k * LANES).1, run);
         }
         schedule.intercept_sum += schedule.intercept;
         z
@@ -353,7 +365,7 @@ impl Separable {
                 for (i, (z, target)) in rows.enumerate() {
                     lines.prefetch(i, all.len());
                     let (own, values) = lines.line(i);
-                    let next = lines.line((i + 1).min(targets.len() - 1)).0;
+                    let next = lines.line((i + ROWS_AHEAD).min(targets.len() - 1)).0;
                     let row = Entries { values, columns: Some((own, next)) };
                     *z = self.learn_row((simd, kind), (config, schedule), row, target);
                 }
@@ -366,10 +378,12 @@ impl LazyWeights for Separable {
     fn learn(&mut self, config: &Config, schedule: &mut Schedule, minibatch: Minibatch) {
         const DEFAULT: Kind = Kind { adaptive: true, penalised: false, average: false };
         const PENALISED: Kind = Kind { penalised: true, ..DEFAULT };
+        const GIVEN: Kind = Kind { adaptive: false, ..DEFAULT };
         let both = (config, schedule);
         match self.kind {
             DEFAULT => vectorised!(simd => self.learn_rows((simd, DEFAULT), both, minibatch)),
             PENALISED => vectorised!(simd => self.learn_rows((simd, PENALISED), both, minibatch)),
+            GIVEN => vectorised!(simd => self.learn_rows((simd, GIVEN), both, minibatch)),
             kind => vectorised!(simd => self.learn_rows((simd, kind), both, minibatch)),
         }
     }

@@ -20,6 +20,11 @@ impl Support {
         list.truncate(len);
     }
 
+    /// `columns` must have every non-zero, and may have more.
+    pub fn replace(&mut self, columns: impl Iterator<Item = u32>) {
+        self.0 = Some(columns.collect());
+    }
+
     #[inline(always)]
     pub fn forget(&mut self) {
         self.0 = None;

@@ -10,8 +10,9 @@ use crate::runtime::{Error, Monitor, Result, parallel};
 /// No step overflows on entries up to this size, so a checked batch cannot fail halfway.
 const LARGEST_ENTRY: f64 = 1e50;
 const MAX_GROUP_SIZE: usize = 8;
-/// Newton's steps load and store their whole matrix for each tile, so theirs have this many rows.
-const NEWTON_TILE_ROWS: usize = 32;
+/// Newton's steps load their whole matrix for each tile, and sparse steps prefetch only within one.
+/// So theirs are this many times as long.
+const LONG_TILES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -37,9 +38,11 @@ impl Rows<'_> {
     ) -> Result<()> {
         let design = self.design;
         let (mut order, mut rows, mut store) = (order, Vec::new(), TileStore::default());
+        let mut next: Vec<usize> = order.by_ref().take(len).collect();
         for count in 1usize.. {
-            rows.clear();
-            rows.extend(order.by_ref().take(len));
+            std::mem::swap(&mut rows, &mut next);
+            next.clear();
+            next.extend(order.by_ref().take(len));
             if rows.is_empty() {
                 break;
             }
@@ -51,6 +54,10 @@ impl Rows<'_> {
                     "X",
                     rows.into_iter().find(|&row| !is_sound(row)).unwrap_or(0),
                 ));
+            }
+            // The learners ask for consecutive rows themselves.
+            if next.last().is_some_and(|&last| last != rows[0] + rows.len() + next.len() - 1) {
+                design.prefetch_rows(&next);
             }
             visit(&rows, tile)?;
             if count % 8 == 0 {
@@ -90,9 +97,9 @@ impl Rows<'_> {
     fn train_in_turn(&self, mut task: Task, validate: bool, monitor: &Monitor) -> Result<()> {
         let (mut targets, mut scratch) = (Vec::new(), Scratch::default());
         let mut len = tile_len(self.design);
-        if len >= NEWTON_TILE_ROWS / 4 && task.learners.iter().any(|each| each.takes_newton_steps())
-        {
-            len = len.max(NEWTON_TILE_ROWS);
+        let is_sparse = self.design.stored() < self.design.n_rows() * self.design.n_columns();
+        if is_sparse || task.learners.iter().any(|each| each.takes_newton_steps()) {
+            len *= LONG_TILES;
         }
         self.each_weighted_tile(task.order, len, monitor, |rows, tile, weights| {
             let mut coded_for = None;
@@ -122,21 +129,13 @@ impl Rows<'_> {
         let (count, positive) = (task.learners.len(), task.learners[0].positive);
         let (mut targets, mut store) = (Vec::new(), TileStore::default());
         let mut bundle = Bundle::new(task.learners)?;
-        self.each_weighted_tile(
-            task.order,
-            tile_len(self.design),
-            monitor,
-            |rows, tile, weights| {
-                self.code(rows, positive, &mut targets);
-                bundle.learn(
-                    tile.compressed(self.design.n_columns(), &mut store),
-                    &targets,
-                    weights,
-                );
-                monitor.advance(rows.len() * count);
-                Ok(())
-            },
-        )?;
+        let len = tile_len(self.design).next_multiple_of(LANES);
+        self.each_weighted_tile(task.order, len, monitor, |rows, tile, weights| {
+            self.code(rows, positive, &mut targets);
+            bundle.learn(tile, &targets, weights, &mut store);
+            monitor.advance(rows.len() * count);
+            Ok(())
+        })?;
         bundle.finish();
         Ok(())
     }

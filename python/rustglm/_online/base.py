@@ -149,12 +149,10 @@ class OnlineModel(Estimator):
     def _epoch_count(self, n: int) -> int:
         if not (isinstance(self.n_epochs, str) and one_of(self.n_epochs, "n_epochs", ["auto"])):
             return count(self.n_epochs, "n_epochs")
-        settings, learners = self._state.settings, self._state.learners
-        if settings.step is not None or not self.shuffle:
-            return 1
+        state = self._state
         # Newton's steps sum a squared loss exactly.
-        is_narrow = settings.ball is None and learners.width <= learners.newton_columns
-        if is_narrow and settings.core_loss.name == "squared":
+        is_exact = state.is_narrow and state.settings.core_loss.name == "squared"
+        if is_exact or state.settings.step is not None or not self.shuffle:
             return 1
         return min(-(-_ENOUGH_STEPS // max(n, 1)), _MOST_EPOCHS)
 

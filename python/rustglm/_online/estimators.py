@@ -152,7 +152,7 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows. "balanced" needs `fit`.
     n_jobs : int, optional
-        Threads, over the classes. It never changes the result.
+        Threads, over the classes and Newton's matrix. It never changes the result.
     verbose : bool
         Shows a progress bar.
 

@@ -127,7 +127,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         splits = split_rows(read_options(CVOptions, self), inputs, groups, scorer.data)
         state, width = like._state, rows.matrix.shape[1]
         numbers = width
-        if any(each.step is None and each.ball is None for each in chosen):
+        if any(each.allows_newton for each in chosen):
             numbers += min(width, state.learners.newton_columns) ** 2
         size = max(1, _MOST_COEFFICIENTS // (numbers * len(state.learners) * len(splits)))
 

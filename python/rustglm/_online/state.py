@@ -34,6 +34,10 @@ class Settings(NamedTuple):
     def core_loss(self) -> _CoreLoss:
         return _as_loss(self.loss)._core
 
+    @property
+    def allows_newton(self) -> bool:
+        return self.invariant and self.step is None and self.ball is None
+
 
 class OnlineState(Stored):
     __module__ = INTERNAL
@@ -59,6 +63,11 @@ class OnlineState(Stored):
         if classes is not None:
             labels = classes if self._takes_labels else range(len(classes))
         self.learners = _core.Learners(settings, list(map(float, labels)), width)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether every step so far was Newton's, however many columns had a non-zero."""
+        return self.settings.allows_newton and self.learners.width <= self.learners.newton_columns
 
     def codes(self, y: NDArray[Any]) -> NDArray[np.intp]:
         """Each label's place in `classes`."""
@@ -118,9 +127,8 @@ class OnlineState(Stored):
         # New learners take memory for each class and column, so the arrays must bear both out.
         # Newton's steps take none for a column that they have not seen.
         expected = 1 if classes is None or len(classes) == 2 else len(classes)
-        has_newton = settings.invariant and settings.step is None and settings.ball is None
         sound = [
-            (has_newton and "gram" in fields)
+            (settings.allows_newton and "gram" in fields)
             or np.shape(fields.get("w", fields.get("v"))) == (width,)
             for fields in learners
         ]

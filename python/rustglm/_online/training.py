@@ -10,8 +10,14 @@ from .._input.checks import Indices
 from .._input.rows import Rows
 from .._spec.runtime import ONE_THREAD, Progress, Runtime, thread_count
 from .base import OnlineModel
+from .state import OnlineState
 
 Task = tuple[Sequence[OnlineModel], Indices | None]
+
+
+def _threads(n_jobs: int | None, rows: Rows, state: OnlineState, learners: int) -> int:
+    """A lone learner has work for a second thread only in Newton's steps."""
+    return thread_count(n_jobs, rows.matrix.values.size * (learners - 1 + state.is_narrow))
 
 
 def train_batch(
@@ -24,7 +30,7 @@ def train_batch(
     matrix, y, weights = rows
     state, learners = models[0]._state, [model._state.learners for model in models]
     rows = state.weighted(Rows(matrix, state.targets(y), weights))
-    threads = thread_count(n_jobs, matrix.values.size * (sum(map(len, learners)) - 1))
+    threads = _threads(n_jobs, rows, state, sum(map(len, learners)))
     runtime = ONE_THREAD if threads == 1 else Runtime(threads)
     _core.train([(learners, order)], rows, True, "first", runtime)
     for model in models:
@@ -63,7 +69,7 @@ def _train_epoch(
     work = [([model._state.learners for model in models], order) for models, order in tasks]
     counts = [len(rows.y if order is None else order) for _, order in tasks]
     widths = [sum(map(len, learners)) for learners, _ in work]
-    threads = thread_count(n_jobs, rows.matrix.values.size * (sum(widths) - 1))
+    threads = _threads(n_jobs, rows, tasks[0][0][0]._state, sum(widths))
     steps = sum(width * length for width, length in zip(widths, counts, strict=True))
     _core.train(work, rows, False, kind, bar.runtime(threads, steps))
     for (models, _), length in zip(tasks, counts, strict=True):

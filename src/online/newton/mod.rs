@@ -17,6 +17,7 @@ mod summary;
 use std::sync::{Arc, OnceLock};
 
 use expansion::{expansion_point, next_residual, parabola};
+use products::Ahead;
 use rows::SlotRows;
 pub use solve::Penalty;
 use solve::Standardised;
@@ -27,7 +28,7 @@ use super::learner::Minibatch;
 use super::schedule::Schedule;
 use super::separable::Inherited;
 use super::state::{State, damaged, numbers};
-use crate::design::{Row, TileStore};
+use crate::design::{Row, Tile, TileStore};
 use crate::kernels::dot;
 use crate::losses::Link;
 use crate::runtime::Result;
@@ -36,7 +37,7 @@ use crate::runtime::Result;
 const BLOCK_SHARE: f64 = 1.0 / 8.0;
 const LONGEST_BLOCK: f64 = 16384.0;
 /// Rows that are added at a time.
-const DEPTH: usize = 64;
+const DEPTH: usize = 128;
 /// Rows with fewer non-zeros than this share of the slots are faster to add pair by pair.
 const SPARSE_SHARE: f64 = 0.2;
 
@@ -144,7 +145,14 @@ impl Newton {
                 }
                 predictions[0] = before.unwrap_or(predictions[0]);
             }
-            self.add(config, schedule, rows, (&targets[at..end], &weights[at..end]), scores);
+            let own = (&targets[at..end], &weights[at..end]);
+            let [curvatures, responses] = self.expand(config, schedule, own, scores);
+            let ahead = match tile {
+                Tile::Dense(all) => Ahead(&all[at * width..end * width], all.len()),
+                Tile::Sparse(..) => Ahead(&[], 0),
+            };
+            self.entries += rows.entries as f64;
+            rows.add_to(Arc::make_mut(&mut self.summary), &curvatures, &responses, ahead);
             if schedule.rows >= self.block_end {
                 self.end_block(config, schedule, validate);
             }
@@ -205,14 +213,14 @@ impl Newton {
         Some(std::mem::replace(&mut self.iterate[summary.ones()], intercept))
     }
 
-    fn add(
+    /// Counts the rows, and returns the weighted h and the u of their parabolas.
+    fn expand(
         &mut self,
         config: &Config,
         schedule: &mut Schedule,
-        rows: &mut SlotRows,
         (targets, weights): (&[f64], &[f64]),
         scores: &mut [f64],
-    ) {
+    ) -> [[f64; DEPTH]; 2] {
         let (summary, len) = (Arc::make_mut(&mut self.summary), scores.len());
         let waits = awaits_a_positive_target(config, schedule);
         for (z, &y) in scores.iter_mut().zip(targets) {
@@ -237,8 +245,7 @@ impl Newton {
             schedule.record(config, weight, h * (z - u), z - y);
             (summary.count, summary.weight) = (summary.count + 1.0, summary.weight + weight);
         }
-        self.entries += rows.entries as f64;
-        rows.add_to(summary, &curvatures[..len], &responses[..len]);
+        [curvatures, responses]
     }
 
     fn end_block(&mut self, config: &Config, schedule: &Schedule, validate: bool) {
@@ -301,19 +308,29 @@ impl Newton {
         })
     }
 
-    /// What gradient steps start from, once there are too many columns.
-    pub fn inherited(&self, config: &Config, rows: f64) -> Vec<Inherited> {
+    /// What gradient steps start from, once there are too many columns; and the intercept at x = 0
+    /// with its sum. A fit to fewer rows than columns is mostly noise, so it is shrunk by their ratio.
+    pub fn inherited(&self, config: &Config, rows: f64) -> (Vec<Inherited>, (f64, f64)) {
         let (summary, has_moments) = (&self.summary, self.summary.mass() > 0.0);
+        let kept = (rows / summary.ones().max(1) as f64).min(1.0);
+        let shrunk = |column: Option<usize>, towards: f64| {
+            let (last, sum) = self.entry(column, config, rows);
+            (towards + kept * (last - towards), rows * towards + kept * (sum - rows * towards))
+        };
+        let mut null = summary.response_origin;
+        if has_moments && config.intercept && !config.classifies {
+            null += summary.mean_and_variance(summary.ones() + 1).0;
+        }
         let each = |(slot, &column): (usize, &u32)| {
             let (offset, variance) =
                 if has_moments { summary.mean_and_variance(slot) } else { (0.0, 0.0) };
-            let (w, sum) = self.entry(Some(column as usize), config, rows);
+            let (w, sum) = shrunk(Some(column as usize), 0.0);
             let origin = summary.origins[slot];
             let centre = (origin != 0.0).then_some(origin + offset);
             let square = variance + if centre.is_some() { 0.0 } else { offset * offset };
             Inherited { column, w, sum, centre, square, size: summary.sizes[slot] }
         };
-        summary.columns.iter().enumerate().map(each).collect()
+        (summary.columns.iter().enumerate().map(each).collect(), shrunk(None, null))
     }
 
     pub fn exchange(&mut self, state: &mut State, config: &Config, width: usize) -> Result<()> {

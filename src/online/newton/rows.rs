@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::products::add_products;
+use super::products::{Ahead, add_products};
 use super::summary::Summary;
 use crate::design::{Row, Tile};
-use crate::kernels::lines::prefetch;
 use crate::kernels::sparse::{SparseLines, add_pairs};
 use crate::kernels::{Buffer, LANES, dot_with, load, load_padded, splat, store, vectorised};
 use crate::runtime::Result;
@@ -45,16 +44,14 @@ impl SlotRows {
                 _ => return,
             };
             let (origins, sizes) = (&summary.origins[..stride], &mut summary.sizes[..stride]);
+            let mut entries = 0;
             for at in (0..stride).step_by(LANES) {
-                if let Tile::Dense(values) = tile {
-                    prefetch(values, i * width + at, values.len());
-                }
                 let x = load_padded(simd, x, at) - load(simd, origins, at);
                 store(x, out, at);
                 store(load(simd, sizes, at).max(x.abs()), sizes, at);
-                self.entries += (!x.simd_eq(0.0)).to_bitmask().count_ones() as usize;
+                entries += (!x.simd_eq(0.0)).to_bitmask().count_ones() as usize;
             }
-            self.len += 1;
+            (self.len, self.entries) = (self.len + 1, self.entries + entries);
         });
         Ok(())
     }
@@ -109,7 +106,13 @@ impl SlotRows {
     }
 
     /// Adds the rows with these weights and responses. Dense rows are spoilt by it.
-    pub fn add_to(&mut self, summary: &mut Summary, weights: &[f64], responses: &[f64]) {
+    pub fn add_to(
+        &mut self,
+        summary: &mut Summary,
+        weights: &[f64],
+        responses: &[f64],
+        ahead: Ahead,
+    ) {
         let (stride, response) = (summary.stride(), summary.ones() + 1);
         let rows = weights.iter().zip(responses.iter().map(|u| u - summary.response_origin));
         if self.is_sparse {
@@ -127,7 +130,7 @@ impl SlotRows {
             }
             row[response] = root * u;
         });
-        add_products(tile, stride, &mut summary.gram);
+        add_products(tile, stride, &mut summary.gram, ahead);
     }
 }
 
