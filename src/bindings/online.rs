@@ -125,6 +125,27 @@ impl Learners {
         Ok(scores.into_pyarray(py))
     }
 
+    /// The accuracy of classifiers of two classes on the `test` rows.
+    #[staticmethod]
+    fn accuracies(
+        py: Python,
+        models: Vec<PyRef<Self>>,
+        rows: Batch,
+        test: PyReadonlyArray1<usize>,
+        runtime: Runtime,
+    ) -> PyResult<Vec<f64>> {
+        let (view, (n, width), test) = (rows.matrix.view()?, rows.matrix.shape, test.as_slice()?);
+        let fits = |model: &PyRef<Self>| model.labels.len() == 2 && model.width() == width;
+        require(!models.is_empty() && models.iter().all(fits), "X")?;
+        require(!test.is_empty() && test.iter().all(|&row| row < n), "the test rows")?;
+        let learners: Vec<&Learner> = models.iter().map(|model| &model.each[0]).collect();
+        let targets = slice_of(&rows.y, n, "y")?;
+        runtime.run(py, |monitor| {
+            let data = Rows { design: &*view.design()?, targets, weights: None };
+            online::accuracies(data, &learners, test, monitor)
+        })
+    }
+
     /// Each learner's state by name: numbers and vectors.
     fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let export = |learner: &mut Learner| {

@@ -10,7 +10,7 @@ use std::hint::select_unpredictable;
 
 use fearless_simd::Simd;
 
-use super::ball::{Projected, Projection, Transform};
+use super::ball::{Projected, Projection, Transform, visit_entries};
 use super::magnitudes::Magnitudes;
 use super::state::{State, numbers};
 use crate::design::Row;
@@ -122,7 +122,7 @@ impl Projected<L1> {
 
 impl Projection for Projected<L1> {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
+    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64 {
         match row {
             Row::Dense(x) => {
                 if self.lazy.level > 0.0 {
@@ -131,11 +131,8 @@ impl Projection for Projected<L1> {
                 dot_with(simd, x, &self.v)
             }
             Row::Sparse(lines, index) => {
-                let (v, level) = (&self.v[..lines.width()], self.lazy.level);
-                let mut sum = -0.0;
-                for (j, x) in lines.entries(index) {
-                    sum += x * weight(v[j], level);
-                }
+                let (mut sum, level) = (-0.0, self.lazy.level);
+                visit_entries((lines, index), &self.v, later, |x, v| sum += x * weight(v, level));
                 sum
             }
         }

@@ -4,7 +4,7 @@
 
 use fearless_simd::Simd;
 
-use super::ball::{Projected, Projection, Transform};
+use super::ball::{Projected, Projection, Transform, visit_entries};
 use super::state::{State, numbers};
 use crate::design::Row;
 use crate::kernels::dot;
@@ -51,8 +51,14 @@ impl Projected<L2> {
 
 impl Projection for Projected<L2> {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
-        self.lazy.scale * row.dot(simd, &self.v)
+    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64 {
+        let Row::Sparse(lines, index) = row else {
+            return self.lazy.scale * row.dot(simd, &self.v);
+        };
+        // Swapping the two sums halves the chain of dependent additions.
+        let mut sums = (0.0, 0.0);
+        visit_entries((lines, index), &self.v, later, |x, v| sums = (sums.1, sums.0 + x * v));
+        self.lazy.scale * (sums.0 + sums.1)
     }
 
     #[inline(always)]

@@ -106,6 +106,12 @@ impl Config {
         self.has_units() && !self.quadratic
     }
 
+    #[inline(always)]
+    pub(super) fn is_centred_per_column(&self) -> bool {
+        self.invariant && self.penalty().is_some()
+    }
+
+    #[inline(always)]
     fn penalty(&self) -> Option<Penalty> {
         match self.rule {
             Rule::Penalty { l1, l2 } => Some(Penalty { l1, l2 }),

@@ -4,6 +4,7 @@
 //! reading the state does not change it. So any chunking of a stream, and any save and resume,
 //! gives the same bits. [`Pass::Trial`] is the one exception.
 
+mod accuracy;
 mod ball;
 mod bundle;
 mod centres;
@@ -22,6 +23,7 @@ mod train;
 
 use fearless_simd::prelude::*;
 
+pub use accuracy::accuracies;
 pub use learner::{Config, Learner, Rule, Step};
 pub use state::{State, damaged};
 pub use train::{Pass, Rows, Task, check_rows, train};

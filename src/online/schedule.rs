@@ -6,8 +6,11 @@ use crate::losses::Link;
 use crate::runtime::Result;
 
 /// A classifier's automatic step size is this over the root mean square of its slopes. It and the
-/// next constant were tuned for one pass over adult, ijcnn1 and reuters.
+/// intercept's share were tuned for one pass over adult, ijcnn1 and reuters.
 const CLASSIFIER_STEP: f64 = 0.35 / 3.0;
+/// The same with a size for each column, on centred columns. It was tuned on reuters and on 51
+/// tables from R's packages.
+const CENTRED_CLASSIFIER_STEP: f64 = 0.25;
 /// Every row moves the intercept, so it takes only this share of the step size.
 const CLASSIFIER_INTERCEPT_SHARE: f64 = 0.15;
 /// Slopes are clipped here, so that their squares stay finite.
@@ -93,6 +96,9 @@ impl Schedule {
                 let mean = self.slope_squares / self.weight_sum;
                 let step = match config.classifies {
                     // Few mistakes suggest large optimal margins, which need larger steps.
+                    true if config.is_centred_per_column() => {
+                        CENTRED_CLASSIFIER_STEP / mean.sqrt().max(0.06)
+                    }
                     true => CLASSIFIER_STEP / mean.sqrt().max(0.06),
                     // The step must have the units of y, so it is a typical residual.
                     false if config.is_robust() => mean,

@@ -89,9 +89,13 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
         unknown = {name.partition("__")[0] for name in set().union(*settings)} - vars(base).keys()
         if unknown:
             raise ValueError(f"params has {sorted(unknown)}, which {base!r} does not take")
-        candidates = [copy(base) for _ in settings]
+        candidates = [base._with_attributes() for _ in settings]
         for candidate, setting in zip(candidates, settings, strict=True):
-            candidate.set_params(**setting)
+            # `set_params` reads the signature twice, which takes longer than a small fit.
+            if any("__" in name for name in setting):
+                candidate.set_params(**setting)
+            else:
+                vars(candidate).update(setting)
         return settings, candidates
 
     def _choose(self, settings: list[dict[str, Any]], scores: Floats) -> tuple[int, dict[str, Any]]:
