@@ -152,7 +152,8 @@ def memory(folder):
     dump_svmlight_file(X, y, str(folder / "part"))
     source = """if True:
         import re, sys, rustglm as rg
-        status = lambda key: int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+        def status(key):
+            return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
         model, before = rg.OnlineGLMClassifier(), status("VmRSS")
         model.fit_stream(rg.io.stream_svmlight([sys.argv[1]] * 100))
         print((status("VmHWM") - before) * 1024)

@@ -1,6 +1,6 @@
 """One online pass over raw columns, beside the cross-validated ridge and Vowpal Wabbit.
 
-A model's gain is how far its test loss is below the null model's. `--half tuning` gives the sets
+A model's gain is how far its test loss is below the null model's. `--part tuning` gives the sets
 on which the constants were chosen.
 """
 
@@ -73,10 +73,10 @@ def vw_losses(task, folder):
         yield loss_of(task, np.loadtxt(scores))
 
 
-def large_sets(half, count, folder):
+def large_sets(part, count, folder):
     print("\n| task | rows | columns | rustglm | Vowpal Wabbit | `--coin` |\n|---|" + "--:|" * 5)
     shares = []
-    for task in islice(tasks(half, 2000, 400_000), count):
+    for task in islice(tasks(part, 2000, 400_000), count):
         null, ridge = null_loss(task), ridge_loss(task)
         if ridge < (1 - LEAST_GAIN) * null:
             losses = np.array([one_pass_loss(task), *vw_losses(task, folder)])
@@ -89,13 +89,14 @@ def large_sets(half, count, folder):
         lead = own - shares[:, 0]
         print(
             f"{name}: median {np.median(own):.1%}, least {own.min():.1%}, "
-            f"{np.sum(own < 0.85)} below 85%, ahead on {np.sum(lead > 0)} by {lead.max():.1%} at most"
+            f"{np.sum(own < 0.85)} below 85%, "
+            f"ahead of rustglm on {np.sum(lead > 0)}, by {lead.max():.1%} at most"
         )
 
 
-def small_sets(half, count):
+def small_sets(part, count):
     found = []
-    for task in islice((t for t in tasks(half, 20, 1999) if not t.classifies), count):
+    for task in islice((t for t in tasks(part, 20, 1999) if not t.classifies), count):
         model, null = rg.OnlineGLMRegressor(), null_loss(task)
         ratios = loss_of_model(task, model) / null, ridge_loss(task) / null
         found.append((*ratios, model.score(task.X, task.y), task.name))
@@ -122,13 +123,13 @@ def svmlight_sets(folder):
 
 def main(options=()):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--half", choices=["held-out", "tuning"], default="held-out")
+    parser.add_argument("--part", choices=["held-out", "tuning"], default="held-out")
     parser.add_argument("--tasks", type=int, default=50, help="large ones; thrice as many small")
     arguments = parser.parse_args(options)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        large_sets(arguments.half, arguments.tasks, Path(folder))
-        small_sets(arguments.half, 3 * arguments.tasks)
+        large_sets(arguments.part, arguments.tasks, Path(folder))
+        small_sets(arguments.part, 3 * arguments.tasks)
         svmlight_sets(Path(folder))
 
 

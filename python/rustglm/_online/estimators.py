@@ -20,6 +20,14 @@ from .state import Settings
 
 _BALLS = {"l1_ball": 1, "l2_ball": 2}
 _STEP_PARAMETERS = ("step", "fit_intercept", "average")
+_GLM_PARAMETERS: tuple[str, ...] = (
+    "loss",
+    "penalty",
+    "alpha",
+    "l1_ratio",
+    "radius",
+    *_STEP_PARAMETERS,
+)
 
 
 class _Steps(OnlineEstimator):
@@ -39,7 +47,7 @@ class _Steps(OnlineEstimator):
 
 @dataclass(eq=False, repr=False)
 class _OnlineGLM(_Steps):
-    _learning_parameters = ("loss", "penalty", "alpha", "l1_ratio", "radius", *_STEP_PARAMETERS)
+    _learning_parameters = _GLM_PARAMETERS
 
     loss: str | Loss = "logistic"
     penalty: str = "none"
@@ -166,7 +174,7 @@ class OnlineGLMClassifier(_OnlineClassifier, _OnlineGLM):
     n_samples_seen_ : int
     """
 
-    _learning_parameters = (*_OnlineGLM._learning_parameters, "class_weight")
+    _learning_parameters = (*_GLM_PARAMETERS, "class_weight")
 
     _: KW_ONLY
     class_weight: ClassWeight = None
@@ -222,6 +230,8 @@ class _Classic(_OnlineClassifier, _Steps):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        # Without an intercept, no weight on a class can put every row on its side.
+        tags.classifier_tags.poor_score = not self.fit_intercept
         return tags
 
 

@@ -36,9 +36,10 @@ class OnlineScorer:
         default = "r2" if classes is None else "accuracy"
         self._scoring, self._n_jobs = default if scoring is None else scoring, n_jobs
         self._scorer = Scorer(self._scoring, inputs.X, self.data)
+        is_binary = classes is not None and len(classes) == 2
         #: Set where the metric is the plain accuracy of two classes, which has a faster way.
         self._plain: Rows | None = None
-        if self._scoring == "accuracy" and np.size(classes) == 2 and rows.weights is None:
+        if self._scoring == "accuracy" and is_binary and rows.weights is None:
             self._plain = rows._replace(y=like._state.targets(rows.y))
 
     def scores(

@@ -95,7 +95,7 @@ class OnlineSearchCV(MetaEstimatorMixin, Estimator):
             if any("__" in name for name in setting):
                 candidate.set_params(**setting)
             else:
-                vars(candidate).update(setting)
+                candidate._store_parameters(setting)
         return settings, candidates
 
     def _choose(self, settings: list[dict[str, Any]], scores: Floats) -> tuple[int, dict[str, Any]]:

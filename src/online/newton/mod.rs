@@ -287,11 +287,10 @@ impl Newton {
     fn latest(&self, config: &Config, rows: f64) -> &[f64] {
         self.latest.get_or_init(|| {
             let solved = Standardised::new(&self.summary, config.intercept).map(|problem| {
-                let is_free = config.quadratic && self.penalty == Penalty { l1: 0.0, l2: 0.0 };
-                let ridge = if is_free {
-                    problem.likeliest_ridge(rows)
-                } else {
-                    problem.fading_ridge(rows)
+                let has_likelihood = config.quadratic || matches!(config.link, Link::Logit);
+                let ridge = match has_likelihood && self.penalty == (Penalty { l1: 0.0, l2: 0.0 }) {
+                    true => problem.likeliest_ridge(rows, config.quadratic),
+                    false => problem.fading_ridge(rows),
                 };
                 problem.solve(ridge, self.penalty, &self.expanded_at)
             });

@@ -134,6 +134,11 @@ impl SlotRows {
     }
 }
 
+#[inline(always)]
+fn non_zeros(x: &[f64]) -> usize {
+    x.iter().map(|&x| usize::from(x != 0.0)).sum()
+}
+
 /// Writes a row's entry for each slot, and tells whether that is all of its non-zeros.
 #[inline(always)]
 fn gather(summary: &Summary, row: Row, out: &mut Vec<f64>) -> bool {
@@ -141,7 +146,7 @@ fn gather(summary: &Summary, row: Row, out: &mut Vec<f64>) -> bool {
     match row {
         Row::Dense(x) => {
             out.extend(summary.columns.iter().map(|&j| x[j as usize]));
-            !summary.lacks_a_column_of(x)
+            non_zeros(out) == non_zeros(x)
         }
         Row::Sparse(lines, index) => {
             out.resize(summary.stride(), 0.0);

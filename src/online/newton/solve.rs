@@ -61,24 +61,34 @@ impl<'a> Standardised<'a> {
         d * (ROWS_BEFORE_FADING * d / rows).min(1.0).powi(2) / self.summary.count
     }
 
-    /// For a squared loss, the ridge of greatest marginal likelihood, among powers of 10.
+    /// The ridge of greatest marginal likelihood, among powers of 10. A squared loss estimates its
+    /// dispersion. A logistic one has a dispersion of 1, and takes at least the fading ridge.
     ///
     /// MacKay (1992), "Bayesian interpolation".
-    pub fn likeliest_ridge(&self, rows: f64) -> f64 {
-        let (d, size) = (self.len() as f64, self.slots.len());
+    pub fn likeliest_ridge(&self, rows: f64, quadratic: bool) -> f64 {
+        let (d, size, fading) = (self.len() as f64, self.slots.len(), self.fading_ridge(rows));
         if rows > ROWS_WORTH_A_CHOICE * d {
-            return self.fading_ridge(rows);
+            return fading;
         }
+        let total_squares = rows * self.deviations[size - 1].powi(2) / self.penalty_scale();
+        // Twice its logarithm, less a constant.
         let likelihood = |ridge: f64| {
             let factor = self.factor(ridge, 0.0)?;
             let pivot = |k: usize| factor[k * (size + 1)];
             let unexplained = (pivot(size - 1).powi(2) - 1.0).max(1e-15);
+            let misfit = match quadratic {
+                true => (rows - f64::from(self.intercept)) * unexplained.ln(),
+                false => total_squares * unexplained,
+            };
             let volume: f64 = (0..size - 1).map(|k| (pivot(k).powi(2) / ridge).ln()).sum();
-            Some((-(rows - f64::from(self.intercept)) * unexplained.ln() - volume, ridge))
+            Some((-misfit - volume, ridge))
         };
         // With one residual degree of freedom or none, they may all tie. The first then wins.
-        let ridges = [0, -1, -2, -3, -4, -5, -6, 1, 2].map(|k| 10f64.powi(k) * d / rows);
-        let found = ridges.into_iter().filter_map(|ridge| likelihood(ridge.max(LEAST_RIDGE)));
+        let least = LEAST_RIDGE.max(if quadratic { 0.0 } else { fading });
+        let strength = |k| least.max(10f64.powi(k) * d / self.summary.count);
+        let mut ridges = [0, -1, -2, -3, -4, -5, -6, 1, 2].map(strength).to_vec();
+        ridges.dedup();
+        let found = ridges.into_iter().filter_map(likelihood);
         let best = found.reduce(|best, next| if next.0 > best.0 + 1e-3 { next } else { best });
         best.map_or(1.0, |best| best.1)
     }

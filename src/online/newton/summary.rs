@@ -12,10 +12,13 @@ use crate::runtime::Result;
 /// five of its entries are then non-zero, so that fills in little of a sparse one.
 const FAR_FROM_ZERO: f64 = 4.0;
 
+/// The slots of so many first columns are in a table.
+const LISTED_COLUMNS: u32 = 1 << 16;
+
 pub struct Summary {
     /// The column of each slot, rising. The ones and the response have the next two slots.
     pub columns: Vec<u32>,
-    /// One more than each column's slot, or 0. It ends with the last column that has one.
+    /// One more than each column's slot, or 0. Columns past its end are searched for.
     slots: Vec<u16>,
     /// What is subtracted from each slot. That of the ones is -1, so that a row needs no entry there.
     pub origins: Vec<f64>,
@@ -42,8 +45,9 @@ impl Clone for Summary {
 impl Summary {
     pub fn of_no_rows(columns: Vec<u32>) -> Result<Self> {
         let stride = (columns.len() + 2).next_multiple_of(LANES);
-        let mut slots = vec![0; columns.last().map_or(0, |&last| last as usize + 1)];
-        columns.iter().zip(1..).for_each(|(&j, slot)| slots[j as usize] = slot);
+        let listed = &columns[..columns.partition_point(|&j| j < LISTED_COLUMNS)];
+        let mut slots = vec![0; listed.last().map_or(0, |&last| last as usize + 1)];
+        listed.iter().zip(1..).for_each(|(&j, slot)| slots[j as usize] = slot);
         let (mut origins, sizes) = (vec![0.0; stride], vec![0.0; stride]);
         origins[columns.len()] = -1.0;
         let gram = Buffer::zeros(stride * stride)?;
@@ -64,15 +68,10 @@ impl Summary {
 
     #[inline(always)]
     pub fn slot(&self, column: usize) -> Option<usize> {
-        usize::from(*self.slots.get(column)?).checked_sub(1)
-    }
-
-    /// Whether a dense row has a non-zero in a column without a slot.
-    #[inline(always)]
-    pub fn lacks_a_column_of(&self, row: &[f64]) -> bool {
-        let known = row.iter().zip(&self.slots).map(|(&x, &slot)| (x != 0.0) & (slot == 0));
-        let later = row[self.slots.len()..].iter().map(|&x| x != 0.0);
-        known.chain(later).fold(false, |any, lacks| any | lacks)
+        match self.slots.get(column) {
+            Some(&slot) => usize::from(slot).checked_sub(1),
+            None => self.columns.binary_search(&(column as u32)).ok(),
+        }
     }
 
     /// Gives slots to columns that have been 0 so far, and moves the entries of `vectors` with the
