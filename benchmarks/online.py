@@ -62,6 +62,7 @@ def by_sorting(w, radius):
 
 def passes(_):
     passes_over("200,000 x 100", *gaussian(200_000, 100, "logistic"))
+    passes_over("adult, sparse", *svmlight("adult"))
     passes_over("100,000 x 200,000 sparse", *zipf(100_000, 200_000, "logistic"))
     passes_over("200,000 x 1,000,000 sparse", *zipf(200_000, 10**6, "logistic", draws=30))
 

@@ -244,3 +244,14 @@ def test_ten_million_columns(rule):
         model.partial_fit(wide[[row]], Y[[row]], [0, 1])
     expected = online("logistic", shuffle=False, **rule).fit(narrow, Y)
     np.testing.assert_allclose(model.w[columns], expected.w, atol=1e-9)
+
+
+@pytest.mark.parametrize("lbd", [0.05, 0.5, 3])
+def test_a_long_sparse_stream_in_the_l1_ball_equals_a_plain_loop(lbd):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((4000, 900), density=0.03, format="csr", rng=rng)
+    signs, w = np.sign(X @ rng.normal(size=900) + 1e-9), np.zeros(900)
+    for t, (x, y) in enumerate(zip(X.toarray(), signs, strict=True), 1):
+        w = logistic_step(w, x, y, t**-0.5, lbd)
+    model = rg.OnlineLogisticRegressionClassifier(lbd).fit(X, signs)
+    np.testing.assert_allclose(model.w, w, atol=1e-9)

@@ -1,6 +1,8 @@
 """Class weights, shuffle buffers, and frames with factors."""
 
 import pickle
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import rustglm as rg
+from saved import make_streams
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file, load_wine
@@ -227,3 +230,13 @@ def test_searches_and_curves_take_frames(scoring):
     assert ours.score(frame, y) == pytest.approx(theirs.score(frame, y))
     assert rg.OnlineSearchCV(model, grid).fit_stream(chunks(frame, y, 100)).score(frame, y) > 0.75
     assert rg.online_learning_curve(MODEL, frame, y, frame, y, 3, 2).mean[-1] > 0.75
+
+
+@pytest.mark.parametrize("name", make_streams.LEVELS)
+def test_a_stored_checkpoint_of_frames_resumes(name, tmp_path):
+    path = shutil.copy(Path(make_streams.__file__).with_name("streams") / name, tmp_path)
+    assert ("gram" in rg.load(path)._state.learners.state()[0]) == (name == "newton")
+    resumed, whole = make_streams.learn(name, checkpoint=path), make_streams.learn(name)
+    assert resumed.coef_names_.tolist() == whole.coef_names_.tolist()
+    # A fixture from another processor differs by rounding.
+    np.testing.assert_allclose(resumed.coef_, whole.coef_, atol=1e-5)

@@ -206,3 +206,17 @@ def test_resuming_removes_what_a_killed_save_left(saves, name, tmp_path):
     model = rg.OnlineGLMRegressor().fit_stream([([[1.0]], [2.0])] * 3, checkpoint=path)
     assert model.n_samples_seen_ == 3
     assert set(tmp_path.iterdir()) == {path, others}
+
+
+@pytest.mark.parametrize("scale", [1, 1e12])
+@pytest.mark.parametrize("kind", [rg.OnlineSVMClassifier, rg.OnlineLogisticRegressionClassifier])
+def test_candidates_that_take_dense_rows_together_score_as_lone_ones(kind, scale):
+    X, y = sample("logistic", 1003, 21)
+    X, model = scale * X, kind(fit_intercept=True, step=0.3)
+    grid, folds = {"lbd": np.geomspace(1e-3, 10, 20)}, [(np.arange(803), np.arange(803, 1003))]
+    for scoring in None, lambda model, X, y: np.abs(model.w).sum() + model.intercept_[0]:
+        ours, theirs = (
+            search(model, grid, cv=folds, scoring=scoring).fit(X, y).cv_results_["mean_test_score"]
+            for search in (rg.OnlineSearchCV, ms.GridSearchCV)
+        )
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7)

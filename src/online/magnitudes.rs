@@ -9,8 +9,8 @@ use crate::kernels::within;
 
 /// There is a bucket for so many entries, and there are at least `FEWEST_BUCKETS`. So filing anew
 /// costs a fixed amount a step.
-const ENTRIES_A_BUCKET: usize = 8;
-const FEWEST_BUCKETS: usize = 512;
+const ENTRIES_A_BUCKET: usize = 16;
+const FEWEST_BUCKETS: usize = 96;
 
 /// A column and its magnitude.
 type Entry = (u32, f64);
@@ -64,8 +64,14 @@ impl Magnitudes {
 
     #[cold]
     fn file_anew(&mut self, level: f64, is_current: impl Fn(Entry) -> bool) {
-        let all = self.buckets.iter_mut().flat_map(|bucket| bucket.drain(..));
-        let entries: Vec<Entry> = all.filter(|&entry| is_current(entry)).collect();
+        let (mut entries, mut kept) = (self.buckets.concat(), 0);
+        self.buckets.iter_mut().for_each(Vec::clear);
+        // Without a branch, the loads behind `is_current` overlap.
+        for at in 0..entries.len() {
+            entries[kept] = entries[at];
+            kept += usize::from(is_current(entries[at]));
+        }
+        entries.truncate(kept);
         self.buckets.resize(FEWEST_BUCKETS.max(entries.len() / ENTRIES_A_BUCKET), Vec::new());
         self.scale = self.steps.max(1) as f64 / (level - self.base).max(1e-200);
         (self.base, self.current, self.steps, self.passed_over, self.len) = (level, 0, 0, 0, 0);

@@ -19,12 +19,13 @@ const MOST_CURVATURE: f64 = 1e3;
 /// The prediction to expand at. `largest` is the largest target so far, this one included.
 #[inline]
 pub fn expansion_point(config: &Config, y: f64, z: f64, largest: f64) -> f64 {
-    // Unlike `clamp`, these take the NaN that an overflow leaves.
-    match config.link {
-        Link::Log => z.min(if largest > 0.0 { largest.ln() + 1.0 } else { 1.0 }).max(-600.0),
-        _ if config.classifies => z.max(-1e6).min(1e6),
-        _ => z.max(y - 1e100).min(y + 1e100),
-    }
+    // Unlike `clamp`, this takes the NaN that an overflow leaves.
+    let (low, high) = match config.link {
+        Link::Log => (-600.0, if largest > 0.0 { largest.ln() + 1.0 } else { 1.0 }),
+        _ if config.classifies => (-1e6, 1e6),
+        _ => (y - 1e100, y + 1e100),
+    };
+    z.min(high).max(low)
 }
 
 /// h and u, from l' and l'' at z. `residual` is a typical |z - y|.

@@ -25,9 +25,8 @@ pub fn lasso(matrix: &[f64], thresholds: &[f64], mut v: Vec<f64>) -> Option<Vec<
         let mut target: Vec<f64> =
             active.iter().map(|&(k, sign)| entry(d, k) - sign * thresholds[k]).collect();
         factor.solve(&mut target);
-        let crossings = active.iter().zip(&target).enumerate().filter_map(|(at, (own, &to))| {
-            (own.1 * to < 0.0).then(|| (v[own.0] / (v[own.0] - to), at))
-        });
+        let crossings = (0..active.len()).filter(|&at| active[at].1 * target[at] < 0.0);
+        let crossings = crossings.map(|at| (v[active[at].0] / (v[active[at].0] - target[at]), at));
         if let Some((share, at)) = crossings.min_by(|a, b| a.0.total_cmp(&b.0)) {
             active.iter().zip(&target).for_each(|(&(k, _), to)| v[k] += share * (to - v[k]));
             v[active.remove(at).0] = 0.0;
