@@ -8,6 +8,7 @@ mod accuracy;
 mod ball;
 mod bundle;
 mod centres;
+mod config;
 mod l1_ball;
 mod l2_ball;
 mod learner;
@@ -24,7 +25,8 @@ mod train;
 use fearless_simd::prelude::*;
 
 pub use accuracy::accuracies;
-pub use learner::{Config, Learner, Rule, Step};
+pub use config::{Config, Rule, Step};
+pub use learner::Learner;
 pub use state::{State, damaged};
 pub use train::{Pass, Rows, Task, check_rows, train};
 
