@@ -218,7 +218,7 @@ def test_an_impossible_request_raises_memory_error():
             "tv": lambda: rg.GLMClassifier("hinge", penalty="tv", alpha=0.1).fit(wide, y),
             "path": lambda: rg.glm_path(wide[:, : 10**7], y, loss="logistic"),
             "cv": lambda: rg.GLMClassifierCV().fit(wide[:, : 10**7], y),
-            "online": lambda: rg.OnlineGLMClassifier().fit(wide, y),
+            "online": lambda: rg.OnlineGLMClassifier(step=1, average=True).fit(wide, y),
             "learner": lambda: linear_model.LogisticRegression().fit(wide, y),
             "dense": lambda: simulation.features_normal_cov_toeplitz(10**6, 10**3),
             "sparse": lambda: simulation.features_sparse(10**6, 10**6, 1e-3),

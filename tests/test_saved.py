@@ -14,6 +14,8 @@ import joblib
 import numpy as np
 import pytest
 import rustglm as rg
+from rustglm._online import estimators
+from rustglm._online.state import Settings
 from rustglm._storage import Schema, schema
 from saved import make
 from saved.make import REAL, SIGNS, SPARSE, X
@@ -73,6 +75,9 @@ def test_stored_objects_equal_new_ones_in_kind_and_attributes(stored):
 def test_stored_estimators_clone_and_start_warm(stored):
     for name, (new, rows, y) in make.estimators().items():
         old = stored[0][name]
+        if name in ONLINE:
+            # One epoch was the default, and a stored model keeps its options.
+            new.set_params(n_epochs=1)
         assert repr(clone(old)) == repr(new)
         expected = make.behaviour(new.fit(rows, y))
         np.testing.assert_array_equal(make.behaviour(clone(old).fit(rows, y)), expected)
@@ -96,10 +101,12 @@ def assert_goes_on_alike(old, new, learn):
         np.testing.assert_allclose(getattr(old, key), getattr(new, key), rtol=0 if same else 1e-9)
 
 
-def test_stored_online_learners_go_on_as_if_never_stopped(stored):
+def test_stored_online_learners_go_on_as_if_never_stopped(stored, monkeypatch):
+    # A stored learner keeps the automatic step that it began with.
+    monkeypatch.setattr(estimators, "Settings", lambda *own, invariant: Settings(*own))
     for name in ONLINE:
         new, rows, y = ESTIMATORS[name]
-        old, new = stored[0][name], clone(new).fit(rows, y)
+        old, new = stored[0][name], clone(new).set_params(n_epochs=1).fit(rows, y)
         assert_goes_on_alike(old, new, lambda model, rows=rows, y=y: model.partial_fit(rows, y))
 
 

@@ -4,10 +4,11 @@
 
 use fearless_simd::Simd;
 
-use super::ball::{Projected, Projection, Transform};
-use super::state::{Named, named};
+use super::ball::{Projected, Projection, Transform, visit_entries};
+use super::state::{State, numbers};
 use crate::design::Row;
 use crate::kernels::dot;
+use crate::runtime::Result;
 
 /// A smaller scale is folded into v, before v can overflow.
 pub const SMALLEST_SCALE: f64 = 1e-30;
@@ -26,8 +27,8 @@ impl Transform for L2 {
         Self { scale: 1.0, scale_sum: 0.0, square: dot(v, v) }
     }
 
-    fn scalars(&mut self) -> Named<'_, f64> {
-        named!(self; scale, scale_sum, square)
+    fn exchange(&mut self, state: &mut State) -> Result<()> {
+        numbers!(state, self; scale, scale_sum, square)
     }
 }
 
@@ -50,8 +51,14 @@ impl Projected<L2> {
 
 impl Projection for Projected<L2> {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
-        self.lazy.scale * row.dot(simd, &self.v)
+    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64 {
+        let Row::Sparse(lines, index) = row else {
+            return self.lazy.scale * row.dot(simd, &self.v);
+        };
+        // Swapping the two sums halves the chain of dependent additions.
+        let mut sums = (0.0, 0.0);
+        visit_entries((lines, index), &self.v, later, |x, v| sums = (sums.1, sums.0 + x * v));
+        self.lazy.scale * (sums.0 + sums.1)
     }
 
     #[inline(always)]
