@@ -8,7 +8,8 @@ from ._core import __version__
 from ._estimators.cox import CoxRegressor, CoxRegressorCV
 from ._estimators.cv import GLMClassifierCV, GLMRegressorCV
 from ._estimators.glm import GLMClassifier, GLMRegressor
-from ._estimators.path import GLMPath, glm_path
+from ._estimators.glm_path import glm_path
+from ._estimators.path import GLMPath
 from ._estimators.reports import compare
 from ._input.survival import Surv
 from ._online.curve import LearningCurve, online_learning_curve

@@ -284,6 +284,11 @@ pub trait Sums: Send + Sync {
     /// [X, 1]' D [X, 1] times each direction, given as coefficients and an intercept.
     fn hessian_products(&self, directions: &[(&[f64], f64)]) -> Result<Vec<Point>>;
 
+    /// The Hessian on these positions of the working set, by rows, if that costs less than a product for each.
+    fn hessian_on(&self, _positions: &[usize]) -> Result<Option<Array2<f64>>> {
+        Ok(None)
+    }
+
     /// Also returns X' t over all columns, a lane for each move.
     fn dual_sums(&mut self, moves: &[Move], watch_boundary: bool)
     -> Result<(Vec<DualSums>, Batch)>;

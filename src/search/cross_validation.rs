@@ -172,7 +172,9 @@ impl Search<'_> {
             let (rows, monitor) = ((self.sample_weights, fold.train), self.job.monitor);
             let scores = match (quick, data.timeline) {
                 (Some(scores), _) => scores,
-                (None, Some(timeline)) => fold_scores((self.data, timeline), rows, &path.solutions, monitor)?,
+                (None, Some(timeline)) => {
+                    fold_scores((self.data, timeline), rows, &path.solutions, monitor)?
+                }
                 (None, None) => held_out.scores(&path.solutions, monitor)?,
             };
             if !self.keeps_folds {

@@ -1,5 +1,6 @@
 """A Cox model's problem and its cross-validation, in memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ from .._input.frames import check_aligned
 from .._input.matrices import as_matrix
 from .._input.rows import Inputs, read_rows
 from .._input.survival import Strata, field, read_strata, read_survival, refuse_dask_for_cox
-from .._selection.splits import naming_fold
+from .._selection.splits import is_leave_one_out, naming_fold
 from .._spec.dataset import make_dataset
 from .._spec.options import CVOptions, FitOptions
 from .._spec.problem import CrossValidation, MakeModel
-from .._spec.records import Penalty
+from .._spec.records import Penalty, Point
 from .._terms.encoding import Encoding
 from .._terms.fitting import learn_design
 from .._terms.learning import TermOptions
 from ..losses import Cox
 from .local import LocalCrossValidation, LocalProblem
+from .predict import linear_predictions
 
 
 def make_timeline(y: NDArray[np.void], ties: str) -> tuple[_core.Timeline, Strata | None]:
@@ -70,9 +72,17 @@ class CoxProblem(LocalProblem):
         #: Of the rows that a model's baseline hazard is to come from; None if it needs none.
         self.baseline_weights: Floats | None = data.weights
 
+    def losses(self, points: Sequence[Point]) -> Floats:
+        data, coefs = self.data, np.array([own.coef for own in points])
+        z = linear_predictions(data.matrix, coefs, 0.0, data.options.n_jobs)
+        z = z if data.offsets is None else z + data.offsets
+        return np.array([self.timeline.gradient(own, data.weights)[0] for own in z])
+
     def cross_validation(
         self, options: CVOptions, groups: Any, make_model: MakeModel
     ) -> CrossValidation:
+        if is_leave_one_out(options.cv):
+            raise ValueError("cv='loo' does not cover Cox models; use folds, such as cv=5")
         return _CoxCrossValidation(self, options, groups, make_model)
 
 
@@ -99,7 +109,7 @@ class _CoxCrossValidation(LocalCrossValidation):
             with naming_fold(number):
                 _check_events(data.targets[train], data.weights[train], "its training rows have")
 
-    def _scores(self, penalty: Penalty, fold: int, path: _core.Path) -> list[float]:
+    def _scores(self, penalty: Penalty, fold: int, path: _core.Path) -> Sequence[float] | Floats:
         """A scorer's models get the baseline hazard of the training rows."""
         problem, weights = self._problem, self._problem.data.weights
         problem.baseline_weights = None

@@ -179,6 +179,12 @@ class LinearModel(Estimator):
             self.classes_ = classes
             self.coef_, self.intercept_ = np.atleast_2d(coef), np.array(intercept, ndmin=1)
 
+    def _output_labels(self) -> list[Any]:
+        """The classes, or the numbers of several targets."""
+        if hasattr(self, "classes_"):
+            return list(self.classes_.tolist())
+        return list(range(len(self.coef_))) if self.coef_.ndim == 2 else []
+
     def _linear_prediction(self, X: Any, offset: Any) -> Floats:
         # A model with an encoding is fitted, and a call of one row has no time to spare.
         if self._encoding is None:

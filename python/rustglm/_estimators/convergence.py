@@ -28,7 +28,7 @@ def _separation(recession: list[tuple[int, float]], problem: Problem) -> str:
     for index, move in recession:
         moves[index] = move
     moves = moves.reshape(outputs, -1)[:, :d]
-    if outputs > 1:
+    if outputs > 1 and not problem.outputs.are_targets:
         # Moving a column in all classes alike changes nothing.
         moves -= np.sort(moves, axis=0)[outputs // 2]
     sizes = np.abs(moves) * (np.abs(moves) > _LEAST_SHARE * np.abs(moves).max())

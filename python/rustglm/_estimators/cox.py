@@ -26,9 +26,9 @@ from ..losses import Cox
 from ..losses._base import _lookup
 from ..penalties import BlockPenalty
 from .base import Regressor
-from .cv import _GLMCV
 from .glm import _GLM
 from .reports import Reporting
+from .searching import _GLMCV
 
 
 class _Cox(Reporting, Regressor):
@@ -118,7 +118,10 @@ class _Cox(Reporting, Regressor):
     def _fitted_baseline(self) -> BaselineHazard:
         check_is_fitted(self)
         if self._baseline is None:
-            raise ValueError("this model has no baseline hazard; fit it to the rows to get one")
+            raise ValueError(
+                "this model has no baseline hazard, which a path keeps only for 'best' and '1se'; "
+                "fit it to the rows to get one"
+            )
         return self._baseline
 
     @property
@@ -250,6 +253,9 @@ class CoxRegressorCV(_GLMCV, _Cox):
         cv: Any = 5,
         scoring: Any = None,
         selection: str = "best",
+        relax: bool = False,
+        max_features: int | None = None,
+        keep_folds: bool = False,
         formula: str | None = None,
         missing: str = "error",
         unseen: str = "error",

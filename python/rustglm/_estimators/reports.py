@@ -19,10 +19,11 @@ from .._input.checks import Floats, fraction, is_dask, one_of, refuse_dask, refu
 from .._input.frames import check_aligned
 from .._input.rows import read_rows
 from .._input.tables import collected
+from .._input.targets import target_columns
 from .._spec.dataset import make_dataset
 from .._spec.options import FitOptions
 from .._terms.predicting import read_design
-from ..losses import NegativeBinomial
+from ..losses import Loss, NegativeBinomial
 from ..losses._base import _as_loss, _has_probabilities
 from .terms import TermModel
 
@@ -94,12 +95,12 @@ class Reporting(TermModel):
             has_intercept = bool(intercept.any()) or (
                 encoding.intercept if encoding else self.fit_intercept
             )
-        classes = getattr(self, "classes_", np.empty(0)).tolist()
+        classes = self._output_labels()
         title = f"{type(self).__name__}, {self._fitted_loss} loss"
-        if len(classes) == 2:
+        if len(classes) == 2 and self._classifies:
             title += f", for class {classes[1]!r}"
         if hasattr(self, "theta_"):
-            title += f", theta {self.theta_:.6g}"
+            title += ", theta " + " and ".join(f"{own:.6g}" for own in np.ravel(self.theta_))
         intercepts = intercept if has_intercept else None
         names, terms = self.coef_names_.tolist(), self.coef_terms_.tolist()
         levels = partial(levels_of, encoding)
@@ -166,14 +167,28 @@ class Reporting(TermModel):
         one_of(kind, "kind", predictions.RESIDUALS)
         refuse_dask(X, "X")
         X, y, *_ = self._scored(X, y, sample_weight, offset)
-        z, classes = self._linear_prediction(X, offset), getattr(self, "classes_", None)
-        loss = _as_loss(self._fitted_loss, self._classifies)
-        loss = NegativeBinomial(self.theta_) if loss._estimates_theta else loss
-        if z.ndim > 1 or (self._classifies and not _has_probabilities(self)):
+        z = self._linear_prediction(X, offset)
+        if self._classifies and (z.ndim > 1 or not _has_probabilities(self)):
             raise ValueError("residuals need one mean a row: a regressor, or two probabilities")
         check_aligned(X, y=y, sample_weight=sample_weight)
         if y is None:
             raise ValueError("residuals need y, as the model has no formula with a left side")
+        if z.ndim == 1:
+            return self._residuals(z, y, sample_weight, kind, self._fitted_losses()[0])
+        columns = zip(z.T, target_columns(y, z.shape).T, self._fitted_losses(), strict=True)
+        return np.column_stack(
+            [self._residuals(own, y, sample_weight, kind, loss) for own, y, loss in columns]
+        )
+
+    def _fitted_losses(self) -> list[Loss]:
+        """One for each row of `coef_`, with the theta that it has."""
+        loss, size = _as_loss(self._fitted_loss, self._classifies), len(np.atleast_2d(self.coef_))
+        if not loss._estimates_theta:
+            return [loss] * size
+        return [NegativeBinomial(float(theta)) for theta in np.broadcast_to(self.theta_, size)]
+
+    def _residuals(self, z: Floats, y: Any, sample_weight: Any, kind: str, loss: Loss) -> Floats:
+        classes = getattr(self, "classes_", None)
         rows = read_rows(predictions.without_columns(len(z)), y, sample_weight)
         if classes is not None:
             unknown = (rows.y != classes[0]) & (rows.y != classes[1])

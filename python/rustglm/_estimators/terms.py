@@ -110,7 +110,7 @@ class TermModel(LinearModel):
         """Each term's part of the linear prediction, as a pandas frame with a column a term.
 
         A row's sum, plus the intercept and the offset, is its linear prediction. With more than
-        two classes, the columns are (class, term) pairs.
+        two classes, the columns are (class, term) pairs; with several targets, (number, term).
         """
         import pandas
 
@@ -128,6 +128,6 @@ class TermModel(LinearModel):
             columns = [term.name for term in self._encoding.terms]
             columns += [effect.name for effect in self._encoding.effects]
         if len(coefs) > 1:
-            columns = pandas.MultiIndex.from_product([self.classes_, columns])
+            columns = pandas.MultiIndex.from_product([self._output_labels(), columns])
         index = X.index if _is_instance(X, "pandas", "DataFrame") else None
         return pandas.DataFrame(np.concatenate(parts).T, index, columns)

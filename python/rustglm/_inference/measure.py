@@ -60,8 +60,9 @@ def measure(
 def null_loss(problem: Problem, path: _core.Path) -> float:
     if (known := path.null_loss) is not None:
         return known
-    if not (problem.options.fit_intercept or problem.needs_offset):
-        # Only a loss with a domain comes here, and a mean of 0 cannot give a count.
+    options = problem.options
+    if options.loss._constrains_domain and not (options.fit_intercept or problem.needs_offset):
+        # A mean of 0 cannot give a count.
         return np.inf
     nothing = Penalty(0.0, np.full(problem.shape[1], np.inf))
     return solve_path(problem, nothing, np.ones(1), [0], None, 0)[0].objectives[0]

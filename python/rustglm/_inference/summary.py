@@ -40,7 +40,7 @@ class Estimates(NamedTuple):
     title: str
     names: Sequence[str]
     terms: Sequence[str]
-    #: With a row for each class, if there are more than two.
+    #: With a row for each of several targets, or of more than two classes.
     coef: Floats
     #: None if none was fitted.
     intercept: Floats | None
@@ -171,8 +171,10 @@ class Summary:
         import pandas
 
         levels, base = self._estimates.levels(), float(self.exponentiate)
-        if len(self._estimates.classes) > 2:
-            raise MissingStatistic("With several classes a level has no one effect; use coef_")
+        if len(np.atleast_2d(self._estimates.coef)) > 1:
+            raise MissingStatistic(
+                "With several classes or targets a level has no one effect; use coef_"
+            )
         places = [None if own.column is None else own.column + 1 - self._first for own in levels]
         table: dict[str, list[Any]] = {"weight": [own.weight for own in levels]}
         for name, values in self._columns.items():

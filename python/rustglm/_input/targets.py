@@ -96,6 +96,13 @@ def check_columns(y: Floats, check: Callable[[Floats], Floats] | None = None) ->
     return y
 
 
+def target_columns(y: Any, shape: tuple[int, ...]) -> Floats:
+    """The y for predictions of this shape, which have a column for each target."""
+    if not has_several_columns(y) or (y := as_columns(y, shape[0])).shape != shape:
+        raise ValueError(f"y must have a column for each of the model's {shape[1]} targets")
+    return check_columns(y)
+
+
 def _check_length(y: NDArray[Any], length: int) -> None:
     if len(y) != length:
         raise ValueError(f"X and y have inconsistent numbers of samples: {length} and {len(y)}")

@@ -13,12 +13,10 @@ from sklearn.utils import assert_all_finite
 from .._input.checks import vector
 from .._input.targets import (
     as_column,
-    as_columns,
-    check_columns,
     check_total_weight,
     distinct_labels,
-    has_several_columns,
     sample_weights,
+    target_columns,
 )
 
 
@@ -59,10 +57,7 @@ def score_sums(
 
 def mean_r2(predictions: NDArray[Any], y: Any, sample_weight: Any) -> float:
     """Of several targets, which are the columns of `predictions`."""
-    n, size = predictions.shape
-    if not has_several_columns(y) or (y := as_columns(y, n)).shape[1] != size:
-        raise ValueError(f"y must have a column for each of the model's {size} targets")
-    pairs = zip(predictions.T, check_columns(y).T, strict=True)
+    pairs = zip(predictions.T, target_columns(y, predictions.shape).T, strict=True)
     sums = (score_sums(*pair, sample_weight, classifies=False) for pair in pairs)
     return float(np.mean([total_score([own], classifies=False) for own in sums]))
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.cv import _GLMCV
 from .._estimators.path import GLMPath
+from .._estimators.searching import _GLMCV
 from .._input.checks import Floats, is_integer, vector
 from ..losses._base import _lookup
 from ._axes import add_legend, axes_or_new
@@ -27,10 +27,12 @@ def _alpha_axes(ax: "Axes | None", alphas: Floats) -> "Axes":
 
 
 def _mark_choices(ax: "Axes", model: _GLMCV) -> list[Any]:
+    """None if each target has its own."""
     choices = ("best", model.alpha_best_, "--"), ("1se", model.alpha_1se_, ":")
     return [
         ax.axvline(alpha, color="black", linestyle=style, linewidth=1, label=f"{name}: {alpha:.3g}")
         for name, alpha, style in choices
+        if np.ndim(alpha) == 0
     ]
 
 
@@ -82,7 +84,10 @@ def plot_path(
     def label(index: int) -> str:
         name = str(names[index % d])
         if path.coefs.ndim == 3:
-            name += f", class {np.asarray(path.classes)[index // d]}"
+            output = index // d
+            name += (
+                f", target {output}" if path.classes is None else f", class {path.classes[output]}"
+            )
         return name
 
     order = np.argsort(path.alphas)
@@ -132,8 +137,8 @@ def _count_nonzeros(ax: "Axes", grid: Floats, alphas: Floats, counts: Any) -> No
 def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
     """Draws the mean held-out score against alpha, and returns the axes.
 
-    Bars span one standard error each way. There is a curve for each `l1_ratio`, and both choices
-    of alpha are marked. The top axis counts the non-zero coefficients at `l1_ratio_`.
+    Bars span one standard error each way. There is a curve for each `l1_ratio` and gamma, and both
+    choices of alpha are marked. The top axis counts the non-zero coefficients at `l1_ratio_`.
 
     Parameters
     ----------
@@ -145,9 +150,13 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
     check_is_fitted(model)
     results = model.cv_results_
     ax = _alpha_axes(ax, results["alpha"])
-    ratios = list(dict.fromkeys(results["l1_ratio"]))
-    for ratio in ratios:
-        rows = np.flatnonzero(results["l1_ratio"] == ratio)
+    ratios, gammas = results["l1_ratio"], results.get("gamma", np.ones(len(results["alpha"])))
+    for ratio, gamma in dict.fromkeys(zip(ratios, gammas, strict=True)):
+        varied = [f"l1_ratio {ratio:g}"] * bool(np.ptp(ratios)) + [f"gamma {gamma:g}"] * bool(
+            np.ptp(gammas)
+        )
+        is_scored = np.isfinite(results["mean_test_score"])
+        rows = np.flatnonzero((ratios == ratio) & (gammas == gamma) & is_scored)
         rows = rows[np.argsort(results["alpha"][rows])]
         ax.errorbar(
             results["alpha"][rows],
@@ -156,14 +165,16 @@ def plot_cv(model: _GLMCV, ax: "Axes | None" = None) -> "Axes":
             fmt=".-",
             markersize=4,
             elinewidth=0.6,
-            label=f"l1_ratio {ratio:g}" if len(ratios) > 1 else "mean and standard error",
+            label=", ".join(varied) or "mean and standard error",
         )
     _mark_choices(ax, model)
     name = model.scoring if isinstance(model.scoring, str) else "score"
     default = "log partial likelihood" if _lookup(model.loss)._is_survival else "score (-deviance)"
     ax.set_ylabel(f"held-out {default if model.scoring is None else name}")
     ax.legend()
-    rows = np.flatnonzero(results["l1_ratio"] == model.l1_ratio_)
+    rows = np.flatnonzero(
+        (results["l1_ratio"] == model.l1_ratio_) & (gammas == getattr(model, "gamma_", 1))
+    )
     rows = rows[np.argsort(results["alpha"][rows])]
     _count_nonzeros(ax, results["alpha"], results["alpha"][rows], results["n_nonzero"][rows])
     return ax

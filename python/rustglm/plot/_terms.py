@@ -99,6 +99,10 @@ def _uncertainty(model: Any, width: int, level: float) -> tuple[Floats | None, f
 def _fitted(model: LinearModel, target_class: Any) -> tuple[Floats, str]:
     """The coefficients that are drawn, and the words for their class."""
     classes, coefs = getattr(model, "classes_", None), np.atleast_2d(model.coef_)
+    if classes is None and len(coefs) > 1:
+        if target_class not in range(len(coefs)):
+            raise ValueError(f"target_class must be the number of one of the {len(coefs)} targets")
+        return coefs[target_class], f" on target {target_class}"
     place = class_place(classes, target_class)
     if classes is None or place is None:
         return coefs[0], ""
@@ -134,7 +138,8 @@ def plot_terms(
     max_levels : int
         An unordered factor shows this many levels, the heaviest. An ordered one shows all.
     target_class : label, optional
-        The class whose score is drawn; by default the second of two.
+        The class whose score is drawn; by default the second of two. With several targets, the
+        number of one.
     X, sample_weight : optional
         Only for a model of plain numbers without a formula, which does not keep their ranges.
     """

@@ -4,7 +4,7 @@ mod curvature;
 mod parametrisation;
 mod passes;
 
-use ndarray::s;
+use ndarray::{Array2, s};
 pub use parametrisation::Parametrisation;
 
 use super::{
@@ -201,6 +201,11 @@ impl Sums for Multinomial<'_> {
             rows[(0, 0)] = 1.0;
         }
         Ok(GramRows { centres: vec![0.0; size], rows })
+    }
+
+    fn hessian_on(&self, positions: &[usize]) -> Result<Option<Array2<f64>>> {
+        let cost = DENSE_GRAM_NS * (self.data.targets.len() * positions.len()) as f64;
+        (cost < self.costs().pass).then(|| self.gram_at_once(positions, 0)).transpose()
     }
 
     fn diagonal(&self) -> Result<GramDiagonal> {

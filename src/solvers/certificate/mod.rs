@@ -12,6 +12,8 @@
 #[cfg(test)]
 mod tests;
 
+use ndarray::Array2;
+
 use super::curvature::basis::{Basis, Gram, Measurement, Product, TRUSTED_CURVATURE, total_length};
 use super::curvature::{Hessian, Root, products_on_data};
 use super::plan::LARGEST_FACTOR;
@@ -176,6 +178,28 @@ impl<'a> Certifier<'a> {
         Ok(vectors.iter().map(|vector| self.hessian.product(vector)).collect())
     }
 
+    /// The Hessian's part on these directions.
+    fn matrix_on(&self, directions: &[Direction]) -> Result<Array2<f64>> {
+        let (count, all) = (directions.len(), Vec::from_iter(0..directions.len()));
+        let position = |own: &Direction| if let [(j, 1.0)] = own[..] { Some(j) } else { None };
+        if self.hessian.matrix().is_empty()
+            && let Some(positions) = directions.iter().map(position).collect::<Option<Vec<_>>>()
+            && let Some(matrix) = self.sums.hessian_on(&positions)?
+        {
+            return Ok(matrix);
+        }
+        let mut matrix = zeros(count, count)?;
+        for group in all.chunks(LANES) {
+            let unit = |&a: &usize| Vec::from_iter(all.iter().map(|&b| f64::from(a == b)));
+            let units: Vec<Vec<f64>> = group.iter().map(unit).collect();
+            let units: Vec<&[f64]> = units.iter().map(|unit| &unit[..]).collect();
+            for (&a, (product, _)) in group.iter().zip(self.products(directions, &units, false)?) {
+                matrix.row_mut(a).assign(&ndarray::aview1(&along(directions, &product)));
+            }
+        }
+        Ok(matrix)
+    }
+
     fn factorise(
         &self,
         directions: &[Direction],
@@ -187,15 +211,7 @@ impl<'a> Certifier<'a> {
             return Ok(None);
         }
         let properties = self.sums.properties();
-        let mut matrix = zeros(count, count)?;
-        for group in all.chunks(LANES) {
-            let unit = |&a: &usize| Vec::from_iter(all.iter().map(|&b| f64::from(a == b)));
-            let units: Vec<Vec<f64>> = group.iter().map(unit).collect();
-            let units: Vec<&[f64]> = units.iter().map(|unit| &unit[..]).collect();
-            for (&a, (product, _)) in group.iter().zip(self.products(directions, &units, false)?) {
-                matrix.row_mut(a).assign(&ndarray::aview1(&along(directions, &product)));
-            }
-        }
+        let matrix = self.matrix_on(directions)?;
         let squares = sizes_along(directions, &self.hessian.squares);
         let mut sizes = sizes_along(directions, &self.hessian.sizes());
         add_scaled(&mut sizes, 1.0, ridges);
