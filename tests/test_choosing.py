@@ -1,5 +1,6 @@
 """`at`, `keep_folds`, `max_features` and the deviance explained."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import rustglm as rg
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from rustglm import plot
-from saved import make
+from saved import make, make_searches
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.metrics import d2_pinball_score, d2_tweedie_score, log_loss, make_scorer
@@ -69,6 +70,12 @@ def test_at_on_what_an_earlier_release_saved():
     assert_array_equal(search.at("best").predict(make.FRAME), search.predict(make.FRAME))
     with pytest.raises(ValueError, match="compute it again"):
         rg.load(folder / "path.rustglm").at(0.1)
+
+
+def test_stored_searches_keep_their_choices():
+    folder = Path(make.__file__).parent / "searches"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        assert_allclose(make_searches.behaviour(rg.load(folder / f"{name}.rustglm")), expected)
 
 
 @storages

@@ -242,3 +242,27 @@ def test_a_damaged_state_is_refused(damage):
     stored["learners"][0] |= damage
     with pytest.raises(ValueError, match="saved state"):
         object.__new__(type(state)).__setstate__(stored)
+
+
+@pytest.mark.parametrize("shape", [(600, 300), (600, 1500), (4000, 600)], ids=str)
+def test_wide_regressions_do_not_fit_noise_and_keep_a_signal(shape):
+    rng, (n, d) = np.random.default_rng(0), shape
+    X, noise = rng.normal(50, 10, (2 * n, d)), rng.normal(1e3, 1, 2 * n)
+    assert rg.OnlineGLMRegressor().fit(X[:n], noise[:n]).score(X[n:], noise[n:]) > -0.03
+    y = noise + X @ rng.normal(size=d) / d**0.5
+    assert rg.OnlineGLMRegressor().fit(X[:n], y[:n]).score(X[n:], y[n:]) > 0.2
+
+
+def test_the_shrinkage_is_the_same_in_chunks_after_a_save_and_in_a_search(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 300))
+    y = X[:, 0] + rng.normal(size=500)
+    whole = rg.OnlineGLMRegressor(shuffle=False).fit(X, y)
+    rg.OnlineGLMRegressor().partial_fit(X[:77], y[:77]).save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        rg.load(tmp_path / "model").partial_fit(X[77:], y[77:]).coef_, whole.coef_
+    )
+    model, split = rg.OnlineGLMRegressor(random_state=0), [(np.arange(400), np.arange(400, 500))]
+    search = rg.OnlineSearchCV(model, {"n_epochs": [3]}, cv=split, scoring="r2").fit(X, y)
+    expected = model.set_params(n_epochs=3).fit(X[:400], y[:400]).score(X[400:], y[400:])
+    assert search.best_score_ == pytest.approx(expected)

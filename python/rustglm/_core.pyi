@@ -311,7 +311,7 @@ def train(
     tasks: Sequence[tuple[Sequence[Learners], Indices | None]],
     rows: Rows,
     atomic: bool,
-    kind: Literal["first", "later", "trial"],
+    kind: Literal["first", "later", "trial", "later trial"],
     runtime: Runtime,
 ) -> None: ...
 

@@ -209,6 +209,7 @@ pub fn train(
     let pass = match kind {
         "first" => Pass::First,
         "trial" => Pass::Trial,
+        "later trial" => Pass::LaterTrial,
         _ => Pass::Later,
     };
     let mut work = Vec::new();

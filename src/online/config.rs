@@ -110,6 +110,11 @@ impl Config {
         }
     }
 
+    /// Whether gradient steps report a fit that is shrunk by a [`super::calibration::Calibration`].
+    pub(super) fn calibrates(&self) -> bool {
+        self.invariant && self.quadratic && matches!(self.rule, Rule::Penalty { l1: 0.0, l2: 0.0 })
+    }
+
     pub(super) fn centres(&self) -> Option<Centres> {
         (self.invariant && self.intercept).then(Centres::default)
     }

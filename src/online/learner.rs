@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 
 use super::ball::projected;
+use super::calibration::Calibration;
 use super::centres::{self, Centres};
 use super::config::{Config, Rule};
 use super::newton::{self, Newton, Penalty, expansion_penalty};
@@ -61,6 +62,7 @@ pub struct Learner {
     width: usize,
     schedule: Schedule,
     method: Method,
+    calibration: Option<Calibration>,
 }
 
 impl Learner {
@@ -76,8 +78,9 @@ impl Learner {
                 Method::Gradient(projected(ball, config.average, Vec::new()), config.centres())
             }
         };
+        let calibration = config.calibrates().then(Calibration::default);
         let mut learner =
-            Self { config, positive, width: 0, schedule: Schedule::default(), method };
+            Self { config, positive, width: 0, schedule: Schedule::default(), method, calibration };
         learner.widen(width)?;
         Ok(learner)
     }
@@ -215,6 +218,11 @@ impl Learner {
             lazy.learn(&self.config, &mut self.schedule, minibatch);
         }
         if validate {
+            if let Some(calibration) = &mut self.calibration {
+                for ((&y, &z), &weight) in targets.iter().zip(&*predictions).zip(weights) {
+                    calibration.record(self.config.intercept, y, z, weight);
+                }
+            }
             let (losses, curvatures) = rest.split_at_mut(len);
             self.config.loss.derivatives(targets, predictions, losses, curvatures);
             for (loss, weight) in losses.iter().zip(weights) {
@@ -229,11 +237,18 @@ impl Learner {
         if self.config.average { sum / self.schedule.rows.max(1.0) } else { last }
     }
 
+    /// The factor of the reported coefficients, and the prediction that they are shrunk to.
+    fn shrinkage(&self) -> (f64, f64) {
+        let calibration = self.calibration.as_ref().filter(|_| !self.takes_newton_steps());
+        calibration.map_or((1.0, 0.0), |own| (own.shrinkage(), own.target_mean))
+    }
+
     pub fn coefficient(&self, j: usize) -> f64 {
-        self.reported(match &self.method {
-            Method::Newton(newton) => newton.entry(Some(j), &self.config, self.rows()),
-            Method::Gradient(weights, _) => weights.entry(j, &self.schedule),
-        })
+        self.shrinkage().0
+            * self.reported(match &self.method {
+                Method::Newton(newton) => newton.entry(Some(j), &self.config, self.rows()),
+                Method::Gradient(weights, _) => weights.entry(j, &self.schedule),
+            })
     }
 
     pub fn intercept(&self) -> f64 {
@@ -241,7 +256,9 @@ impl Learner {
             Method::Newton(newton) => self.reported(newton.entry(None, &self.config, self.rows())),
             Method::Gradient(_, centres) => {
                 let shift = |centres: &Centres| centres.score(|j| self.coefficient(j));
-                self.reported((self.schedule.intercept, self.schedule.intercept_sum))
+                let (factor, mean) = self.shrinkage();
+                factor * self.reported((self.schedule.intercept, self.schedule.intercept_sum))
+                    + (1.0 - factor) * mean
                     - centres.as_ref().map_or(0.0, shift)
             }
         }
@@ -258,6 +275,7 @@ impl Learner {
             self.switch_to_gradient_steps()?;
         }
         self.schedule.exchange(state)?;
+        self.calibration.as_mut().map_or(Ok(()), |own| own.exchange(state))?;
         match &mut self.method {
             Method::Newton(newton) => {
                 newton.exchange(state, &self.config, self.width)?;

@@ -7,6 +7,7 @@
 mod accuracy;
 mod ball;
 mod bundle;
+mod calibration;
 mod centres;
 mod config;
 mod l1_ball;

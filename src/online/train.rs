@@ -94,7 +94,7 @@ impl Rows<'_> {
         out.extend(rows.iter().map(|&row| code(self.targets[row])));
     }
 
-    fn train_in_turn(&self, mut task: Task, validate: bool, monitor: &Monitor) -> Result<()> {
+    fn train_in_turn(&self, mut task: Task, pass: Pass, monitor: &Monitor) -> Result<()> {
         let (mut targets, mut scratch) = (Vec::new(), Scratch::default());
         let mut len = tile_len(self.design);
         let is_sparse = self.design.stored() < self.design.n_rows() * self.design.n_columns();
@@ -107,6 +107,9 @@ impl Rows<'_> {
                 if coded_for.replace(learner.positive) != Some(learner.positive) {
                     self.code(rows, learner.positive, &mut targets);
                 }
+                let is_wide = learner.config().calibrates()
+                    && learner.width() > learner.config().newton_columns;
+                let validate = pass == Pass::First || (pass == Pass::Trial && is_wide);
                 learner.learn(tile, (&targets, weights), validate, &mut scratch)?;
             }
             monitor.advance(rows.len() * task.learners.len());
@@ -117,7 +120,11 @@ impl Rows<'_> {
     /// The first learner takes the rows, and the others solve its summary under their penalties.
     fn train_shared(&self, mut task: Task, monitor: &Monitor) -> Result<()> {
         let (leader, others) = task.learners.split_first_mut().expect("a group has a learner");
-        self.train_in_turn(Task { learners: vec![leader], order: task.order }, false, monitor)?;
+        self.train_in_turn(
+            Task { learners: vec![leader], order: task.order },
+            Pass::Later,
+            monitor,
+        )?;
         others.iter_mut().for_each(|other| other.follow(leader));
         monitor.advance(others.len() * task.order.map_or(self.targets.len(), <[usize]>::len));
         // Reading a learner solves it, which is better done on all threads.
@@ -168,6 +175,8 @@ pub enum Pass {
     Later,
     /// A candidate of a search. It may be bundled, so its coefficients may differ by rounding.
     Trial,
+    /// The same, on rows that it has seen.
+    LaterTrial,
 }
 
 /// How the learners of a group take the rows.
@@ -180,9 +189,9 @@ enum Sharing {
 
 pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Result<()> {
     let total: usize = tasks.iter().map(|task| task.learners.len()).sum();
-    let mut groups = Vec::new();
+    let (mut groups, is_trial) = (Vec::new(), matches!(pass, Pass::Trial | Pass::LaterTrial));
     for Task { mut learners, order } in tasks {
-        while pass == Pass::Trial
+        while is_trial
             && let Some(first) = learners.iter().position(|each| each.shares_summary_with(each))
         {
             let leader = learners.remove(first);
@@ -191,7 +200,7 @@ pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Res
             alike.insert(0, leader);
             groups.push((Task { learners: alike, order }, Sharing::Summary));
         }
-        let bundled = pass == Pass::Trial
+        let bundled = is_trial
             && learners.len() >= LANES / 2
             && learners.iter().all(|each| each.bundled().is_some() && each.is_like(learners[0]));
         let (size, sharing) = match bundled {
@@ -204,7 +213,7 @@ pub fn train(data: Rows, tasks: Vec<Task>, pass: Pass, monitor: &Monitor) -> Res
         }
     }
     parallel::try_map(groups, |(task, sharing)| match sharing {
-        Sharing::Tiles => data.train_in_turn(task, pass == Pass::First, monitor),
+        Sharing::Tiles => data.train_in_turn(task, pass, monitor),
         Sharing::Lanes => data.train_bundled(task, monitor),
         Sharing::Summary => data.train_shared(task, monitor),
     })?;

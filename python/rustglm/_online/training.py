@@ -13,6 +13,7 @@ from .base import OnlineModel
 from .state import OnlineState
 
 Task = tuple[Sequence[OnlineModel], Indices | None]
+_Pass = Literal["first", "later", "trial", "later trial"]
 
 
 def _threads(n_jobs: int | None, rows: Rows, state: OnlineState, learners: int) -> int:
@@ -42,7 +43,7 @@ def train_epochs(
     rows: Rows,
     n_jobs: int | None,
     bar: Progress,
-    kind: Literal["first", "later", "trial"] = "first",
+    kind: Literal["first", "trial"] = "first",
 ) -> None:
     """What `fit` does, for groups of new models that share their rows, weights and shuffling.
 
@@ -52,11 +53,12 @@ def train_epochs(
     for models, own in groups:
         alike[models[0]._state.class_weights].append((models, own))
     for same in alike.values():
-        weighted, own_kind = same[0][0][0]._state.weighted(rows), kind
+        weighted = same[0][0][0]._state.weighted(rows)
+        own_kind: _Pass = kind
         running = [(models, models[0]._epochs(own, len(rows.y))) for models, own in same]
         while tasks := [(models, order) for models, left in running for order in islice(left, 1)]:
             _train_epoch(tasks, weighted, n_jobs, bar, own_kind)
-            own_kind = "later" if kind == "first" else kind
+            own_kind = "later" if kind == "first" else "later trial"
 
 
 def _train_epoch(
@@ -64,7 +66,7 @@ def _train_epoch(
     rows: Rows,
     n_jobs: int | None,
     bar: Progress,
-    kind: Literal["first", "later", "trial"],
+    kind: _Pass,
 ) -> None:
     work = [([model._state.learners for model in models], order) for models, order in tasks]
     counts = [len(rows.y if order is None else order) for _, order in tasks]
