@@ -195,6 +195,7 @@ def test_other_scores_are_those_of_the_pooled_predictions(scoring):
     ("options", "fault"),
     [
         (dict(loss="quantile"), "loss='quantile'"),
+        (dict(loss="huber"), "loss='huber'"),
         (dict(loss=rg.losses.Poisson("identity")), "loss=Poisson"),
         (dict(penalty="tv"), "penalties 'l1'"),
         (dict(relax=True), "relax=True"),

@@ -40,6 +40,13 @@ impl<'a, T: Real> SparseLines<'a, T> {
         (&self.indices[entries.clone()], &self.values[entries])
     }
 
+    /// As many indices as the line has, from `by` entries further on; its own near the end.
+    #[inline(always)]
+    pub fn indices_ahead(&self, index: usize, by: usize) -> &'a [u32] {
+        let (start, end) = (self.starts[index], self.ends[index]);
+        self.indices.get(start + by..end + by).unwrap_or(&self.indices[start..end])
+    }
+
     /// The entries of a line. The compiler learns that each index is below `width`, and so drops
     /// the bounds checks on any slice of that length.
     #[inline(always)]

@@ -5,6 +5,7 @@
 
 use fearless_simd::Simd;
 
+use super::Config;
 use super::l1_ball::L1;
 use super::l2_ball::L2;
 use super::learner::{LazyWeights, Minibatch};
@@ -12,7 +13,6 @@ use super::memory::grow;
 use super::schedule::Schedule;
 use super::state::{State, numbers};
 use super::support::Support;
-use super::{Config, ROWS_AHEAD};
 use crate::design::{Row, Tile};
 use crate::kernels::lines::prefetch;
 use crate::kernels::sparse::SparseLines;
@@ -23,6 +23,9 @@ use crate::runtime::Result;
 /// The automatic step needs the distance to the optimum. It guesses the norm of coefficients that
 /// move a typical row's prediction by this many step sizes, or the radius if that is smaller.
 const DISTANCE_IN_STEPS: f64 = 6.0;
+
+/// Far enough ahead for a coefficient to come from memory in time.
+const ENTRIES_AHEAD: usize = 96;
 
 /// Coefficients w in a ball. They are stored as a vector `v` and a few numbers `lazy` that
 /// transform it into w, so that a projection changes those numbers and not all of `v`.
@@ -44,8 +47,8 @@ pub struct Projected<L> {
 
 /// What differs between the balls. Mark the first three methods `#[inline(always)]`.
 pub trait Projection: Send + Sync {
-    /// w . x. Meanwhile it asks for the coefficients of the `later` columns.
-    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64;
+    /// w . x.
+    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64;
 
     /// Adds `by` times the row, and projects. `score` and `square` are w . x and x . x.
     fn step<S: Simd>(&mut self, simd: S, row: Row, by: f64, score: f64, square: f64);
@@ -64,19 +67,17 @@ pub trait Transform: Default {
     fn exchange(&mut self, state: &mut State) -> Result<()>;
 }
 
-/// Calls `visit` with each entry of a sparse row and its `v`. It asks for one of the `later` columns
-/// at each, from the last: a burst of requests would stall.
+/// Calls `visit` with each entry of a sparse row and its `v`. At each it asks for the `v` of one later
+/// entry: a burst of requests would stall.
 #[inline(always)]
 pub fn visit_entries(
     (lines, index): (SparseLines<f64>, usize),
     v: &[f64],
-    later: &[u32],
     mut visit: impl FnMut(f64, f64),
 ) {
-    let (v, later) = (&v[..lines.width()], if later.is_empty() { &[0] } else { later });
-    let last = later.len() - 1;
-    for (k, (j, x)) in lines.entries(index).enumerate() {
-        prefetch(v, later[last.saturating_sub(k)] as usize, 0);
+    let v = &v[..lines.width()];
+    for ((j, x), &later) in lines.entries(index).zip(lines.indices_ahead(index, ENTRIES_AHEAD)) {
+        prefetch(v, later as usize, 0);
         visit(x, v[j]);
     }
 }
@@ -104,11 +105,11 @@ where
         simd: S,
         config: &Config,
         schedule: &mut Schedule,
-        (row, later): (Row, &[u32]),
+        row: Row,
         y: f64,
         weight: f64,
     ) -> f64 {
-        let score = self.score(simd, row, later);
+        let score = self.score(simd, row);
         let z = score + schedule.intercept;
         let update = schedule.gradient_step(config, y, weight, z);
         if update.gradient != 0.0 {
@@ -143,12 +144,11 @@ where
                 for at in (0..width).step_by(LANES) {
                     prefetch(row, at, values.len());
                 }
-                predictions[i] = self.learn_row(simd, config, schedule, (Row::Dense(row), &[]), targets[i], weights[i]);
+                predictions[i] = self.learn_row(simd, config, schedule, Row::Dense(row), targets[i], weights[i]);
             },
             Tile::Sparse(lines, values) => for (i, prediction) in predictions.iter_mut().enumerate() {
                 lines.prefetch(i, values.len());
-                let later = lines.line((i + ROWS_AHEAD).min(targets.len() - 1)).0;
-                *prediction = self.learn_row(simd, config, schedule, (Row::Sparse(lines, i), later), targets[i], weights[i]);
+                *prediction = self.learn_row(simd, config, schedule, Row::Sparse(lines, i), targets[i], weights[i]);
             },
         })
     }

@@ -122,7 +122,7 @@ impl Projected<L1> {
 
 impl Projection for Projected<L1> {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64 {
+    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
         match row {
             Row::Dense(x) => {
                 if self.lazy.level > 0.0 {
@@ -132,7 +132,7 @@ impl Projection for Projected<L1> {
             }
             Row::Sparse(lines, index) => {
                 let (mut sum, level) = (-0.0, self.lazy.level);
-                visit_entries((lines, index), &self.v, later, |x, v| sum += x * weight(v, level));
+                visit_entries((lines, index), &self.v, |x, v| sum += x * weight(v, level));
                 sum
             }
         }

@@ -51,13 +51,13 @@ impl Projected<L2> {
 
 impl Projection for Projected<L2> {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row, later: &[u32]) -> f64 {
+    fn score<S: Simd>(&mut self, simd: S, row: Row) -> f64 {
         let Row::Sparse(lines, index) = row else {
             return self.lazy.scale * row.dot(simd, &self.v);
         };
         // Swapping the two sums halves the chain of dependent additions.
         let mut sums = (0.0, 0.0);
-        visit_entries((lines, index), &self.v, later, |x, v| sums = (sums.1, sums.0 + x * v));
+        visit_entries((lines, index), &self.v, |x, v| sums = (sums.1, sums.0 + x * v));
         self.lazy.scale * (sums.0 + sums.1)
     }
 

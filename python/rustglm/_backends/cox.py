@@ -105,9 +105,15 @@ class _CoxCrossValidation(LocalCrossValidation):
                 f"scoring of a Cox model must be None, 'concordance' or a callable; got {scoring!r}"
             )
         super().__init__(problem, options, groups, make_model)
-        for number, (train, *_) in enumerate(self._splits):
+        for number, (train, test, _) in enumerate(self._splits):
             with naming_fold(number):
                 _check_events(data.targets[train], data.weights[train], "its training rows have")
+                if options.scoring is _concordance:
+                    _check_events(data.targets[test], data.weights[test], "its test rows have")
+        events = np.array(
+            [(data.targets * data.weights)[split.test].sum() for split in self._splits]
+        )
+        self._sizes = events if scoring is None and events.any() else None
 
     def _scores(self, penalty: Penalty, fold: int, path: _core.Path) -> Sequence[float] | Floats:
         """A scorer's models get the baseline hazard of the training rows."""

@@ -25,7 +25,7 @@ _USE_FOLDS = "use folds, such as cv=5"
 def _refuse_uncovered(data: Dataset, options: CVOptions, groups: Any) -> None:
     loss = data.options.loss
     faults = {
-        f"loss={data.options.given_loss!r}": not loss._is_smooth or loss._constrains_domain,
+        f"loss={data.options.given_loss!r}": not loss._is_likelihood or loss._constrains_domain,
         "more than two classes": data.classes is not None and len(data.classes) > 2,
         "relax=True": len(options.gammas) > 1,
         "groups, as it leaves out single rows": groups is not None,

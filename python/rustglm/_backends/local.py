@@ -130,6 +130,9 @@ def frame_problem(options: FitOptions, inputs: Inputs, design: Design) -> LocalP
 
 
 class LocalCrossValidation(CrossValidation):
+    #: Of the splits, if their scores are sums and not means.
+    _sizes: Floats | None = None
+
     def __init__(
         self, problem: LocalProblem, options: CVOptions, groups: Any, make_model: MakeModel
     ) -> None:
@@ -174,7 +177,7 @@ class LocalCrossValidation(CrossValidation):
                 paths += (own := found[k * width * step + gamma :: step][:width])
                 scores += [self._scores(candidate.penalty, *each) for each in enumerate(own[1:])]
         table = np.array(scores).reshape((len(candidates) * step, self.n_splits, size, -1))
-        return paths, Scores.of_splits(table, self._repeats)
+        return paths, Scores.of_splits(table, self._repeats, self._sizes)
 
     def held_out(
         self, penalty: Penalty, paths: Sequence[_core.Path], places: Sequence[int]

@@ -27,11 +27,16 @@ class Scores(NamedTuple):
     target_errors: Floats
 
     @classmethod
-    def of_splits(cls, scores: Floats, repeats: float) -> "Scores":
-        """`scores` has the axes of candidates, splits, alphas and targets."""
+    def of_splits(cls, scores: Floats, repeats: float, sizes: Floats | None = None) -> "Scores":
+        """`scores` has the axes of candidates, splits, alphas and targets.
+
+        Scores that are sums grow with their splits' `sizes`, which is no error of their mean.
+        """
         by_target = np.moveaxis(scores, 1, -1)
         table = np.ascontiguousarray(by_target.mean(axis=2))
-        overall = table.mean(axis=-1), standard_errors(table, repeats), table.std(axis=-1)
+        means = table.mean(axis=-1)
+        spread = table if sizes is None else table - means[..., np.newaxis] * sizes / sizes.mean()
+        overall = means, standard_errors(spread, repeats), table.std(axis=-1)
         return cls(*overall, table, by_target.mean(axis=-1), standard_errors(by_target, repeats))
 
     @classmethod

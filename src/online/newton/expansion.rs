@@ -28,6 +28,17 @@ pub fn expansion_point(config: &Config, y: f64, z: f64, largest: f64) -> f64 {
     z.min(high).max(low)
 }
 
+/// Under a log link, one row far from the earlier ones can get a mean whose loss dwarfs all the others'
+/// together. So the progressive loss takes means within reach of the targets. `largest` is from before
+/// these rows.
+pub fn bound_means(config: &Config, targets: &[f64], predictions: &mut [f64], mut largest: f64) {
+    for (z, &y) in predictions.iter_mut().zip(targets).filter(|_| matches!(config.link, Link::Log))
+    {
+        largest = largest.max(y);
+        *z = expansion_point(config, y, *z, largest).max((y / MOST_CURVATURE).ln());
+    }
+}
+
 /// h and u, from l' and l'' at z. `residual` is a typical |z - y|.
 #[inline]
 pub fn parabola(

@@ -144,6 +144,12 @@ impl Newton {
                     false => rows.scores(&self.iterate, predictions),
                 }
                 predictions[0] = before.unwrap_or(predictions[0]);
+                expansion::bound_means(
+                    config,
+                    &targets[at..end],
+                    predictions,
+                    schedule.largest_target,
+                );
             }
             let own = (&targets[at..end], &weights[at..end]);
             let [curvatures, responses] = self.expand(config, schedule, own, scores);

@@ -54,11 +54,7 @@ impl LeaveOneOut<'_> {
         let (n, d, k) = (data.weights.len(), data.design.n_columns(), data.outputs.size());
         let is_covered =
             matches!(data.outputs, Outputs::One | Outputs::Targets(_)) && spec.blocks.is_empty();
-        if !is_covered
-            || data.timeline.is_some()
-            || data.loss.is_kinked()
-            || data.loss.has_domain_constraint()
-        {
+        if !is_covered || data.timeline.is_some() || data.loss.pieces().is_some() {
             return Err(Error::Invalid(
                 "cv='loo' does not cover this model; use folds, such as cv=5".into(),
             ));
