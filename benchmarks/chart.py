@@ -15,6 +15,7 @@ TITLES = {
     "other": "other shapes",
     "table": "more losses and penalties",
     "frames": "from a data frame",
+    "choosing a model": "choosing a model",
     "online": "streaming",
     "toolbox": "tick's toolbox",
     "cluster": "on Dask",

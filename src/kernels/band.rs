@@ -159,26 +159,27 @@ impl Band {
             add_product(square.rb_mut(), -1.0, left.rb(), left.transpose());
             let mut inverse = Mat::zeros(len, len);
             invert_lower_triangular(inverse.rb_mut(), square.llt(Side::Lower).ok()?.L(), Par::Seq);
+            let left = &inverse * left;
             blocks.push([inverse, left]);
         }
         Some(Factor(blocks))
     }
 }
 
-/// L, with L L' = B + alpha I. For each block of rows: the inverse of its diagonal block, and the block
-/// to the left of that.
+/// L, with L L' = B + alpha I. For each block of rows: the inverse of its diagonal block, and that
+/// times the block to its left.
 pub struct Factor(Vec<[Mat<f64>; 2]>);
 
 impl Factor {
     /// Gives `take` each block of columns of Z L^-T in turn.
     fn forward(&self, z: MatRef<f64>, mut take: impl FnMut(usize, MatRef<f64>)) {
-        let [mut solved, mut rest] = [(); 2].map(|()| Mat::zeros(z.nrows(), WIDTH));
+        let [mut last, mut next] = [(); 2].map(|()| Mat::zeros(z.nrows(), WIDTH));
         for (k, [inverse, left]) in self.0.iter().enumerate() {
-            let (len, mut rest) = (inverse.nrows(), rest.get_mut(.., ..inverse.nrows()));
-            rest.copy_from(z.subcols(k * WIDTH, len));
-            add_product(rest.rb_mut(), -1.0, solved.subcols(0, left.ncols()), left.transpose());
-            set_product(solved.get_mut(.., ..len), rest.rb(), inverse.transpose());
-            take(k * WIDTH, solved.subcols(0, len));
+            let (len, mut solved) = (inverse.nrows(), next.get_mut(.., ..inverse.nrows()));
+            set_product(solved.rb_mut(), z.subcols(k * WIDTH, len), inverse.transpose());
+            add_product(solved.rb_mut(), -1.0, last.subcols(0, left.ncols()), left.transpose());
+            take(k * WIDTH, solved.rb());
+            std::mem::swap(&mut last, &mut next);
         }
     }
 
@@ -200,10 +201,10 @@ impl Factor {
         for (k, [inverse, left]) in self.0.iter().enumerate().rev() {
             let (above, rest) = out.rb_mut().split_at_row_mut(k * WIDTH);
             let mut own = rest.subrows_mut(0, inverse.nrows());
+            let above = above.get_mut(k * WIDTH - left.ncols().., ..);
+            add_product(above, -1.0, left.transpose(), own.rb());
             let solved = inverse.transpose() * own.rb();
             own.copy_from(&solved);
-            let above = above.get_mut(k * WIDTH - left.ncols().., ..);
-            add_product(above, -1.0, left.transpose(), solved.rb());
         }
     }
 }

@@ -68,9 +68,15 @@ pub fn column_mut(matrix: MatMut<'_, f64>, index: usize) -> &mut [f64] {
     matrix.col_mut(index).try_as_col_major_mut().expect("it is stored by columns").as_slice_mut()
 }
 
+/// Gives `work` each column with its number. Threads share out a large matrix.
+pub fn each_column(matrix: MatMut<f64>, work: impl Fn(usize, &mut [f64]) + Sync) {
+    let width = (PANEL * PANEL * 4).div_ceil(matrix.nrows().max(1));
+    parallel::map(panels(matrix, width), |(first, mut panel)| {
+        (0..panel.ncols()).for_each(|j| work(first + j, column_mut(panel.rb_mut(), j)));
+    });
+}
+
 pub fn scaled_rows(mut x: Mat<f64>, scales: &[f64]) -> Mat<f64> {
-    for j in 0..x.ncols() {
-        column_mut(x.rb_mut(), j).iter_mut().zip(scales).for_each(|(x, scale)| *x *= scale);
-    }
+    each_column(x.rb_mut(), |_, own| own.iter_mut().zip(scales).for_each(|(x, scale)| *x *= scale));
     x
 }

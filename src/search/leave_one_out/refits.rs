@@ -9,7 +9,7 @@ use crate::runtime::{Result, filled, parallel};
 use crate::solvers::{Grid, Job, Solution};
 
 /// Rows are refitted until the error that the others are expected to leave is this share of the mean loss.
-const TOLERANCE: f64 = 0.005;
+const TOLERANCE: f64 = 0.01;
 /// A step errs by about this share of the loss that it adds. Without kinks, that is for a step of 1 or more.
 const STEP_ERROR: f64 = 0.5;
 

@@ -17,7 +17,7 @@ use skeleton::SKELETON_ERROR;
 
 use super::targets::{Deviations, TargetSums};
 use crate::design::{Centred, row_gram};
-use crate::kernels::product::{column, mirror, scaled_rows, zeros};
+use crate::kernels::product::{column, each_column, mirror, scaled_rows, zeros};
 use crate::kernels::{dot, weighted_square};
 use crate::objective::{Data, GramSums, Point, Sums};
 use crate::prox::Term;
@@ -78,11 +78,11 @@ fn kernel(
     let raised = if data.intercept { trace / n as f64 } else { 0.0 };
     let sizes = (0..n).map(|i| weights[i] * (matrix[(i, i)] + overall.abs() + raised)).collect();
     let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
-    for (j, own) in matrix.col_iter_mut().enumerate() {
+    each_column(matrix.rb_mut(), |j, own| {
         for ((entry, mean), root) in own.iter_mut().zip(&means).zip(&roots) {
             *entry = (*entry - mean - means[j] + overall + raised) * root * roots[j];
         }
-    }
+    });
     Ok((matrix, sizes, raised))
 }
 

@@ -8,7 +8,9 @@ use faer::{Mat, MatMut, MatRef, Par, Side};
 
 use super::skeleton::skeleton;
 use crate::kernels::band::{Band, Factor};
-use crate::kernels::product::{column, column_mut, product, scaled_rows, set_product, zeros};
+use crate::kernels::product::{
+    column, column_mut, each_column, product, scaled_rows, set_product, zeros,
+};
 use crate::kernels::{vectorised, weighted_square};
 use crate::runtime::{Monitor, Result, parallel};
 
@@ -84,13 +86,10 @@ impl Pencil {
     pub fn banded(gram: (MatRef<f64>, &[f64]), penalty: &[f64], monitor: &Monitor) -> Result<Self> {
         let scales: Vec<f64> = penalty.iter().map(|p| p.sqrt().recip()).collect();
         let mut scaled = zeros(scales.len(), scales.len())?;
-        for (j, own) in scales.iter().enumerate() {
+        each_column(scaled.rb_mut(), |j, out| {
             let entries = column(gram.0, j).iter().zip(&scales);
-            column_mut(scaled.rb_mut(), j)
-                .iter_mut()
-                .zip(entries)
-                .for_each(|(out, (g, other))| *out = g * own * other);
-        }
+            out.iter_mut().zip(entries).for_each(|(out, (g, other))| *out = g * scales[j] * other);
+        });
         Ok(Self::Banded {
             band: Band::new(scaled, monitor)?,
             scales,
