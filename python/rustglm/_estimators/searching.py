@@ -231,7 +231,7 @@ class _GLMCV(Reporting):
         if any(search.is_last_trusted(pick) for pick in picks["best"]):
             warnings.warn(
                 "The best score is at the smallest alpha that cv='loo' can score. It cannot be "
-                "trusted below that, where leverages near 1. Use folds, such as cv=5.",
+                "trusted below that, where leverages are near 1. Use folds, such as cv=5.",
                 stacklevel=2,
             )
         if search.is_short():
