@@ -34,25 +34,31 @@ fn median(values: &mut [f64]) -> f64 {
     }
 }
 
+/// The median, and the median of the deviations from it that are not 0.
+pub(super) fn typical(values: &mut [f64]) -> (f64, f64) {
+    let centre = median(values);
+    let mut deviations: Vec<f64> =
+        values.iter().map(|value| (value - centre).abs()).filter(|&by| by > 0.0).collect();
+    (centre, median(&mut deviations))
+}
+
 impl Data<'_> {
     fn offset(&self, row: usize) -> f64 {
         self.offsets.map_or(0.0, |offsets| offsets[row])
     }
 
-    /// The median target, the median of the deviations from it that are not 0, and the mean deviation.
-    /// Each is times the total weight, so that partitions add up.
+    /// The [`typical`] target and deviation, and the mean deviation. Each is times the total weight, so
+    /// that partitions add up.
     pub fn spread(&self) -> [f64; 3] {
         let (rows, level) =
             (self.rows_with_weight(), |&i: &usize| self.targets[i] - self.offset(i));
         // An odd stride, so that alternating rows are both seen.
         let mut sample: Vec<f64> =
             rows.iter().step_by((rows.len() / SAMPLE) | 1).map(level).collect();
-        let centre = median(&mut sample);
-        let mut deviations: Vec<f64> =
-            sample.iter().map(|y| (y - centre).abs()).filter(|&by| by > 0.0).collect();
+        let (centre, deviation) = typical(&mut sample);
         let total: f64 = self.weights.iter().sum();
         let mean = rows.iter().map(|i| self.weights[*i] * (level(i) - centre).abs()).sum();
-        [total * centre, total * median(&mut deviations), mean]
+        [total * centre, total * deviation, mean]
     }
 
     /// The targets, moved into the window.

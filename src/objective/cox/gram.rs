@@ -10,9 +10,10 @@ use crate::design::{
     BORDER, Batch, Centring, Design, GramRequest, Sweep, column_moments, gram, predict,
 };
 use crate::kernels::{Buffer, LANES};
+use crate::objective::outliers::typical;
 use crate::objective::penalty::deviation;
 use crate::objective::{Data, GramDiagonal, GramRows, Sums};
-use crate::runtime::{Result, parallel, zeros};
+use crate::runtime::{Error, Result, parallel, zeros};
 
 /// One entry of a node's sum of rows; one that is fetched from a matrix by columns; and one multiply-add
 /// of the product of the means.
@@ -21,6 +22,10 @@ const FETCH_NS: f64 = 6.0;
 const PRODUCT_NS: f64 = 0.03;
 /// A column whose curvature is below this share of its square has only rounding there.
 const FLAT: f64 = 1e-14;
+/// Below this share it has few digits left. The cause may be an entry that is the next many typical
+/// deviations from the column's median.
+const FAINT: f64 = 1e-12;
+const WILD: f64 = 1e5;
 
 /// Each column's root mean square, by which the solvers judge its rounding.
 fn sizes(sums: &GramDiagonal) -> Vec<f64> {
@@ -130,6 +135,38 @@ impl CoxSums<'_> {
         self.working_set.iter().try_for_each(|&j| deviation(j, &sums, true).map(drop))
     }
 
+    /// A row that outweighs the rest of its risk set adds its square to both terms of the curvature. If
+    /// its entry is wild, their difference is rounding, and the column would pass for a constant one.
+    fn check_wild_entries(&self, faint: &[usize]) -> Result<()> {
+        for group in faint.chunks(LANES) {
+            let mut units = Batch::zeros(LANES, self.design().n_columns())?;
+            group.iter().enumerate().for_each(|(lane, &j)| units.set(lane, self.places[j], 1.0));
+            let mut u = Buffer::zeros(self.kept.len() * LANES)?;
+            predict(self.design(), None, &units, &mut u, self.monitor)?;
+            let rows = self.data.rows_with_weight();
+            let column = |u: &[f64], lane| Vec::from_iter(rows.iter().map(|i| u[i * LANES + lane]));
+            let columns = Vec::from_iter((0..group.len()).map(|lane| column(&u, lane)));
+            self.sets.anchor::<LANES>(&mut u);
+            for (lane, (mut entries, &j)) in columns.into_iter().zip(group).enumerate() {
+                // It is constant within each stratum.
+                if column(&u, lane).iter().all(|&by| by == 0.0) {
+                    continue;
+                }
+                let (centre, spread) = typical(&mut entries);
+                let is_rounding = spread <= WILD * f64::EPSILON * centre.abs();
+                let wild = entries.iter().find(|&x| (x - centre).abs() > WILD * spread);
+                if let (Some(entry), false) = (wild, is_rounding) {
+                    return Err(Error::Invalid(format!(
+                        "column {} has the entry {entry:e}, so far from its others that rounding \
+                         hides them: drop that row if it codes a missing value, or transform the column",
+                        self.working_set[j]
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// See [`Sums::gram`]. The border is zeros, but for the total of the expected counts.
     pub(super) fn hessian_rows(&self, known: usize) -> Result<GramRows> {
         let (hessian, [walk, products]) = (self.hessian()?, self.gram_costs(known));
@@ -137,14 +174,18 @@ impl CoxSums<'_> {
             true => self.gram_by_walk(hessian, known)?,
             false => self.gram_by_products(hessian, known)?,
         };
-        let (from, mut has_flat) = (GramRows::first(known), false);
+        let (from, mut has_flat, mut faint) = (GramRows::first(known), false, Vec::new());
         for (j, a) in (known..self.places.len()).map(|j| (j, BORDER + j)) {
             (BORDER + known..a).for_each(|b| rows[(b - from, a)] = rows[(a - from, b)]);
             let (own, square) = (&mut rows[(a - from, a)], sums.moments[j][1]);
+            if square.is_finite() && sums.square(j, true) > 0.0 && *own <= FAINT * square {
+                faint.push(j);
+            }
             if square.is_finite() && (sums.square(j, true) == 0.0 || *own <= FLAT * square) {
                 (*own, has_flat) = (0.0, true);
             }
         }
+        self.check_wild_entries(&faint)?;
         if has_flat {
             self.check_underflow()?;
         }
