@@ -380,6 +380,8 @@ impl Sums for CoxSums<'_> {
         let least = RECESSION_SLACK * sizes.iter().fold(0.0, |most, size| size.max(most));
         let own = direction.iter().zip(sizes).map(|(by, size)| by * f64::from(size > least));
         let moves = self.multiply([&own.collect::<Vec<_>>()[..]].into_iter())?.0;
-        self.sets.recedes(&moves, RECESSION_SLACK)
+        // Among nearly dependent columns the small parts are needed too.
+        Ok(self.sets.recedes(&moves, RECESSION_SLACK)?
+            || self.sets.recedes(&self.multiply([direction].into_iter())?.0, RECESSION_SLACK)?)
     }
 }

@@ -103,7 +103,8 @@ impl Timeline {
             }
             those(true).for_each(|own| at_risk.add(own, 1));
         }
-        Ok((concordant, comparable))
+        // The two are summed in different orders.
+        Ok((f64::min(concordant, comparable), comparable))
     }
 }
 

@@ -11,6 +11,10 @@ use crate::kernels::matrix::not_finite;
 use crate::runtime::{Monitor, Result};
 use crate::solvers::plan::steps::factor_costs;
 
+/// Near separation a curvature may be mostly rounding, so that scaled entries exceed 1. A ridge of their
+/// size still gives a step downhill. Only entries that are not finite need more than this.
+const LARGEST_RIDGE: f64 = 1e8;
+
 pub struct UpdatedFactor {
     members: Vec<Member>,
     /// Of H + l2 on the members, scaled to a unit diagonal.
@@ -105,7 +109,7 @@ impl UpdatedFactor {
         self.factor = Cholesky::default();
         let members = free.iter().map(|&j| Member::new(problem, j));
         self.members = members.filter(|member| member.scale.is_finite()).collect();
-        while self.ridge < 1.0 {
+        while self.ridge < LARGEST_RIDGE {
             let factor = Cholesky::new(self.members.len(), |k, column| {
                 let entries = self.members[k].entries(problem, &self.members[k..]);
                 column.iter_mut().zip(entries).for_each(|(out, entry)| *out = entry);
