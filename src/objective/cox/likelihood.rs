@@ -195,8 +195,13 @@ impl RiskSets {
             exceeds(own, moves[anchor as usize]) || exceeds(moves[anchor as usize], own)
         };
         let maxima = self.maxima::<1>(moves)?;
+        // A move that all rows share has no effect, so it excuses no harm.
+        let (low, high) =
+            moves.iter().fold((f64::MAX, f64::MIN), |(a, b), &x| (a.min(x), b.max(x)));
         let is_harmed = |&[row, event]: &[u32; 2]| {
-            exceeds(maxima[self.events[event as usize].leaf as usize], moves[row as usize])
+            let (most, own) =
+                (maxima[self.events[event as usize].leaf as usize], moves[row as usize]);
+            exceeds(most, own) || most - own > 2.0 * share * (high - low)
         };
         Ok(self.anchors.iter().zip(moves).any(differs) && !self.failed.iter().any(is_harmed))
     }
