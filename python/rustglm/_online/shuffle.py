@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from .._input.checks import Floats, Indices, count
-from .._input.matrices import MOST_ROWS, Matrix, as_matrix
+from .._input.matrices import MOST_ROWS, as_matrix
 from .._input.rows import Rows
 
 
@@ -70,5 +70,4 @@ class ShuffleBuffer:
         order = self._generator.permutation(self._held).astype(np.uintp)
         self._pieces.clear()
         self._pieces, self._held = [held.take(order[:kept])] if kept else [], kept
-        matrix: Matrix = as_matrix(held.X)
-        return Rows(matrix, held.y, held.weights), order[kept:]
+        return Rows(as_matrix(held.X), held.y, held.weights), order[kept:]

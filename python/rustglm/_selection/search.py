@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._spec.coefficients import point_at, unflattened
+from .._spec.coefficients import point_at
 from .._spec.problem import CrossValidation, FoldsRedrawn, Problem, solve_path
 from .._spec.records import AutoGrid, Candidate, Grid, Penalty, Point
 from .._spec.runtime import Progress
@@ -70,9 +70,8 @@ class Search:
         problem, grids, length = self._problem, [], 0
         for penalty, grid, starts in candidates:
             grids.append(grid_values(problem, penalty, grid))
-            coefs = limited_path(problem, penalty, grids[-1], most, starts[0] if starts else None)[
-                1
-            ]
+            start = starts[0] if starts else None
+            _, coefs = limited_path(problem, penalty, grids[-1], most, start)
             length = max(length, int(np.r_[nonzeros_of(coefs, problem) > most, True].argmax()) + 1)
         return [
             own._replace(grid=grid[:length]) for own, grid in zip(candidates, grids, strict=True)
@@ -173,7 +172,7 @@ class Search:
         last = self.on_all_rows(candidate)[-1]
         start, alpha = point_at(last, len(last.alphas) - 1, problem), alphas[-1:] / 10**_LOOK_AHEAD
         far, coefs = solve_path(problem, self.penalties[candidate], alpha, [0], start, verbose=0)
-        entered = np.count_nonzero(unflattened(problem, coefs, 0.0)[0]) > nonzeros[-1]
+        entered = nonzeros_of(coefs, problem)[0] > nonzeros[-1]
         return bool(entered and far.objectives[0] < 0.99 * last.objectives[-1])
 
     def run(self, start: Point | None, bar: Progress) -> None:
